@@ -1,0 +1,12 @@
+// Package furrow is the root of Furrow, a partitioned commit log that lives
+// inside a Go process and keeps its records in Kafka's file format.
+//
+// Programs import [github.com/furrow/furrow/log]. Its building blocks
+// also work alone:
+//
+//   - segment reads one .log file and names the files around it.
+//   - segment/batch encodes and decodes record batches.
+//   - index builds and searches the sparse offset and time indexes.
+//   - cache steers and measures the operating system's page cache.
+//   - zerocopy sends part of a file without copying it through the process.
+package furrow
