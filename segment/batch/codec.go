@@ -1,0 +1,128 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Codec is a way to compress a batch's records. The zero Codec is
+// [Uncompressed].
+type Codec int8
+
+// The codecs, numbered as Kafka stores them.
+const (
+	Uncompressed Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+var codecs = [...]struct {
+	name string
+
+	// compress appends the compressed form of src to dst.
+	compress func(dst, src []byte) ([]byte, error)
+
+	// inflate decompresses src into dst and returns the size of the result.
+	// If that is more than len(dst), dst holds nothing of use. A size over
+	// MaxSize need not be exact.
+	inflate func(dst, src []byte) (int, error)
+}{
+	Uncompressed: {name: "none"},
+	Gzip:         {"gzip", compressGzip, inflateGzip},
+	Snappy:       {"snappy", compressSnappy, inflateSnappy},
+	LZ4:          {"lz4", compressLZ4, inflateLZ4},
+	Zstd:         {"zstd", compressZstd, inflateZstd},
+}
+
+func (c Codec) known() bool { return c >= 0 && int(c) < len(codecs) }
+
+// String returns Kafka's name for the codec: none, gzip, snappy, lz4 or zstd.
+func (c Codec) String() string {
+	if !c.known() {
+		return fmt.Sprintf("unknown codec %d", int8(c))
+	}
+	return codecs[c].name
+}
+
+// MarshalText returns the codec's name.
+func (c Codec) MarshalText() ([]byte, error) {
+	if !c.known() {
+		return nil, fmt.Errorf("%w: %v", logerr.ErrInvalid, c)
+	}
+	return []byte(c.String()), nil
+}
+
+// UnmarshalText sets the codec from its name.
+func (c *Codec) UnmarshalText(name []byte) error {
+	for i := range codecs {
+		if codecs[i].name == string(name) {
+			*c = Codec(i)
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: codec %q is not one of none, gzip, snappy, lz4 and zstd", logerr.ErrInvalid, name)
+}
+
+// inflate replaces d.rest with its decompressed form. It tries the room that
+// it has, and allocates more only for a size that it has seen produced, so a
+// decompression bomb costs time up to MaxSize but no memory.
+func (d *Decoder) inflate(codec Codec) error {
+	const (
+		likelyRatio = 6
+		mostGuessed = 4 << 20
+	)
+	want := likelyRatio * min(len(d.rest), mostGuessed/likelyRatio)
+	for range 2 {
+		if cap(d.inflated)-len(d.inflated) < want {
+			d.inflated = make([]byte, 0, max(want, min(2*cap(d.inflated), mostGuessed)))
+		}
+		room := d.inflated[len(d.inflated):cap(d.inflated)]
+		size, err := codecs[codec].inflate(room, d.rest)
+		switch {
+		case errors.Is(err, logerr.ErrTooLarge) || size > MaxSize-HeaderSize:
+			return fmt.Errorf("%w: the batch decompresses to more than %d bytes", logerr.ErrTooLarge, MaxSize)
+		case err != nil:
+			return damage(fmt.Sprintf("the batch does not decompress as %v: %v", codec, err))
+		case size <= len(room):
+			d.rest, d.inflated = slices.Clip(room[:size]), d.inflated[:len(d.inflated)+size]
+			return nil
+		}
+		want = size
+	}
+	return damage("the batch changed while it was decompressed")
+}
+
+// scratch is a pooled buffer for a batch that is about to be compressed.
+type scratch struct{ bytes []byte }
+
+var scratches = pool[scratch]{build: func() *scratch { return new(scratch) }}
+
+func borrowScratch() *scratch { return scratches.get() }
+
+func (s *scratch) release() {
+	const largestKept = 4 << 20
+	if cap(s.bytes) <= largestKept {
+		scratches.put(s)
+	}
+}
+
+// pool is a typed sync.Pool.
+type pool[T any] struct {
+	build func() *T
+	idle  sync.Pool
+}
+
+func (p *pool[T]) get() *T {
+	if v, ok := p.idle.Get().(*T); ok {
+		return v
+	}
+	return p.build()
+}
+
+func (p *pool[T]) put(v *T) { p.idle.Put(v) }

@@ -1,0 +1,263 @@
+package batch
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/furrow/furrow/log/logerr"
+)
+
+const errMalformed = damage("a record is malformed")
+
+// Decoder reads the records of one batch after another, one at a time, so that
+// its memory does not depend on the count that a batch claims. Keys and values
+// point into the batch, or into its decompressed copy.
+//
+// The zero Decoder is ready for [Decoder.Reset]. It is not safe for concurrent
+// use.
+type Decoder struct {
+	rest     []byte // the records not yet read
+	left     int    // how many those are
+	base     int64
+	next     int64 // the batch's next offset
+	floor    int64 // the lowest offset that the next record may have
+	baseTime int64
+	timeMask int64 // 0 when the records' own time deltas do not count
+
+	// Neighbours mostly share a millisecond, and converting one costs as
+	// much as decoding the rest of the record.
+	lastMillis int64
+	lastTime   time.Time
+
+	inflated []byte   // holds decompressed records, handed out up to its length
+	headers  []Header // likewise for headers
+	keys     map[string]string
+}
+
+// Recycle lets the decoder overwrite the memory of all the records that it has
+// returned, and so work without allocating. Call it only between batches.
+// Without it those records stay valid as long as their batch does.
+func (d *Decoder) Recycle() {
+	d.inflated = d.inflated[:0]
+	d.headers = d.headers[:0]
+}
+
+// Reset starts on b, which must have passed [Batch.Check], and decompresses
+// it if need be. The error matches ErrCorrupt, ErrFormat for an unknown codec,
+// or ErrTooLarge when b holds more than [MaxSize] bytes.
+func (d *Decoder) Reset(b Batch) error {
+	d.rest, d.left = b[HeaderSize:], b.Count()
+	d.base, d.next = b.BaseOffset(), b.NextOffset()
+	d.floor = d.base
+	d.baseTime, d.timeMask = int64(be.Uint64(b[atBaseTimestamp:])), -1
+	if b.flags()&(flagAppendTime|codecMask) == 0 && d.left > 0 {
+		return nil
+	}
+	if err := d.resetUnusual(b); err != nil {
+		d.left = 0
+		return err
+	}
+	return nil
+}
+
+func (d *Decoder) resetUnusual(b Batch) error {
+	if b.flags()&flagAppendTime != 0 {
+		d.baseTime, d.timeMask = b.MaxTimestamp(), 0
+	}
+	codec := b.Codec()
+	if !codec.known() {
+		return fmt.Errorf("%w: the batch is compressed with %v", logerr.ErrFormat, codec)
+	}
+	if codec != Uncompressed && len(d.rest) > 0 {
+		if err := d.inflate(codec); err != nil {
+			return err
+		}
+	}
+	if d.left == 0 && len(d.rest) > 0 {
+		return errMalformed
+	}
+	return nil
+}
+
+// More reports whether the batch has a record left.
+func (d *Decoder) More() bool { return d.left > 0 }
+
+// Next decodes the next record into r. Call it only while [Decoder.More]
+// holds. The error matches ErrCorrupt or ErrTooLarge, and ends the batch.
+func (d *Decoder) Next(r *Record) error {
+	body, at, timeDelta, offset := d.peek()
+	if at < 0 {
+		return d.fail(errMalformed)
+	}
+	r.Offset = offset
+	if ts := d.baseTime + timeDelta&d.timeMask; ts < 0 {
+		r.Time = time.Time{}
+	} else {
+		if ts != d.lastMillis || ts == 0 {
+			d.lastMillis, d.lastTime = ts, time.UnixMilli(ts)
+		}
+		r.Time = d.lastTime
+	}
+	r.Key, at = field(body, at)
+	r.Value, at = field(body, at)
+	if at == len(body)-1 && body[at] == 0 {
+		r.Headers = nil
+	} else if err := d.readHeaders(r, body, at); err != nil {
+		return d.fail(err)
+	}
+	return d.advance(len(body), offset)
+}
+
+// Skip passes over the records below offset, more cheaply than decoding them.
+// It fails as [Decoder.Next] does.
+func (d *Decoder) Skip(offset int64) error {
+	for d.left > 0 && d.floor < offset {
+		body, at, _, found := d.peek()
+		if at < 0 {
+			return d.fail(errMalformed)
+		}
+		if found >= offset {
+			return nil
+		}
+		if err := d.advance(len(body), found); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// peek parses the start of the next record. It returns the whole record and
+// the position of its key, which is negative if the record is malformed.
+func (d *Decoder) peek() (body []byte, at int, timeDelta, offset int64) {
+	body = d.rest
+	size, at := shortVarint(body, 0)
+	if at < 0 {
+		size, at = longVarint(body, 0)
+	}
+	if at < 0 || size < 1 || size > int64(len(body)-at) {
+		return nil, -1, 0, 0
+	}
+	body = body[:at+int(size)]
+	from := at + 1 // past the attributes
+	if timeDelta, at = shortVarint(body, from); at < 0 {
+		timeDelta, at = longVarint(body, from)
+	}
+	from = at
+	delta, at := shortVarint(body, from)
+	if at < 0 {
+		delta, at = longVarint(body, from)
+	}
+	if delta < d.floor-d.base || delta >= d.next-d.base {
+		return nil, -1, 0, 0
+	}
+	return body, at, timeDelta, d.base + delta
+}
+
+func (d *Decoder) advance(size int, offset int64) error {
+	d.rest, d.floor = d.rest[size:], offset+1
+	if d.left--; d.left == 0 && len(d.rest) > 0 {
+		return damage("bytes follow the batch's last record")
+	}
+	return nil
+}
+
+func (d *Decoder) fail(err error) error {
+	d.left = 0
+	return err
+}
+
+func (d *Decoder) readHeaders(r *Record, body []byte, at int) error {
+	count, at := longVarint(body, at)
+	if at < 0 || count < 0 || count > int64(len(body)-at)/2 {
+		return errMalformed
+	}
+	if count > maxHeaders {
+		return fmt.Errorf("%w: a record has %d headers, over the limit of %d", logerr.ErrTooLarge, count, maxHeaders)
+	}
+	n := int(count)
+	if cap(d.headers)-len(d.headers) < n {
+		d.headers = make([]Header, 0, max(n, min(2*cap(d.headers), maxHeaders)))
+	}
+	headers := d.headers[len(d.headers):][:n]
+	d.headers = d.headers[:len(d.headers)+n]
+	for i := range headers {
+		var key []byte
+		if key, at = field(body, at); key == nil {
+			return errMalformed
+		}
+		headers[i].Key = d.intern(key)
+		headers[i].Value, at = field(body, at)
+	}
+	if at != len(body) {
+		return errMalformed
+	}
+	r.Headers = slices.Clip(headers)
+	return nil
+}
+
+// intern returns key as a string. A log has few distinct header keys, so
+// remembering them saves an allocation a header without lending out a string
+// whose bytes could change.
+func (d *Decoder) intern(key []byte) string {
+	const mostKeys, longestKey = 256, 128
+	if s, ok := d.keys[string(key)]; ok {
+		return s
+	}
+	s := string(key)
+	if len(d.keys) < mostKeys && len(s) <= longestKey {
+		if d.keys == nil {
+			d.keys = make(map[string]string)
+		}
+		d.keys[s] = s
+	}
+	return s
+}
+
+// The parsers below take a position and return the next one. A negative
+// position means failure, and passes through any later call.
+
+// shortVarint parses a varint of one or two bytes that is not the last byte of
+// b. It is small enough to inline; longVarint takes the other cases.
+func shortVarint(b []byte, at int) (int64, int) {
+	if at < 0 || at+1 >= len(b) {
+		return 0, -1
+	}
+	u := int64(b[at])
+	if u >= 0x80 {
+		at++
+		if u = u&0x7f | int64(b[at])<<7; u >= 1<<14 {
+			return 0, -1
+		}
+	}
+	return u>>1 ^ -(u & 1), at + 1
+}
+
+func longVarint(b []byte, at int) (int64, int) {
+	if at < 0 || at > len(b) {
+		return 0, -1
+	}
+	v, n := binary.Varint(b[at:])
+	if n <= 0 {
+		return 0, -1
+	}
+	return v, at + n
+}
+
+// field parses a length and its bytes. Their capacity is clipped, so that a
+// caller's append cannot reach the next record.
+func field(b []byte, from int) ([]byte, int) {
+	n, at := shortVarint(b, from)
+	if at < 0 {
+		n, at = longVarint(b, from)
+	}
+	if n == -1 {
+		return nil, at
+	}
+	if at < 0 || uint64(n) > uint64(len(b)-at) {
+		return nil, -1
+	}
+	end := at + int(n)
+	return b[at:end:end], end
+}

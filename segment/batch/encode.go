@@ -1,0 +1,181 @@
+package batch
+
+import (
+	"fmt"
+	"hash/crc32"
+	"math"
+	"math/bits"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Encoding says how to turn records into a batch. The zero Encoding does not
+// compress and allows [MaxSize] bytes. It is safe for concurrent use.
+type Encoding struct {
+	Codec Codec
+
+	// MaxSize limits the batch's size before compression, header included.
+	// Zero, and the most that has an effect, is [MaxSize].
+	MaxSize int
+}
+
+// Append encodes recs as one batch at base offset 0 and appends it to dst. A
+// record whose Time is zero gets now, in Unix milliseconds. With room in dst
+// and no compression it does not allocate.
+//
+// The error matches ErrTooLarge or ErrInvalid, and dst comes back unchanged.
+func (e Encoding) Append(dst []byte, now int64, recs ...Record) ([]byte, error) {
+	if e.Codec != Uncompressed {
+		return e.appendCompressed(dst, now, recs)
+	}
+	out, err := e.appendUnsigned(dst, now, recs)
+	if err != nil {
+		return dst, err
+	}
+	Batch(out[len(dst):]).sign()
+	return out, nil
+}
+
+func (e Encoding) appendCompressed(dst []byte, now int64, recs []Record) ([]byte, error) {
+	if !e.Codec.known() {
+		return dst, fmt.Errorf("%w: %v", logerr.ErrInvalid, e.Codec)
+	}
+	scratch := borrowScratch()
+	defer scratch.release()
+	plain, err := e.appendUnsigned(scratch.bytes[:0], now, recs)
+	if err != nil {
+		return dst, err
+	}
+	scratch.bytes = plain
+	out, err := codecs[e.Codec].compress(append(dst, plain[:HeaderSize]...), plain[HeaderSize:])
+	if err != nil {
+		return dst, fmt.Errorf("compress with %v: %w", e.Codec, err)
+	}
+	b := Batch(out[len(dst):])
+	b[atAttributes+1] |= byte(e.Codec)
+	b.sign()
+	return out, nil
+}
+
+// sign fills in the length and the checksum of a finished batch.
+func (b Batch) sign() {
+	be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
+	be.PutUint32(b[atCRC:], crc32.Update(0, castagnoli, b[atAttributes:]))
+}
+
+// appendUnsigned appends the header and the records, uncompressed.
+func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, error) {
+	if len(recs) == 0 {
+		return nil, fmt.Errorf("%w: a batch needs a record", logerr.ErrInvalid)
+	}
+	limit := int64(e.MaxSize)
+	if limit <= 0 || limit > MaxSize {
+		limit = MaxSize
+	}
+	start := len(dst)
+	out := slices.Grow(dst, HeaderSize)[:start+HeaderSize]
+	var baseTime, maxTime int64
+	for i := range recs {
+		r := &recs[i]
+		ts, ok := millis(r.Time, now)
+		if !ok {
+			return nil, fmt.Errorf("%w: the time of record %d, in the year %d, is before 1970 or too far ahead",
+				logerr.ErrInvalid, i, r.Time.Year())
+		}
+		if i == 0 {
+			baseTime, maxTime = ts, ts
+		}
+		maxTime = max(maxTime, ts)
+
+		size := 1 + varintSize(ts-baseTime) + varintSize(int64(i)) + fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + 1
+		if len(r.Headers) > 0 {
+			extra, err := headersSize(i, r.Headers)
+			if err != nil {
+				return nil, err
+			}
+			size += extra - 1
+		}
+		whole := varintSize(size) + size
+		if int64(len(out)-start)+whole > limit {
+			return nil, fmt.Errorf("%w: record %d of %d takes the batch to %d bytes, over the limit of %d",
+				logerr.ErrTooLarge, i, len(recs), int64(len(out)-start)+whole, limit)
+		}
+
+		at := len(out)
+		out = slices.Grow(out, int(whole))[:at+int(whole)]
+		at = putVarint(out, at, size)
+		out[at] = 0 // attributes
+		at = putVarint(out, at+1, ts-baseTime)
+		at = putVarint(out, at, int64(i))
+		at = putField(out, at, r.Key)
+		at = putField(out, at, r.Value)
+		at = putVarint(out, at, int64(len(r.Headers)))
+		for _, h := range r.Headers {
+			at = putVarint(out, at, int64(len(h.Key)))
+			at += copy(out[at:], h.Key)
+			at = putField(out, at, h.Value)
+		}
+	}
+	putHeader((*[HeaderSize]byte)(out[start:]), len(recs), baseTime, maxTime)
+	return out, nil
+}
+
+func putHeader(h *[HeaderSize]byte, count int, baseTime, maxTime int64) {
+	be.PutUint64(h[atBaseOffset:], 0)
+	be.PutUint32(h[atLeaderEpoch:], 0)
+	h[atMagic] = magic
+	be.PutUint16(h[atAttributes:], 0)
+	be.PutUint32(h[atLastDelta:], uint32(count-1))
+	be.PutUint64(h[atBaseTimestamp:], uint64(baseTime))
+	be.PutUint64(h[atMaxTimestamp:], uint64(maxTime))
+	be.PutUint64(h[atProducerID:], math.MaxUint64) // -1: no producer
+	be.PutUint16(h[atProducerEpoch:], math.MaxUint16)
+	be.PutUint32(h[atBaseSequence:], math.MaxUint32)
+	be.PutUint32(h[atCount:], uint32(count))
+}
+
+// headersSize validates a record's headers and returns their encoded size,
+// their count included.
+func headersSize(record int, headers []Header) (int64, error) {
+	if len(headers) > maxHeaders {
+		return 0, fmt.Errorf("%w: record %d has %d headers, over the limit of %d", logerr.ErrTooLarge, record, len(headers), maxHeaders)
+	}
+	size := varintSize(int64(len(headers)))
+	for i, h := range headers {
+		if !utf8.ValidString(h.Key) {
+			return 0, fmt.Errorf("%w: the key of header %d of record %d is not UTF-8", logerr.ErrInvalid, i, record)
+		}
+		size += fieldSize(len(h.Key)) + fieldSize(len(h.Value))
+	}
+	return size, nil
+}
+
+func zigzag(v int64) uint64 { return uint64(v<<1) ^ uint64(v>>63) }
+
+// varintSize divides the bit length by 7, rounding up, with a multiplication.
+func varintSize(v int64) int64 { return int64(bits.Len64(zigzag(v))*9+64) >> 6 }
+
+// fieldSize is the size of n bytes with their length. A null field is as long
+// as an empty one.
+func fieldSize(n int) int64 { return varintSize(int64(n)) + int64(n) }
+
+func putVarint(b []byte, at int, v int64) int {
+	u := zigzag(v)
+	for ; u >= 0x80; u >>= 7 {
+		b[at] = byte(u) | 0x80
+		at++
+	}
+	b[at] = byte(u)
+	return at + 1
+}
+
+func putField(b []byte, at int, field []byte) int {
+	if field == nil {
+		b[at] = 1 // -1 as a varint
+		return at + 1
+	}
+	at = putVarint(b, at, int64(len(field)))
+	return at + copy(b[at:], field)
+}
