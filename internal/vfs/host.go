@@ -1,0 +1,148 @@
+package vfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Host is the operating system's file system.
+var Host FS = host{}
+
+type host struct{}
+
+// New files and directories get these permissions, less the umask.
+const (
+	filePerm = 0o666
+	dirPerm  = 0o777
+)
+
+var openFlags = [...]int{
+	Read:      os.O_RDONLY,
+	Write:     os.O_RDWR,
+	Create:    os.O_RDWR | os.O_CREATE,
+	CreateNew: os.O_RDWR | os.O_CREATE | os.O_EXCL,
+}
+
+func (host) Open(name string, mode Mode) (File, error) {
+	f, err := os.OpenFile(name, openFlags[mode], filePerm)
+	if err != nil {
+		return nil, classify(err)
+	}
+	return &hostFile{File: f, writable: mode != Read}, nil
+}
+
+func (host) Stat(name string) (Info, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Size: info.Size(), ModTime: info.ModTime()}, nil
+}
+
+func (host) List(dir string) ([]Entry, error) {
+	found, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]Entry, len(found))
+	for i, e := range found {
+		entries[i] = Entry{Name: e.Name(), IsDir: e.IsDir()}
+		if e.Type()&fs.ModeSymlink != 0 {
+			info, err := os.Stat(filepath.Join(dir, e.Name()))
+			entries[i].IsDir = err == nil && info.IsDir()
+		}
+	}
+	return entries, nil
+}
+
+func (host) Mkdir(name string) error { return classify(os.Mkdir(name, dirPerm)) }
+
+func (host) Rename(from, to string) error { return classify(rename(from, to)) }
+
+func (host) Remove(name string) error { return os.Remove(name) }
+
+func (host) SyncDir(dir string) error { return classify(syncDir(dir)) }
+
+func (host) Lock(name string) (io.Closer, error) {
+	f, err := os.OpenFile(name, openFlags[Create], filePerm)
+	if err != nil {
+		return nil, classify(err)
+	}
+	held := &hostFile{File: f}
+	if err := held.control("lock", lock); err != nil {
+		CloseQuietly(f)
+		if isLocked(err) {
+			return nil, fmt.Errorf("%w: another writer holds %s", logerr.ErrLocked, name)
+		}
+		return nil, err
+	}
+	return held, nil
+}
+
+func (host) MapWindow(dir string) int64 {
+	if reservesSpace(dir) {
+		return 256 << 10
+	}
+	return 0
+}
+
+type hostFile struct {
+	*os.File
+	writable bool
+}
+
+func (f *hostFile) WriteAt(p []byte, off int64) (int, error) {
+	n, err := f.File.WriteAt(p, off)
+	return n, classify(err)
+}
+
+func (f *hostFile) Truncate(size int64) error { return classify(f.File.Truncate(size)) }
+
+// Size seeks, because after a stat Linux gives the next write a finer
+// timestamp, and that costs the write an update of the inode.
+func (f *hostFile) Size() (int64, error) { return f.Seek(0, io.SeekEnd) }
+
+// control runs a system call on the descriptor, and names the file on failure.
+func (f *hostFile) control(op string, call func(fd uintptr) error) error {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var failure error
+	if err := conn.Control(func(fd uintptr) { failure = call(fd) }); err != nil {
+		return err
+	}
+	return f.failed(op, failure)
+}
+
+func (f *hostFile) failed(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return classify(&fs.PathError{Op: op, Path: f.Name(), Err: err})
+}
+
+// classify makes every way of running out of space match logerr.ErrFull.
+func classify(err error) error {
+	if err == nil {
+		return nil
+	}
+	for _, full := range fullErrors {
+		if errors.Is(err, full) {
+			return fullError{err}
+		}
+	}
+	return err
+}
+
+type fullError struct{ cause error }
+
+func (e fullError) Error() string { return e.cause.Error() }
+
+func (e fullError) Unwrap() []error { return []error{logerr.ErrFull, e.cause} }

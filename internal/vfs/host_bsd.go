@@ -1,0 +1,15 @@
+//go:build unix && !linux
+
+package vfs
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// lock uses flock, because a POSIX lock does not exclude its own process. On
+// macOS and the BSDs it also conflicts with a Kafka broker's POSIX lock.
+func lock(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_EX|unix.LOCK_NB) }
+
+func (hostMapping) Populate(_, _ int64) error { return errors.ErrUnsupported }

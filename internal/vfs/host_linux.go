@@ -1,0 +1,47 @@
+package vfs
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// lock takes an open-file-description lock. It excludes other opens in this
+// process, and conflicts with the POSIX lock that a Kafka broker holds.
+func lock(fd uintptr) error {
+	return unix.FcntlFlock(fd, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+}
+
+// reservesSpace leaves out copy-on-write file systems, where a store to an
+// allocated page can still run out of space.
+func reservesSpace(dir string) bool {
+	var stat unix.Statfs_t
+	if unix.Statfs(dir, &stat) != nil {
+		return false
+	}
+	return stat.Type == unix.EXT4_SUPER_MAGIC || stat.Type == unix.XFS_SUPER_MAGIC || stat.Type == unix.TMPFS_MAGIC
+}
+
+func (f *hostFile) Sync() error {
+	return f.control("fdatasync", func(fd uintptr) error {
+		return uninterrupted(func() error { return unix.Fdatasync(int(fd)) })
+	})
+}
+
+func (f *hostFile) Allocate(off, n int64) error {
+	return f.control("fallocate", func(fd uintptr) error {
+		return uninterrupted(func() error { return unix.Fallocate(int(fd), 0, off, n) })
+	})
+}
+
+func (m hostMapping) Populate(off, n int64) error {
+	switch err := m.advise(off, n, unix.MADV_POPULATE_WRITE); {
+	case errors.Is(err, unix.EINVAL): // before Linux 5.14
+		return errors.ErrUnsupported
+	case errors.Is(err, unix.EFAULT):
+		return fmt.Errorf("%w (%w)", ErrFault, err)
+	default:
+		return err
+	}
+}

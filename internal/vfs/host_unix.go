@@ -1,0 +1,73 @@
+//go:build unix
+
+package vfs
+
+import (
+	"errors"
+	"math"
+	"math/bits"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+var fullErrors = []error{unix.ENOSPC, unix.EDQUOT}
+
+func rename(from, to string) error { return os.Rename(from, to) }
+
+func syncDir(dir string) error {
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer CloseQuietly(d)
+	if err := d.Sync(); !errors.Is(err, unix.EINVAL) { // EINVAL: this file system has no such call
+		return err
+	}
+	return nil
+}
+
+func isLocked(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) }
+
+// Map is for 64-bit systems only: elsewhere address space is too scarce to
+// spend on files.
+func (f *hostFile) Map(size int64) (Mapping, error) {
+	if bits.UintSize < 64 || size > math.MaxInt32 {
+		return nil, errors.ErrUnsupported
+	}
+	access := unix.PROT_READ
+	if f.writable {
+		access |= unix.PROT_WRITE
+	}
+	var m hostMapping
+	err := f.control("mmap", func(fd uintptr) (err error) {
+		m, err = unix.Mmap(int(fd), 0, int(size), access, unix.MAP_SHARED)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+type hostMapping []byte
+
+func (m hostMapping) Bytes() []byte { return m }
+
+func (m hostMapping) Release(off, n int64) error { return m.advise(off, n, unix.MADV_DONTNEED) }
+
+func (m hostMapping) Close() error { return unix.Munmap(m) }
+
+func (m hostMapping) advise(off, n int64, advice int) error {
+	pages := m[off&^int64(os.Getpagesize()-1) : off+n]
+	return os.NewSyscallError("madvise", uninterrupted(func() error { return unix.Madvise(pages, advice) }))
+}
+
+// uninterrupted repeats a system call that a signal cut short.
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,40 @@
+package vfs
+
+import (
+	"errors"
+	"math"
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+var fullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
+
+// rename writes through, since syncDir cannot make it durable afterwards.
+func rename(from, to string) error {
+	from16, fromErr := windows.UTF16PtrFromString(from)
+	to16, toErr := windows.UTF16PtrFromString(to)
+	err := errors.Join(fromErr, toErr)
+	if err == nil {
+		err = windows.MoveFileEx(from16, to16, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
+	}
+	if err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return nil
+}
+
+// syncDir has nothing to call. NTFS journals names in order, and flushing a
+// file commits the journal up to that file's creation.
+func syncDir(string) error { return nil }
+
+func lock(fd uintptr) error {
+	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
+	return windows.LockFileEx(windows.Handle(fd), flags, 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))
+}
+
+func isLocked(err error) bool { return errors.Is(err, windows.ERROR_LOCK_VIOLATION) }
+
+// Map is not offered, because Windows cannot shorten, rename or delete a
+// mapped file.
+func (*hostFile) Map(int64) (Mapping, error) { return nil, errors.ErrUnsupported }

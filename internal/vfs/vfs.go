@@ -1,0 +1,118 @@
+// Package vfs is the one seam between Furrow and the file system, mappings
+// included, so that tests can put a simulated disk under the real engine.
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"syscall"
+	"time"
+)
+
+// FS is a file system. Names are paths of the host. Errors match
+// fs.ErrNotExist, fs.ErrExist and logerr.ErrFull where those apply.
+// Implementations are safe for concurrent use.
+type FS interface {
+	Open(name string, mode Mode) (File, error)
+	Stat(name string) (Info, error)
+
+	// List returns a directory's entries in name order.
+	List(dir string) ([]Entry, error)
+
+	// Mkdir, Rename, Remove and the creation of a file are durable only after
+	// SyncDir on the parent.
+	Mkdir(name string) error
+	Rename(from, to string) error
+	Remove(name string) error
+	SyncDir(dir string) error
+
+	// Lock creates the file and locks it against every other Lock, in this
+	// process too. It fails at once with logerr.ErrLocked.
+	Lock(name string) (io.Closer, error)
+
+	// MapWindow returns the smallest number of bytes worth preparing for
+	// mapped writes to files in dir. It is 0 where such writes are unsafe
+	// because Allocate does not reserve space.
+	MapWindow(dir string) int64
+}
+
+// Mode says how to open a file.
+type Mode int
+
+// The ways to open a file.
+const (
+	Read      Mode = iota // an existing file, for reading
+	Write                 // an existing file, for reading and writing
+	Create                // like Write, creating the file if it is missing
+	CreateNew             // like Create, but fs.ErrExist if it is there
+)
+
+// Entry is a name in a directory. Links count as what they point to.
+type Entry struct {
+	Name  string
+	IsDir bool
+}
+
+// Info describes a file.
+type Info struct {
+	Size    int64
+	ModTime time.Time
+}
+
+// File is an open file. It is safe for concurrent use.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+
+	// SyscallConn returns errors.ErrUnsupported if no descriptor is behind
+	// the file.
+	syscall.Conn
+
+	Size() (int64, error)
+	Truncate(size int64) error
+
+	// Allocate reserves space for n bytes at off, extends the file with zeros
+	// to cover them, and changes no byte. It may be errors.ErrUnsupported.
+	Allocate(off, n int64) error
+
+	// Sync makes the file's bytes and size durable, those stored through a
+	// mapping included. After a failure, bytes that read back well may never
+	// reach the disk, whatever a later Sync says.
+	Sync() error
+
+	// Map maps the first size bytes, which may reach past the end of the
+	// file, for writing if the file is open for it. The mapping outlives the
+	// file. It may be errors.ErrUnsupported.
+	Map(size int64) (Mapping, error)
+}
+
+// Mapping is a file's pages in memory. Touch them only under [Guard].
+type Mapping interface {
+	Bytes() []byte
+
+	// Populate makes a range writable without a page fault. It fails if the
+	// pages cannot be had, and changes no byte.
+	Populate(off, n int64) error
+
+	// Release takes a range's pages out of the process. They stay in the
+	// page cache, changes included.
+	Release(off, n int64) error
+
+	Close() error
+}
+
+// Exists reports whether there is a file or directory of that name.
+func Exists(fsys FS, name string) (bool, error) {
+	_, err := fsys.Stat(name)
+	return err == nil, IgnoreMissing(err)
+}
+
+// IgnoreMissing turns fs.ErrNotExist into success.
+func IgnoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

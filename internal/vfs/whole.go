@@ -1,0 +1,94 @@
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+)
+
+// ReadFile returns a file's bytes, up to limit of them, so that a file of the
+// wrong kind cannot exhaust memory.
+func ReadFile(fsys FS, name string, limit int64) ([]byte, error) {
+	f, err := fsys.Open(name, Read)
+	if err != nil {
+		return nil, err
+	}
+	defer CloseQuietly(f)
+	size, err := f.Size()
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, min(size, limit))
+	n, err := f.ReadAt(data, 0)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return data[:n], err
+}
+
+// With opens a file, calls use and closes it.
+func With(fsys FS, name string, mode Mode, use func(File) error) error {
+	f, err := fsys.Open(name, mode)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(f), f.Close())
+}
+
+// WriteTail writes data at off and makes it the end of the file.
+func WriteTail(f File, data []byte, off int64) error {
+	if _, err := f.WriteAt(data, off); err != nil {
+		return err
+	}
+	end := off + int64(len(data))
+	if size, err := f.Size(); err != nil || size == end {
+		return err
+	}
+	return f.Truncate(end)
+}
+
+// Replace durably gives a file new contents. After a crash it holds the old
+// ones or the new.
+func Replace(fsys FS, name string, data []byte) error {
+	temp := name + ".tmp"
+	err := With(fsys, temp, Create, func(f File) error {
+		if err := WriteTail(f, data, 0); err != nil {
+			return err
+		}
+		return f.Sync()
+	})
+	if err == nil {
+		err = fsys.Rename(temp, name)
+	}
+	if err != nil {
+		_ = fsys.Remove(temp) // the next Replace overwrites it anyway
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(name))
+}
+
+// MkdirAll durably creates dir and any missing parents. It syncs the parent of
+// a directory that is there too, whose creator may have died before doing so.
+func MkdirAll(fsys FS, dir string) error {
+	parent := filepath.Dir(dir)
+	err := fsys.Mkdir(dir)
+	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err = MkdirAll(fsys, parent); err == nil {
+			err = fsys.Mkdir(dir)
+		}
+	}
+	if err != nil {
+		if there, _ := Exists(fsys, dir); !there {
+			return err
+		}
+	}
+	if err = fsys.SyncDir(parent); errors.Is(err, fs.ErrPermission) {
+		return nil // a parent that we may not read is somebody else's to keep
+	}
+	return err
+}
+
+// CloseQuietly closes something whose Close has nothing to report: a file that
+// was only read, or one that is being given up after an error.
+func CloseQuietly(c io.Closer) { _ = c.Close() }
