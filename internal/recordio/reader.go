@@ -1,0 +1,213 @@
+package recordio
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/furrow/furrow/segment/batch"
+)
+
+const (
+	readBufferBytes = 64 << 10
+	slabBytes       = 64 << 10
+
+	defaultMaxRecordBytes = 16 << 20
+	// JSON spells a control character in six bytes, and field names need room too.
+	jsonBytesPerByte = 6
+	jsonFramingBytes = 4 << 10
+)
+
+var (
+	// ErrTooLong reports a line that cannot fit [ReaderOptions.MaxRecordBytes].
+	ErrTooLong = errors.New("line is too long")
+	// ErrNotRecord reports a line that may be sound data of another kind, but
+	// is not a record in the [JSON] format.
+	ErrNotRecord = errors.New("not a JSON record")
+)
+
+// LineError is the reason that reading stopped, and where.
+type LineError struct {
+	Line int64 // from 1
+	Err  error
+}
+
+// Error returns the line number and the cause.
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+
+// Unwrap returns the cause.
+func (e *LineError) Unwrap() error { return e.Err }
+
+// ReaderOptions configures a [Reader]. The zero value reads keyless lines.
+type ReaderOptions struct {
+	Format Format
+	// KeySeparator, in the Lines format, splits each line at its first
+	// occurrence into key and value. Only an empty line may lack it.
+	KeySeparator string
+	// MaxRecordBytes bounds memory: a line too long to be a record of this size
+	// is refused before the rest of it is read. 0 means 16 MiB; at most 256 MiB.
+	MaxRecordBytes int
+}
+
+// Reader parses one file or stream into records. It reads from its source only
+// when it holds no whole line, so it never sits on a record while it waits.
+type Reader struct {
+	in           *bufio.Reader
+	decoded      bool // the byte-order mark has been dealt with
+	format       Format
+	keySeparator []byte
+	maxLineBytes int
+
+	line int64
+	slab []byte // small lines share an allocation
+	err  error
+}
+
+// NewReader returns a Reader of src, which may start with a UTF-8 or UTF-16
+// byte-order mark. Lines end in LF or CRLF; the last needs neither.
+func NewReader(src io.Reader, opts ReaderOptions) *Reader {
+	limit := min(opts.MaxRecordBytes, batch.MaxSize)
+	if limit <= 0 {
+		limit = defaultMaxRecordBytes
+	}
+	if opts.Format == JSON {
+		limit = limit*jsonBytesPerByte + jsonFramingBytes
+	}
+	return &Reader{
+		in:           bufio.NewReaderSize(&stickySource{src: src}, readBufferBytes),
+		format:       opts.Format,
+		keySeparator: []byte(opts.KeySeparator),
+		maxLineBytes: limit + len(opts.KeySeparator),
+	}
+}
+
+// Read returns the next record, which is the caller's to keep. The error is
+// [io.EOF] at the end and otherwise a [*LineError]; later calls repeat it.
+//
+// The record's Time is zero if the line gives none, and [batch.NoTime] if the
+// line says that there is none.
+func (r *Reader) Read() (batch.Record, error) {
+	if r.err != nil {
+		return batch.Record{}, r.err
+	}
+	rec, err := r.next()
+	switch {
+	case err == nil:
+		return rec, nil
+	case errors.Is(err, io.EOF):
+		r.err = io.EOF
+	default:
+		r.err = &LineError{Line: r.line, Err: err}
+	}
+	return batch.Record{}, r.err
+}
+
+// Line returns the number of the line that the latest record came from.
+func (r *Reader) Line() int64 { return r.line }
+
+func (r *Reader) next() (batch.Record, error) {
+	for {
+		line, err := r.readLine()
+		if err != nil {
+			return batch.Record{}, err
+		}
+		if r.format == Lines {
+			return r.splitKey(line)
+		}
+		// Files joined by cat carry a mark each, and here a mark cannot be data.
+		line = bytes.TrimPrefix(line, []byte(markUTF8))
+		if len(bytes.TrimSpace(line)) > 0 {
+			return parseJSON(line)
+		}
+	}
+}
+
+func (r *Reader) splitKey(line []byte) (batch.Record, error) {
+	if len(r.keySeparator) == 0 || len(line) == 0 {
+		return batch.Record{Value: line}, nil
+	}
+	key, value, found := bytes.Cut(line, r.keySeparator)
+	if !found {
+		return batch.Record{}, fmt.Errorf("no key separator %q in %s", r.keySeparator, excerpt(line))
+	}
+	return batch.Record{Key: key[:len(key):len(key)], Value: value}, nil
+}
+
+// readLine returns the next line without its ending, never nil, in memory that
+// the Reader does not use again.
+func (r *Reader) readLine() ([]byte, error) {
+	r.line++
+	if !r.decoded {
+		text, err := decodeText(r.in)
+		if err != nil {
+			return nil, err
+		}
+		r.in, r.decoded = text, true
+	}
+
+	// Pieces are joined once at the end: growing one slice would take several
+	// times the line's size.
+	var pieces [][]byte
+	line, err := r.in.ReadSlice('\n')
+	for size := 0; errors.Is(err, bufio.ErrBufferFull); line, err = r.in.ReadSlice('\n') {
+		if size += len(line); size > r.maxLineBytes+len("\r") {
+			return nil, ErrTooLong
+		}
+		pieces = append(pieces, bytes.Clone(line))
+	}
+	// Only the true end of input vouches for a line that has no ending.
+	if err != nil && (!errors.Is(err, io.EOF) || len(line)+len(pieces) == 0) {
+		return nil, err
+	}
+	if pieces == nil {
+		line = r.keep(line)
+	} else {
+		line = bytes.Join(append(pieces, line), nil)
+	}
+
+	if err == nil {
+		line = bytes.TrimSuffix(line[:len(line)-1], []byte("\r"))
+	}
+	if len(line) > r.maxLineBytes {
+		return nil, ErrTooLong
+	}
+	return line[:len(line):len(line)], nil
+}
+
+func (r *Reader) keep(line []byte) []byte {
+	if len(line) > slabBytes/8 {
+		return bytes.Clone(line)
+	}
+	if len(line) > cap(r.slab)-len(r.slab) {
+		r.slab = make([]byte, 0, slabBytes)
+	}
+	start := len(r.slab)
+	r.slab = append(r.slab, line...)
+	return r.slab[start:]
+}
+
+// stickySource repeats its first error. A bufio.Reader forgets an error once it
+// has reported it, and a terminal asked again after its end of input would wait.
+type stickySource struct {
+	src io.Reader
+	err error
+}
+
+func (s *stickySource) Read(p []byte) (n int, err error) {
+	if s.err == nil {
+		n, s.err = s.src.Read(p)
+	}
+	return n, s.err
+}
+
+// excerpt quotes the start of text for a message.
+func excerpt(text []byte) string {
+	const maxRunes = 40
+	short := fmt.Sprintf("%.*q", maxRunes, text)
+	if short != fmt.Sprintf("%.*q", maxRunes+1, text) {
+		short += "..."
+	}
+	return short
+}
