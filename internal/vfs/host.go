@@ -67,7 +67,15 @@ func (host) Rename(from, to string) error { return classify(rename(from, to)) }
 
 func (host) Remove(name string) error { return os.Remove(name) }
 
-func (host) SyncDir(dir string) error { return classify(syncDir(dir)) }
+func (host) OpenDir(dir string) (Dir, error) {
+	d, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return hostDir{d}, nil
+}
+
+type hostDir struct{ *os.File }
 
 func (host) Lock(name string) (io.Closer, error) {
 	f, err := os.OpenFile(name, openFlags[Create], filePerm)

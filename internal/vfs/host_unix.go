@@ -15,14 +15,9 @@ var fullErrors = []error{unix.ENOSPC, unix.EDQUOT}
 
 func rename(from, to string) error { return os.Rename(from, to) }
 
-func syncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer CloseQuietly(d)
-	if err := d.Sync(); !errors.Is(err, unix.EINVAL) { // EINVAL: this file system has no such call
-		return err
+func (d hostDir) Sync() error {
+	if err := d.File.Sync(); !errors.Is(err, unix.EINVAL) { // EINVAL: this file system has no such call
+		return classify(err)
 	}
 	return nil
 }

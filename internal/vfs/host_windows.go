@@ -10,7 +10,7 @@ import (
 
 var fullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 
-// rename writes through, since syncDir cannot make it durable afterwards.
+// rename writes through, since no directory sync can make it durable later.
 func rename(from, to string) error {
 	from16, fromErr := windows.UTF16PtrFromString(from)
 	to16, toErr := windows.UTF16PtrFromString(to)
@@ -24,9 +24,9 @@ func rename(from, to string) error {
 	return nil
 }
 
-// syncDir has nothing to call. NTFS journals names in order, and flushing a
+// Sync has nothing to call. NTFS journals names in order, and flushing a
 // file commits the journal up to that file's creation.
-func syncDir(string) error { return nil }
+func (hostDir) Sync() error { return nil }
 
 func lock(fd uintptr) error {
 	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY

@@ -21,11 +21,11 @@ type FS interface {
 	List(dir string) ([]Entry, error)
 
 	// Mkdir, Rename, Remove and the creation of a file are durable only after
-	// SyncDir on the parent.
+	// a sync of the parent directory.
 	Mkdir(name string) error
 	Rename(from, to string) error
 	Remove(name string) error
-	SyncDir(dir string) error
+	OpenDir(dir string) (Dir, error)
 
 	// Lock creates the file and locks it against every other Lock, in this
 	// process too. It fails at once with logerr.ErrLocked.
@@ -86,6 +86,13 @@ type File interface {
 	// file, for writing if the file is open for it. The mapping outlives the
 	// file. It may be errors.ErrUnsupported.
 	Map(size int64) (Mapping, error)
+}
+
+// Dir is an open directory. Opening and syncing are apart because running out
+// of descriptors can be retried and a failed sync cannot.
+type Dir interface {
+	Sync() error
+	io.Closer
 }
 
 // Mapping is a file's pages in memory. Touch them only under [Guard].

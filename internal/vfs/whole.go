@@ -36,6 +36,16 @@ func With(fsys FS, name string, mode Mode, use func(File) error) error {
 	return errors.Join(use(f), f.Close())
 }
 
+// SyncDir makes the names in a directory durable.
+func SyncDir(fsys FS, dir string) error {
+	d, err := fsys.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	defer CloseQuietly(d)
+	return d.Sync()
+}
+
 // WriteTail writes data at off and makes it the end of the file.
 func WriteTail(f File, data []byte, off int64) error {
 	if _, err := f.WriteAt(data, off); err != nil {
@@ -65,7 +75,7 @@ func Replace(fsys FS, name string, data []byte) error {
 		_ = fsys.Remove(temp) // the next Replace overwrites it anyway
 		return err
 	}
-	return fsys.SyncDir(filepath.Dir(name))
+	return SyncDir(fsys, filepath.Dir(name))
 }
 
 // MkdirAll durably creates dir and any missing parents. It syncs the parent of
@@ -83,10 +93,29 @@ func MkdirAll(fsys FS, dir string) error {
 			return err
 		}
 	}
-	if err = fsys.SyncDir(parent); errors.Is(err, fs.ErrPermission) {
+	if err = SyncDir(fsys, parent); errors.Is(err, fs.ErrPermission) {
 		return nil // a parent that we may not read is somebody else's to keep
 	}
 	return err
+}
+
+// RemoveAll removes a directory, if it is there, and all in it. Links inside it
+// are removed and not followed.
+func RemoveAll(fsys FS, dir string) error {
+	entries, err := fsys.List(dir)
+	if err != nil {
+		return IgnoreMissing(err)
+	}
+	for _, e := range entries {
+		path := filepath.Join(dir, e.Name)
+		if err = IgnoreMissing(fsys.Remove(path)); err != nil && e.IsDir {
+			err = RemoveAll(fsys, path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return fsys.Remove(dir)
 }
 
 // CloseQuietly closes something whose Close has nothing to report: a file that
