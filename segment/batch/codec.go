@@ -80,7 +80,7 @@ func (d *Decoder) inflate(codec Codec) error {
 	want := likelyRatio * min(len(d.rest), mostGuessed/likelyRatio)
 	for range 2 {
 		if cap(d.inflated)-len(d.inflated) < want {
-			d.inflated = make([]byte, 0, max(want, min(2*cap(d.inflated), mostGuessed)))
+			d.inflated = make([]byte, 0, d.arenaSize(want, cap(d.inflated), 64<<10))
 		}
 		room := d.inflated[len(d.inflated):cap(d.inflated)]
 		size, err := codecs[codec].inflate(room, d.rest)

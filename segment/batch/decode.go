@@ -34,12 +34,14 @@ type Decoder struct {
 	inflated []byte   // holds decompressed records, handed out up to its length
 	headers  []Header // likewise for headers
 	keys     map[string]string
+	recycled bool
 }
 
 // Recycle lets the decoder overwrite the memory of all the records that it has
 // returned, and so work without allocating. Call it only between batches.
 // Without it those records stay valid as long as their batch does.
 func (d *Decoder) Recycle() {
+	d.recycled = true
 	d.inflated = d.inflated[:0]
 	d.headers = d.headers[:0]
 }
@@ -83,6 +85,9 @@ func (d *Decoder) resetUnusual(b Batch) error {
 
 // More reports whether the batch has a record left.
 func (d *Decoder) More() bool { return d.left > 0 }
+
+// Len returns how many bytes, decompressed, the records that are left take.
+func (d *Decoder) Len() int { return len(d.rest) }
 
 // Next decodes the next record into r. Call it only while [Decoder.More]
 // holds. The error matches ErrCorrupt or ErrTooLarge, and ends the batch.
@@ -178,7 +183,7 @@ func (d *Decoder) readHeaders(r *Record, body []byte, at int) error {
 	}
 	n := int(count)
 	if cap(d.headers)-len(d.headers) < n {
-		d.headers = make([]Header, 0, max(n, min(2*cap(d.headers), maxHeaders)))
+		d.headers = make([]Header, 0, d.arenaSize(n, cap(d.headers), 256))
 	}
 	headers := d.headers[len(d.headers):][:n]
 	d.headers = d.headers[:len(d.headers)+n]
@@ -195,6 +200,16 @@ func (d *Decoder) readHeaders(r *Record, body []byte, at int) error {
 	}
 	r.Headers = slices.Clip(headers)
 	return nil
+}
+
+// arenaSize returns how large a full arena's successor should be. Recycled
+// arenas double until one is enough. Others stay small, since one record that
+// the caller keeps holds on to all of its arena.
+func (d *Decoder) arenaSize(need, had, small int) int {
+	if d.recycled {
+		small *= 64
+	}
+	return max(need, min(2*had, small))
 }
 
 // intern returns key as a string. A log has few distinct header keys, so
