@@ -1,0 +1,147 @@
+package sidefile
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+
+	"github.com/furrow/furrow/internal/vfs"
+)
+
+// StateName is the name of the state file in a partition's directory.
+const StateName = "furrow.state"
+
+const (
+	stateTag = "FSTA"
+
+	// slotStride keeps the two slots in different disk blocks.
+	slotStride = 4096
+)
+
+// Point is a place in a log, between two batches.
+type Point struct {
+	Offset   int64 // of the next record
+	Segment  int64 // the base offset of the segment that holds Position
+	Position int64
+}
+
+// Identity says which partition a state file belongs to.
+type Identity struct {
+	Topic     [16]byte
+	Partition int32
+}
+
+// State is what a partition must remember and cannot derive from its segments.
+type State struct {
+	Identity
+	Start int64 // the first offset
+
+	// Recovery is the recovery point: all before it is known to be on disk.
+	Recovery Point
+
+	// GapsBelow bounds the offsets that may be absent without being lost,
+	// because they are compacted or were written by Kafka.
+	GapsBelow int64
+}
+
+type slot struct {
+	Sequence uint64 // even in the first slot and odd in the second
+	State
+}
+
+func (s slot) sound() bool {
+	r := s.Recovery
+	return s.Start >= 0 && s.Start <= r.Offset && r.Segment >= 0 && r.Segment <= r.Offset &&
+		r.Position >= 0 && r.Position <= math.MaxInt32 && (r.Position == 0) == (r.Segment == r.Offset)
+}
+
+// StateFile is a partition's state file: two checksummed slots, overwritten in
+// turn and in place, so that saving needs no free space and a torn write leaves
+// the state before it. It is not safe for concurrent use.
+type StateFile struct {
+	fsys    vfs.FS
+	path    string
+	newest  slot
+	valid   bool
+	settled bool // this process has seen the newest slot synced
+}
+
+// ReadState reads the state file in a partition's directory, if there is one.
+func ReadState(fsys vfs.FS, dir string) (*StateFile, error) {
+	f := &StateFile{fsys: fsys, path: filepath.Join(dir, StateName)}
+	data, err := vfs.ReadFile(fsys, f.path, slotStride+mostBytes)
+	if err != nil {
+		return f, vfs.IgnoreMissing(err)
+	}
+	if f.newest, f.valid, err = newestSlot(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	return f, nil
+}
+
+// ParseState returns the newer of the intact slots in a state file's bytes.
+func ParseState(data []byte) (State, bool, error) {
+	s, ok, err := newestSlot(data)
+	return s.State, ok, err
+}
+
+func newestSlot(data []byte) (newest slot, found bool, err error) {
+	for i := 0; i < 2 && i*slotStride < len(data); i++ {
+		s, ok, err := unwrap[slot](stateTag, data[i*slotStride:])
+		if err != nil {
+			return slot{}, false, err
+		}
+		if ok && s.sound() && s.Sequence%2 == uint64(i) && (!found || s.Sequence > newest.Sequence) {
+			newest, found = s, true
+		}
+	}
+	return newest, found, nil
+}
+
+// State returns what was last saved, or false if the file is missing or both
+// its slots are garbled.
+func (f *StateFile) State() (State, bool) { return f.newest.State, f.valid }
+
+// Touch creates the file if it is missing, for the caller's next sync of the
+// directory to make its name durable.
+func (f *StateFile) Touch() error {
+	return vfs.With(f.fsys, f.path, vfs.Create, func(vfs.File) error { return nil })
+}
+
+// Save makes state durable. After a failure it is safe to call again, since
+// it then writes the whole of the same slot anew.
+func (f *StateFile) Save(state State) error {
+	return vfs.With(f.fsys, f.path, vfs.Create, func(file vfs.File) error {
+		if !f.valid {
+			// Both slots at once, to claim their space.
+			first, second := slot{0, state}, slot{1, state}
+			return f.commit(file, second, errors.Join(put(file, first), put(file, second)))
+		}
+		if !f.settled {
+			// The process that wrote the newest slot may have failed to sync
+			// it, and then the one about to be overwritten is the only copy.
+			if err := f.commit(file, f.newest, put(file, f.newest)); err != nil {
+				return err
+			}
+		}
+		next := slot{f.newest.Sequence + 1, state}
+		return f.commit(file, next, put(file, next))
+	})
+}
+
+func put(file vfs.File, s slot) error {
+	_, err := file.WriteAt(wrap(stateTag, s), int64(s.Sequence%2)*slotStride)
+	return err
+}
+
+func (f *StateFile) commit(file vfs.File, s slot, written error) error {
+	if written != nil {
+		return written
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	f.newest, f.valid, f.settled = s, true, true
+	return nil
+}
