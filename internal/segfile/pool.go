@@ -1,0 +1,165 @@
+package segfile
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Pool bounds how many segments have their files open for reading. A segment
+// is pinned only for the length of one system call, so an idle reader holds
+// nothing, and the limit gives way only while all its places are in such a call.
+// It is safe for concurrent use.
+type Pool struct {
+	limit int
+
+	mu   sync.Mutex
+	open []*Segment
+	hand int // the next to consider closing, going round as a clock does
+}
+
+// NewPool returns a pool with room for limit segments.
+func NewPool(limit int) *Pool { return &Pool{limit: limit} }
+
+// admit finds a place for s by closing segments that were not read lately.
+func (p *Pool) admit(s *Segment) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for tries := 2 * len(p.open); len(p.open) >= p.limit && tries > 0; tries-- {
+		p.hand %= len(p.open)
+		if other := p.open[p.hand]; !other.used.Swap(false) && other.tryRelease() {
+			p.open = slices.Delete(p.open, p.hand, p.hand+1)
+		} else {
+			p.hand++
+		}
+	}
+	p.open = append(p.open, s)
+}
+
+func (p *Pool) forget(s *Segment) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open = slices.DeleteFunc(p.open, func(other *Segment) bool { return other == s })
+}
+
+// pin returns the log file with fileMu read-locked.
+func (s *Segment) pin() (vfs.File, error) {
+	for {
+		s.fileMu.RLock()
+		if s.file != nil {
+			if !s.used.Load() {
+				s.used.Store(true)
+			}
+			return s.file, nil
+		}
+		s.fileMu.RUnlock()
+		if err := s.open(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *Segment) open() error {
+	s.fileMu.Lock()
+	defer s.fileMu.Unlock()
+	if s.closed {
+		return logerr.ErrClosed
+	}
+	if s.file != nil {
+		return nil
+	}
+	s.dir.Pool.admit(s)
+	file, err := s.dir.FS.Open(s.Path(), vfs.Read)
+	if err != nil {
+		s.dir.Pool.forget(s)
+		return s.explain(err)
+	}
+	s.file = file
+	s.used.Store(true)
+	return nil
+}
+
+// tryRelease closes the segment's files unless they are in use.
+func (s *Segment) tryRelease() bool {
+	if !s.indexMu.TryLock() {
+		return false
+	}
+	defer s.indexMu.Unlock()
+	if !s.fileMu.TryLock() {
+		return false
+	}
+	defer s.fileMu.Unlock()
+	s.index.release()
+	if s.file != nil {
+		vfs.CloseQuietly(s.file)
+		s.file = nil
+	}
+	return true
+}
+
+// Close closes the segment's files for good. Later reads return ErrClosed.
+func (s *Segment) Close() {
+	// Marking comes first, to cut short a rebuild that holds indexMu.
+	s.fileMu.Lock()
+	s.closed = true
+	if s.file != nil {
+		vfs.CloseQuietly(s.file)
+		s.file = nil
+		s.dir.Pool.forget(s)
+	}
+	s.fileMu.Unlock()
+
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	s.index.release()
+}
+
+// ReadAt reads from the log file.
+func (s *Segment) ReadAt(p []byte, off int64) (int, error) {
+	file, err := s.pin()
+	if err != nil {
+		return 0, err
+	}
+	defer s.fileMu.RUnlock()
+	return file.ReadAt(p, off)
+}
+
+// SyscallConn gives packages cache and zerocopy the log file's descriptor, for
+// one call of Control at a time.
+func (s *Segment) SyscallConn() (syscall.RawConn, error) {
+	conn := rawConn{s}
+	if err := conn.Control(func(uintptr) {}); err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+type rawConn struct{ segment *Segment }
+
+// Control leaves the pinning to the file's own count of users, because a call
+// that writes to a pipe can block for as long as its reader likes, and Close
+// must not wait for that.
+func (c rawConn) Control(call func(fd uintptr)) error {
+	file, err := c.segment.pin()
+	if err != nil {
+		return err
+	}
+	unpin := sync.OnceFunc(c.segment.fileMu.RUnlock)
+	defer unpin()
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return conn.Control(func(fd uintptr) {
+		unpin()
+		call(fd)
+	})
+}
+
+func (rawConn) Read(func(uintptr) bool) error { return errors.ErrUnsupported }
+
+func (rawConn) Write(func(uintptr) bool) error { return errors.ErrUnsupported }
