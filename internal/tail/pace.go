@@ -1,0 +1,49 @@
+package tail
+
+// Mapping pays for a busy stream of small appends only. Large ones are faster
+// by system call, and at a low rate the pages prepared ahead are written back
+// as zeros again and again.
+const (
+	// LargestMapped is the size above which a batch goes by system call.
+	LargestMapped = 8 << 10
+
+	busyMillis  = 100 // a stream is busy if it fills the least window within this time
+	aheadMillis = 8   // a window should last this long
+	mostWindows = 32  // the largest window, as a multiple of the least
+)
+
+// pace decides from the rate of small appends how large a window to keep ready.
+type pace struct {
+	leastWindow int64
+	span        int64 // the window's size; 0 while the stream is not busy
+
+	since int64 // when counting began, in milliseconds
+	bytes int64 // appended since
+}
+
+// count takes note of a small append made without a window, and reports
+// whether one is worth having.
+func (p *pace) count(n, now int64) bool {
+	if p.span > 0 {
+		return true
+	}
+	if uint64(now-p.since) > busyMillis {
+		p.since, p.bytes = now, 0
+	}
+	if p.bytes += n; p.bytes < p.leastWindow || p.leastWindow == 0 {
+		return false
+	}
+	p.span = p.leastWindow
+	return true
+}
+
+// adjust resizes the window, given the bytes appended since the last call.
+func (p *pace) adjust(bytes, now int64) {
+	millis := max(now-p.since, 1)
+	p.since, p.bytes = now, 0
+	if bytes*busyMillis < p.leastWindow*millis && millis > 1 {
+		p.span = 0
+		return
+	}
+	p.span = min(max(bytes*aheadMillis/millis, p.leastWindow), 2*p.span, mostWindows*p.leastWindow)
+}
