@@ -1,0 +1,146 @@
+package recovery
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/segment"
+)
+
+// LostSuffix ends the name of a file of bytes that were taken out of the log.
+// Nothing ever deletes one.
+const LostSuffix = ".lost"
+
+// Apply carries the plan out, and saves the log's end as the recovery point.
+// After a crash at any step, a new survey comes to the same log. It tells saved
+// where each cut went.
+func (p *Plan) Apply(state *sidefile.StateFile, id sidefile.Identity, saved func(cut Cut, path string)) error {
+	if p.Clean() {
+		return nil
+	}
+	for _, stage := range p.stages {
+		if err := p.change(stage); err != nil {
+			return err
+		}
+		if err := vfs.SyncDir(p.source.FS, p.source.Path); err != nil {
+			return err
+		}
+	}
+	for i := range p.Segments {
+		p.Segments[i].Suffix = segment.Log
+	}
+	if err := p.arrangeNames(state, saved); err != nil {
+		return err
+	}
+	// The names come first: while a torn batch is still there, no survey can
+	// take the segments after it for part of the log. This also covers the
+	// segments that the last writer created and did not live to sync.
+	if err := vfs.SyncDir(p.source.FS, p.source.Path); err != nil {
+		return err
+	}
+	for _, t := range p.tails {
+		if err := p.rewrite(t); err != nil {
+			return err
+		}
+	}
+	return state.Save(sidefile.State{Identity: id, Start: p.Start, Recovery: p.End, GapsBelow: p.GapsBelow})
+}
+
+func (p *Plan) file(name string) string { return filepath.Join(p.source.Path, name) }
+
+func (p *Plan) change(stage []change) error {
+	for _, c := range stage {
+		var err error
+		if c.to == "" {
+			err = vfs.IgnoreMissing(p.source.FS.Remove(p.file(c.from)))
+		} else {
+			err = p.source.FS.Rename(p.file(c.from), p.file(c.to))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// arrangeNames sets the cuts aside, removes what describes them, and creates
+// the files that are missing.
+func (p *Plan) arrangeNames(state *sidefile.StateFile, saved func(Cut, string)) error {
+	fsys := p.source.FS
+	for _, cut := range p.Cuts {
+		from := p.path(Segment{cut.Base, segment.Log})
+		to, err := LostName(fsys, from, cut.Position)
+		if err != nil {
+			return err
+		}
+		if cut.Base > p.End.Segment {
+			err = fsys.Rename(from, to)
+		} else {
+			err = SetAside(fsys, from, to, cut.Position, cut.Length)
+		}
+		if err != nil {
+			return err
+		}
+		saved(cut, to)
+	}
+	for _, name := range p.obsolete {
+		if err := p.change([]change{{from: name}}); err != nil {
+			return err
+		}
+	}
+	if p.create {
+		last := p.path(Segment{p.End.Segment, segment.Log})
+		if err := vfs.With(fsys, last, vfs.Create, func(vfs.File) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return state.Touch()
+}
+
+// LostName returns an unused name for the bytes of a log file from position on.
+func LostName(fsys vfs.FS, log string, position int64) (string, error) {
+	for n := 1; ; n++ {
+		name := fmt.Sprintf("%s.%d%s", log, position, LostSuffix)
+		if n > 1 {
+			name = fmt.Sprintf("%s.%d-%d%s", log, position, n, LostSuffix)
+		}
+		if taken, err := vfs.Exists(fsys, name); err != nil || !taken {
+			return name, err
+		}
+	}
+}
+
+// SetAside copies part of a file to a new one, and syncs that.
+func SetAside(fsys vfs.FS, from, to string, position, length int64) error {
+	return vfs.With(fsys, from, vfs.Read, func(src vfs.File) error {
+		return vfs.With(fsys, to, vfs.CreateNew, func(dst vfs.File) error {
+			if _, err := io.CopyN(io.NewOffsetWriter(dst, 0), io.NewSectionReader(src, position, length), length); err != nil {
+				return err
+			}
+			return dst.Sync()
+		})
+	})
+}
+
+// rewrite trims a segment and makes what is kept of it durable. A sync alone
+// would not do: after a failed one, pages read back well and count as clean
+// although they never reached the disk.
+func (p *Plan) rewrite(t tail) error {
+	return vfs.With(p.source.FS, p.path(Segment{t.base, segment.Log}), vfs.Write, func(f vfs.File) error {
+		if t.to < t.size {
+			if err := f.Truncate(t.to); err != nil {
+				return err
+			}
+		}
+		if n := t.to - t.from; n > 0 {
+			buffer := make([]byte, min(n, 1<<20))
+			if _, err := io.CopyBuffer(io.NewOffsetWriter(f, t.from), io.NewSectionReader(f, t.from, n), buffer); err != nil {
+				return err
+			}
+		}
+		return f.Sync()
+	})
+}

@@ -1,0 +1,199 @@
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math"
+	"slices"
+
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/segment"
+)
+
+// Survey plans a partition's recovery. It reads the log from the recovery
+// point on and nothing else, and changes nothing.
+func Survey(source Source) (*Plan, error) {
+	p := &Plan{source: source}
+	files, err := p.list()
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range files {
+		if f.isLog() {
+			p.Segments = append(p.Segments, Segment{f.base, f.suffix})
+		}
+	}
+	switch {
+	case source.State != nil:
+		err = p.fromState(*source.State)
+	case len(p.Segments) == 0:
+		p.Empty = true
+		if source.Kafka != nil {
+			source.Start = max(source.Start, source.Kafka.RecoveryPoint)
+		}
+		p.Start = source.Start
+		p.beginAt(source.Start)
+	case source.Kafka != nil:
+		err = p.fromKafka(source.Kafka.RecoveryPoint)
+	default:
+		err = p.fromNewest()
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.findObsolete(files)
+	return p, nil
+}
+
+// find returns the index of the first segment whose base is at least offset.
+func (p *Plan) find(offset int64) (i int, exact bool) {
+	return slices.BinarySearchFunc(p.Segments, offset, func(s Segment, offset int64) int { return cmp.Compare(s.Base, offset) })
+}
+
+// expect puts a segment in the list whether or not its file is there.
+func (p *Plan) expect(base int64) int {
+	i, exact := p.find(base)
+	if !exact {
+		p.Segments = slices.Insert(p.Segments, i, Segment{base, segment.Log})
+	}
+	return i
+}
+
+// beginAt ends the log with a new, empty segment.
+func (p *Plan) beginAt(offset int64) {
+	p.expect(offset)
+	p.End, p.Durable, p.create = sidefile.Point{Offset: offset, Segment: offset}, offset, true
+}
+
+func (p *Plan) fromState(state sidefile.State) error {
+	point := state.Recovery
+	p.Start, p.GapsBelow, p.Durable = state.Start, state.GapsBelow, point.Offset
+	if len(p.Segments) == 0 || p.Segments[0].Base > p.Start {
+		p.expect(min(p.Start, point.Segment))
+	}
+	i := p.expect(point.Segment)
+	info, err := p.source.FS.Stat(p.path(p.Segments[i]))
+	missing := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !missing {
+		return err
+	}
+	if !missing && info.Size >= point.Position {
+		return p.scanFrom(i, segment.Span{Position: point.Position, Offset: point.Offset, GapsBelow: p.GapsBelow}, 0)
+	}
+
+	// Data is gone from before the point. That is no reason to cut what was
+	// written after it.
+	if later, _ := p.find(max(point.Offset, point.Segment+1)); later < len(p.Segments) {
+		return p.scanFrom(later, segment.Span{Offset: p.Segments[later].Base, GapsBelow: p.GapsBelow}, 0)
+	}
+	p.End, p.Short, p.create = point, point.Position > 0, point.Position == 0
+	return nil
+}
+
+// fromKafka has a recovery point without a position, so it reads all of the
+// segment that holds it.
+func (p *Plan) fromKafka(point int64) error {
+	if err := p.refuseLegacy(); err != nil {
+		return err
+	}
+	i, exact := p.find(point)
+	if !exact && i > 0 {
+		i--
+	}
+	if err := p.scanFrom(i, segment.Span{Offset: p.Segments[i].Base, GapsBelow: math.MaxInt64}, point); err != nil {
+		return err
+	}
+	p.Start, p.GapsBelow = max(p.source.Start, p.Segments[0].Base), p.End.Offset
+	p.Durable = max(point, p.Start)
+	if p.Durable > p.End.Offset {
+		p.beginAt(p.Durable) // what lies between is missing, or before the start
+	}
+	return nil
+}
+
+func (p *Plan) fromNewest() error {
+	last := len(p.Segments) - 1
+	span := segment.Span{Offset: p.Segments[last].Base}
+	if p.source.HasGaps {
+		span.GapsBelow = math.MaxInt64
+	}
+	p.Durable = span.Offset
+	if err := p.scanFrom(last, span, 0); err != nil {
+		return err
+	}
+	p.Start, p.GapsBelow = max(p.source.Start, p.Segments[0].Base), min(span.GapsBelow, p.End.Offset)
+	if p.Start > p.End.Offset {
+		p.beginAt(p.Start)
+	}
+	p.Durable = max(p.Durable, p.Start)
+	return nil
+}
+
+// scanFrom follows the log from a place in segment i to its end, and cuts off
+// all that comes after. Damage below the offset trusted is passed over.
+func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
+	for ; ; i++ {
+		seg, later := p.Segments[i], p.Segments[i+1:]
+		if span.Limit = 0; len(later) > 0 && span.GapsBelow > span.Offset {
+			span.Limit = later[0].Base
+		}
+		found, err := p.scan(seg, span, trusted)
+		if err != nil {
+			return err
+		}
+		p.End = sidefile.Point{Offset: found.next, Segment: seg.Base, Position: found.end}
+		if err := p.keep(seg, found); err != nil {
+			return err
+		}
+		if len(later) == 0 {
+			return nil
+		}
+		// Bad bytes between two segments that follow on have cost no record.
+		gap := later[0].Base > found.next && later[0].Base <= span.GapsBelow && found.damage == nil
+		if later[0].Base != found.next && !gap {
+			p.Segments = p.Segments[:i+1]
+			return p.drop(later)
+		}
+		span.Position, span.Offset = 0, later[0].Base
+	}
+}
+
+// keep plans what becomes of a scanned segment's end.
+func (p *Plan) keep(seg Segment, found scanned) error {
+	if p.source.Live || found.unsynced == found.size {
+		return nil
+	}
+	p.tails = append(p.tails, tail{seg.Base, found.unsynced, found.end, found.size})
+	if found.damage == nil {
+		return nil
+	}
+	end, err := p.lastNonZero(seg, found.end, found.size)
+	if end > found.end {
+		p.Cuts = append(p.Cuts, Cut{seg.Base, found.end, end - found.end, found.damage.Reason})
+	}
+	return err
+}
+
+// drop plans the removal of the segments after a break.
+func (p *Plan) drop(later []Segment) error {
+	if p.source.Live {
+		return nil
+	}
+	for _, seg := range later {
+		info, err := p.source.FS.Stat(p.path(seg))
+		if err != nil {
+			return err
+		}
+		end, err := p.lastNonZero(seg, 0, info.Size)
+		if err != nil {
+			return err
+		}
+		if end == 0 {
+			p.obsolete = append(p.obsolete, segment.Name(seg.Base, segment.Log))
+		} else {
+			p.Cuts = append(p.Cuts, Cut{seg.Base, 0, end, "the log breaks off before this segment"})
+		}
+	}
+	return nil
+}
