@@ -1,0 +1,73 @@
+package partition
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// Backward yields the records at and below from, newest first. It reads the log
+// in short stretches, each of them forward.
+func (p *Partition) Backward(from int64, opts ReadOptions) iter.Seq2[batch.Record, error] {
+	return func(yield func(batch.Record, error) bool) {
+		onDamage := opts.OnDamage
+		var stretch []batch.Record
+		var damages []*logerr.CorruptError
+		opts := ReadOptions{Uncommitted: opts.Uncommitted, DurableOnly: opts.DurableOnly}
+		opts.OnDamage = func(damage *logerr.CorruptError) bool { damages = append(damages, damage); return true }
+		r := p.NewReader(from, opts)
+		high, err := r.end()
+		if err == nil && from != Newest && r.offset == p.end.Load() && from != Oldest {
+			err = p.outOfRange(from, p.start.Load(), r.offset)
+		}
+		for high = min(high, r.offset+1); err == nil && high > p.start.Load(); {
+			if stretch, high, err = r.stretchBelow(high, stretch[:0]); err != nil {
+				break
+			}
+			for len(stretch)+len(damages) > 0 {
+				last, lastDamage := len(stretch)-1, len(damages)-1
+				if last >= 0 && (lastDamage < 0 || stretch[last].Offset >= damages[lastDamage].First) {
+					if !yield(stretch[last], nil) {
+						return
+					}
+					stretch = stretch[:last]
+					continue
+				}
+				damage := damages[lastDamage]
+				if damages = damages[:lastDamage]; onDamage == nil || !onDamage(damage) {
+					yield(batch.Record{}, damage)
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(batch.Record{}, err)
+		}
+	}
+}
+
+// stretchBelow appends the records of a stretch that ends at high, and returns
+// where the stretch starts.
+func (r *Reader) stretchBelow(high int64, recs []batch.Record) ([]batch.Record, int64, error) {
+	const stretchBytes = 64 << 10
+	p := r.p
+	seg := p.segmentOf(high - 1)
+	low, err := seg.Before(high, stretchBytes)
+	if err != nil && !errors.Is(err, logerr.ErrCorrupt) { // the read reports damage
+		return nil, 0, p.name(err)
+	}
+	low = max(low, p.start.Load())
+	r.SetOffset(low)
+	for r.stop = high; r.offset < high; {
+		more, err := r.Poll()
+		if err != nil {
+			return nil, 0, err
+		}
+		if recs = append(recs, more...); len(more) == 0 {
+			break
+		}
+	}
+	return recs, low, nil
+}

@@ -1,0 +1,163 @@
+package partition
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// request is an append that is encoded and waits for its turn.
+type request struct {
+	batch batch.Batch
+	cond  Condition
+	now   int64
+
+	wake  chan bool // true: lead the next group; false: first and err are set
+	first int64
+	err   error
+}
+
+var requests = sync.Pool{New: func() any { return &request{wake: make(chan bool, 1)} }}
+
+func borrowRequest() *request { return requests.Get().(*request) }
+
+func (r *request) release() {
+	const largestKept = 4 << 20
+	if r.err = nil; cap(r.batch) > largestKept {
+		r.batch = nil
+	}
+	requests.Put(r)
+}
+
+// commitQueue groups the appends that must reach the disk before they return.
+// There is no timer: those that gather during one sync share the next write
+// and sync, which the first of them carries out.
+type commitQueue struct {
+	mu      sync.Mutex
+	waiting []*request
+	led     bool
+
+	// The leader's.
+	group  []*request
+	buffer []byte
+	crowd  bool // the last group had company
+}
+
+// commit appends r's batch and returns once it is on disk.
+func (p *Partition) commit(r *request) (int64, error) {
+	q := &p.commits
+	q.mu.Lock()
+	q.waiting = append(q.waiting, r)
+	follow := q.led
+	q.led = true
+	q.mu.Unlock()
+	if !follow || <-r.wake {
+		p.lead(r)
+	}
+	if r.err != nil {
+		return -1, r.err
+	}
+	return r.first, nil
+}
+
+func (p *Partition) lead(own *request) {
+	q := &p.commits
+	if q.crowd {
+		runtime.Gosched() // lets the last group's appenders come back in time for this one
+	}
+	q.mu.Lock()
+	q.group, q.waiting = q.waiting, q.group[:0]
+	q.mu.Unlock()
+	q.crowd = len(q.group) > 1
+
+	p.mu.Lock()
+	p.writeGroup(q.group)
+	written := p.next
+	p.mu.Unlock()
+	err := p.syncTo(written)
+
+	for _, r := range q.group {
+		if r.err == nil {
+			r.err = err
+		}
+		if r != own {
+			r.wake <- false
+		}
+	}
+	q.mu.Lock()
+	if q.led = len(q.waiting) > 0; q.led {
+		q.waiting[0].wake <- true
+	}
+	q.mu.Unlock()
+}
+
+// writeGroup writes the group's batches with as few system calls as the
+// segments allow.
+func (p *Partition) writeGroup(group []*request) {
+	for len(group) > 0 {
+		n, err := p.writeRun(group)
+		if err != nil {
+			// The requests after one that failed were judged as if it had not.
+			for _, r := range group[:n] {
+				r.err = err
+			}
+		}
+		group = group[n:]
+	}
+}
+
+// writeRun handles as many requests as make one write, and returns how many.
+func (p *Partition) writeRun(group []*request) (int, error) {
+	const mostGathered = 256 << 10 // beyond this, copying costs more than a system call
+	if err := p.usable(); err != nil {
+		return len(group), err
+	}
+	q := &p.commits
+	var run []byte
+	next, n := p.next, 0
+	for ; n < len(group); n++ {
+		r := group[n]
+		count := int64(r.batch.Count())
+		if r.err = p.check(r.cond, next, count); r.err != nil {
+			continue
+		}
+		fits := p.fits(int64(len(run)), r.batch, next)
+		if run != nil && (!fits || len(run)+len(r.batch) > mostGathered) {
+			break
+		}
+		if !fits {
+			if r.err = p.makeRoom(r.batch); r.err != nil {
+				continue
+			}
+		}
+		r.batch.SetBaseOffset(next)
+		switch {
+		case run == nil:
+			run, q.buffer = r.batch, q.buffer[:0]
+		case len(q.buffer) == 0:
+			q.buffer = append(q.buffer, run...)
+			fallthrough
+		default:
+			q.buffer = append(q.buffer, r.batch...)
+			run = q.buffer
+		}
+		r.first, next = next, next+count
+	}
+	if run == nil {
+		return n, nil
+	}
+	position := p.writer.Size()
+	if err := p.writer.Write(run); err != nil {
+		return n, p.writeFailed(err)
+	}
+	for _, r := range group[:n] {
+		if r.err == nil {
+			p.active.Appended(position, r.batch)
+			position += int64(len(r.batch))
+			p.arrival = r.now
+		}
+	}
+	p.next = next
+	return n, nil
+}

@@ -1,0 +1,91 @@
+package partition
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// getters lends Get its buffers.
+var getters = sync.Pool{New: func() any { return new(Reader) }}
+
+// Get returns the record at offset.
+func (p *Partition) Get(offset int64) (batch.Record, error) {
+	r := getters.Get().(*Reader)
+	defer getters.Put(r)
+	r.reset(p, offset, ReadOptions{Reuse: true})
+	offset = r.offset
+	r.stop, r.most = offset+1, 1
+	recs, err := r.Poll()
+	switch {
+	case err != nil:
+		return batch.Record{}, err
+	case len(recs) == 1:
+		return clone(&recs[0]), nil
+	case r.offset == offset && !r.outcomes.waiting():
+		return batch.Record{}, p.outOfRange(offset, p.start.Load(), offset)
+	default:
+		return batch.Record{}, p.name(fmt.Errorf("%w: offset %d holds no committed record", logerr.ErrNotFound, offset))
+	}
+}
+
+// clone copies a record with one allocation for all its bytes.
+func clone(r *batch.Record) batch.Record {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Value)
+	}
+	all := make([]byte, 0, size)
+	own := func(b []byte) []byte {
+		if b == nil {
+			return nil
+		}
+		all = append(all, b...)
+		return all[len(all)-len(b) : len(all) : len(all)]
+	}
+	c := batch.Record{Offset: r.Offset, Time: r.Time, Key: own(r.Key), Value: own(r.Value), Headers: slices.Clone(r.Headers)}
+	for i := range c.Headers {
+		c.Headers[i].Value = own(c.Headers[i].Value)
+	}
+	return c
+}
+
+// OffsetAt returns the first offset whose record has a timestamp, in Unix
+// milliseconds, at or after the given one.
+func (p *Partition) OffsetAt(timestamp int64) (int64, error) {
+	if err := p.refresh(); err != nil {
+		return -1, err
+	}
+	r := p.NewReader(p.start.Load(), ReadOptions{Reuse: true, Uncommitted: true, MaxBytes: 32 << 10})
+	for end := p.end.Load(); ; {
+		if _, err := r.end(); err != nil {
+			return -1, err
+		}
+		if r.offset >= end {
+			return -1, p.name(fmt.Errorf("%w: no record is that recent", logerr.ErrNotFound))
+		}
+		seg := p.segmentOf(r.offset)
+		if r.stop = seg.Limit(); r.stop == 0 || r.stop > end {
+			r.stop = end
+		}
+		floor, err := seg.TimeFloor(timestamp)
+		if err != nil {
+			return -1, r.failed(seg, err, end)
+		}
+		r.SetOffset(min(max(floor, r.offset), r.stop))
+		for r.offset < r.stop {
+			recs, err := r.Poll()
+			if err != nil {
+				return -1, err
+			}
+			for i := range recs {
+				if t := recs[i].Time; !t.IsZero() && t.UnixMilli() >= timestamp {
+					return recs[i].Offset, nil
+				}
+			}
+		}
+	}
+}

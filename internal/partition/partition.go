@@ -1,0 +1,146 @@
+// Package partition is one partition's engine: it appends, syncs, rolls and
+// reads.
+package partition
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/furrow/furrow/internal/segfile"
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/tail"
+	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// The offsets that stand for a partition's bounds.
+const (
+	Oldest int64 = math.MinInt64 + iota
+	Newest
+)
+
+// Settings are a topic's settings with every default filled in.
+type Settings struct {
+	SyncAlways    bool
+	SyncInterval  time.Duration // 0: no periodic sync
+	SegmentBytes  int64
+	IndexInterval int64
+	Encoding      batch.Encoding
+	NeedsKeys     bool
+}
+
+// Partition is safe for concurrent use. Its locks are taken in the order
+// syncMu, mu; readers take neither.
+type Partition struct {
+	dir         *segfile.Dir
+	identity    sidefile.Identity
+	leastWindow int64 // for mapped writes; 0 turns them off
+	settings    atomic.Pointer[Settings]
+
+	// What readers see. A segment is in the list, and has grown, before end
+	// says that it holds a record.
+	segments atomic.Pointer[[]*segfile.Segment] // replaced, never changed
+	start    atomic.Int64
+	end      atomic.Int64
+	durable  atomic.Int64
+	failure  atomic.Pointer[error]
+	closed   atomic.Bool
+	grown    signal // end has moved, or never will again
+	synced   signal // likewise for durable
+
+	// mu is the append lock.
+	mu       sync.Mutex
+	next     int64 // the offset that the next record gets
+	arrival  int64 // when the last one came, in Unix milliseconds
+	active   *segfile.Segment
+	writer   *tail.Writer // nil while the partition is idle
+	mustRoll bool         // active takes no more appends
+	rolled   []rolled     // segments that await their sync, oldest first
+	parent   vfs.Dir      // open while a new segment's name awaits its sync
+	scratch  []byte
+	clock    clock
+	upkeep   upkeep
+
+	commits commitQueue
+
+	// syncMu allows one sync at a time.
+	syncMu sync.Mutex
+	point  sidefile.Point // all before it is on disk
+	state  *sidefile.StateFile
+
+	watch *watch // for a read-only partition
+}
+
+// String returns the name of the partition's directory.
+func (p *Partition) String() string { return fmt.Sprintf("%s-%d", p.dir.Topic, p.dir.Partition) }
+
+// Configure changes the settings for the appends that follow.
+func (p *Partition) Configure(s Settings) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.settings.Store(&s)
+	p.dir.IndexInterval.Store(s.IndexInterval)
+	if p.writer != nil && !p.closed.Load() {
+		p.writer.SetCapacity(s.SegmentBytes)
+		p.wakeUpkeep()
+	}
+}
+
+// Bounds returns the first offset, and the one after the last that readers see.
+func (p *Partition) Bounds() (start, end int64) {
+	_ = p.refresh() // the bounds last known are still true, and a read will report the error
+	return p.start.Load(), p.end.Load()
+}
+
+// segmentOf returns the segment that offset falls in.
+func (p *Partition) segmentOf(offset int64) *segfile.Segment {
+	list := *p.segments.Load()
+	after := sort.Search(len(list), func(i int) bool { return list[i].Base > offset })
+	return list[max(after-1, 0)]
+}
+
+// fail stops all writing until the partition is opened again, which is the only
+// way to learn what is on disk.
+func (p *Partition) fail(cause error) error {
+	err := fmt.Errorf("%v: %w, and takes no appends until the store is reopened: %w", p, logerr.ErrFailed, cause)
+	if p.failure.CompareAndSwap(nil, &err) {
+		p.dir.Logger.Error("a partition has failed, and takes no appends until the store is reopened",
+			"partition", p.String(), "error", cause)
+		p.wakeReaders()
+	}
+	return *p.failure.Load()
+}
+
+// usable returns why the partition will never grow again, if that is so.
+func (p *Partition) usable() error {
+	if p.closed.Load() {
+		return p.name(logerr.ErrClosed)
+	}
+	if failure := p.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+func (p *Partition) wakeReaders() {
+	p.grown.fire()
+	p.synced.fire()
+}
+
+// name makes err say which partition it is about.
+func (p *Partition) name(err error) error {
+	if _, named := errors.AsType[*logerr.CorruptError](err); named || err == nil {
+		return err
+	}
+	return fmt.Errorf("%v: %w", p, err)
+}
+
+func (p *Partition) outOfRange(offset, start, end int64) error {
+	return &logerr.RangeError{Topic: p.dir.Topic, Partition: p.dir.Partition, Offset: offset, Start: start, End: end}
+}

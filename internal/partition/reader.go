@@ -1,0 +1,264 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// ReadOptions mirrors log.ReadOptions, which documents the fields.
+type ReadOptions struct {
+	Reuse       bool
+	Uncommitted bool
+	DurableOnly bool
+	DropBehind  bool
+	MaxBytes    int
+	OnDamage    func(*logerr.CorruptError) (skip bool)
+}
+
+const (
+	// A reader starts with small reads, in case it wants little, and doubles
+	// them up to the most.
+	leastRead       = 8 << 10
+	defaultMostRead = 256 << 10
+
+	// mostRecords bounds what one call returns, headers counting as records,
+	// however many a batch holds.
+	mostRecords = 4096
+)
+
+// Reader reads records in order. It is not safe for concurrent use.
+type Reader struct {
+	cursor
+	opts     ReadOptions
+	stop     int64 // it reads nothing from here on
+	most     int   // records in one call
+	batch    batch.Batch
+	decoder  batch.Decoder // in the middle of batch, if it has more
+	records  []batch.Record
+	outcomes outcomes
+	pages    pages
+}
+
+// NewReader returns a reader at offset from, which is checked at each read.
+func (p *Partition) NewReader(from int64, opts ReadOptions) *Reader {
+	r := new(Reader)
+	r.reset(p, from, opts)
+	return r
+}
+
+func (r *Reader) reset(p *Partition, from int64, opts ReadOptions) {
+	if opts.MaxBytes <= 0 {
+		opts.MaxBytes = defaultMostRead
+	}
+	r.p, r.opts, r.stop, r.most, r.scan.Keep = p, opts, math.MaxInt64, mostRecords, !opts.Reuse
+	r.SetOffset(from)
+}
+
+// SetOffset moves the reader. Oldest and Newest mean the bounds as they are now.
+func (r *Reader) SetOffset(offset int64) {
+	switch offset {
+	case Oldest:
+		offset, _ = r.p.Bounds()
+	case Newest:
+		_, offset = r.p.Bounds()
+	}
+	r.moveTo(offset)
+	r.batch, r.scan.ReadSize = nil, min(leastRead, r.opts.MaxBytes)
+	clear(r.outcomes)
+}
+
+// Offset returns the offset from which the next call reads.
+func (r *Reader) Offset() int64 { return r.offset }
+
+// StopAtEnd keeps the reader from going beyond the present end.
+func (r *Reader) StopAtEnd() { _, r.stop = r.p.Bounds() }
+
+// Poll returns the next records, or none at the end. The slice is valid until
+// the next call, and with Reuse so are the bytes.
+func (r *Reader) Poll() ([]batch.Record, error) {
+	for relisted := false; ; {
+		end, err := r.end()
+		if err != nil {
+			return nil, err
+		}
+		if r.records, err = r.collect(r.records[:0], end); err == nil {
+			return r.records, nil
+		}
+		if r.p.watch != nil && !relisted {
+			// The writer may have moved or deleted the file since we listed it.
+			if relisted, err = true, r.p.look(true); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		damage, ok := errors.AsType[*logerr.CorruptError](err)
+		if !ok || r.opts.OnDamage == nil {
+			return nil, err
+		}
+		next := damage.Next
+		if damage.First = max(damage.First, r.offset); !r.opts.OnDamage(damage) {
+			return nil, err
+		}
+		r.moveTo(next)
+	}
+}
+
+// end checks the reader's offset and returns how far it may read.
+func (r *Reader) end() (int64, error) {
+	p := r.p
+	if p.closed.Load() {
+		return 0, p.name(logerr.ErrClosed)
+	}
+	bound := &p.end
+	if r.opts.DurableOnly {
+		bound = &p.durable
+	}
+	if p.watch != nil && (r.offset >= bound.Load() || r.outcomes.waiting()) && r.offset != r.stop {
+		if err := p.refresh(); err != nil {
+			return 0, err
+		}
+	}
+	if start, end := p.start.Load(), p.end.Load(); r.offset < start || r.offset > end {
+		return 0, p.outOfRange(r.offset, start, end)
+	}
+	return min(bound.Load(), r.stop), nil
+}
+
+// collect appends the records of one read from the file. It returns records or
+// an error, never both: an error that follows records is met again next time.
+func (r *Reader) collect(recs []batch.Record, end int64) ([]batch.Record, error) {
+	budget, bytes := r.most, 0
+	for budget > 0 && r.offset < end {
+		if r.batch == nil {
+			if bytes >= r.opts.MaxBytes {
+				break
+			}
+			if ok, err := r.nextBatch(end, len(recs) > 0); !ok {
+				return recs, errUnless(len(recs) > 0, err)
+			}
+			bytes += r.decoder.Len()
+		}
+		for budget > 0 && r.decoder.More() {
+			n := len(recs)
+			if n == cap(recs) {
+				recs = append(recs, batch.Record{})
+			}
+			recs = recs[:n+1]
+			rec := &recs[n]
+			if err := r.decoder.Next(rec); err != nil {
+				return recs[:n], errUnless(n > 0, r.abandon(err))
+			}
+			if rec.Offset >= end {
+				r.batch = nil
+				r.moveTo(end)
+				return recs[:n], nil
+			}
+			r.offset, budget = rec.Offset+1, budget-1-len(rec.Headers)
+		}
+		if !r.decoder.More() {
+			if r.offset, r.batch = r.scan.Offset, nil; r.offset > end {
+				r.moveTo(end)
+			}
+			if len(recs) == 0 {
+				bytes = 0
+			}
+		}
+	}
+	return recs, nil
+}
+
+func errUnless(haveRecords bool, err error) error {
+	if haveRecords {
+		return nil
+	}
+	return err
+}
+
+// nextBatch starts the decoder on the next batch that has data for this reader.
+// With records in hand, it neither reads nor overwrites anything.
+func (r *Reader) nextBatch(end int64, inHand bool) (bool, error) {
+	if !inHand && r.opts.Reuse {
+		r.decoder.Recycle()
+	}
+	for {
+		reads := !inHand && !r.buffered()
+		b, err := r.next(end, inHand)
+		if b == nil {
+			return false, err
+		}
+		if reads {
+			r.pages.advise(&r.cursor, r.opts)
+			r.scan.ReadSize = min(2*r.scan.ReadSize, r.opts.MaxBytes)
+		}
+		if b.IsControl() || b.IsTransactional() {
+			switch outcome, err := r.outcomeOf(b); {
+			case err != nil || outcome == open:
+				r.segment = nil
+				return false, err
+			case outcome == hidden:
+				r.offset = r.scan.Offset
+				continue
+			}
+		}
+		r.batch = b
+		if err = r.decoder.Reset(b); err == nil && b.BaseOffset() < r.offset {
+			err = r.decoder.Skip(r.offset)
+		}
+		if err != nil {
+			return false, r.abandon(err)
+		}
+		return true, nil
+	}
+}
+
+func (r *Reader) abandon(cause error) error {
+	b := r.batch
+	r.batch = nil
+	return r.malformed(b, cause)
+}
+
+// Fetch is Poll, but waits for at least one record.
+func (r *Reader) Fetch(ctx context.Context) ([]batch.Record, error) {
+	p := r.p
+	moved, bound := &p.grown, &p.end
+	if r.opts.DurableOnly {
+		moved, bound = &p.synced, &p.durable
+	}
+	for pause := leastPause; ; pause = min(2*pause, mostPause) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		seen := bound.Load()
+		if recs, err := r.Poll(); len(recs) > 0 || err != nil {
+			return recs, err
+		}
+		wake := moved.arm()
+		if bound.Load() != seen {
+			continue
+		}
+		if err := p.usable(); err != nil {
+			return nil, err
+		}
+		var lookAgain <-chan time.Time
+		if p.watch != nil {
+			lookAgain = time.After(pause)
+		}
+		select {
+		case <-wake:
+		case <-lookAgain:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// A writer in another process cannot wake us, and its mapped writes raise no
+// file event, so a read-only partition looks again after a pause.
+const (
+	leastPause = time.Millisecond
+	mostPause  = 50 * time.Millisecond
+)

@@ -1,0 +1,119 @@
+package partition
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/furrow/furrow/internal/segfile"
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/tail"
+	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/segment"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// mostRolled is how many rolled segments may await their sync, each with its
+// file open, before appenders help with the syncing.
+const mostRolled = 8
+
+// rolled is a segment that is complete and not yet known to be on disk.
+type rolled struct {
+	segment *segfile.Segment
+	writer  *tail.Writer
+	seal    sidefile.Seal
+}
+
+// fits reports whether b can be written at offset first, after pending other
+// bytes, with no more ado. All in this file needs the append lock.
+func (p *Partition) fits(pending int64, b batch.Batch, first int64) bool {
+	if !p.upkeep.running || p.writer == nil || p.mustRoll {
+		return false
+	}
+	// A batch larger than a segment gets one to itself.
+	size := p.writer.Size() + pending
+	return size == 0 || size+int64(len(b)) <= p.settings.Load().SegmentBytes &&
+		first+int64(b.Count())-1-p.active.Base <= math.MaxInt32
+}
+
+// makeRoom wakes an idle partition, and rolls if b does not fit.
+func (p *Partition) makeRoom(b batch.Batch) error {
+	p.startUpkeep()
+	if p.writer == nil && p.active.Limit() == 0 {
+		if err := p.openWriter(); err != nil {
+			return p.name(err)
+		}
+	}
+	if p.fits(0, b, p.next) {
+		return nil
+	}
+	// Once begun, a roll stays due, so that no file left by a failed attempt
+	// can come to lie in the middle of the active segment's offsets.
+	p.mustRoll = true
+	if err := p.roll(); err != nil {
+		return p.writeFailed(err)
+	}
+	p.mustRoll = false
+	return nil
+}
+
+func (p *Partition) openWriter() error {
+	span, err := p.active.Span()
+	if err != nil {
+		return err
+	}
+	if err := p.active.Attach(); err != nil {
+		return err
+	}
+	p.writer, err = tail.Open(p.dir.FS, p.active.Path(), span.End, p.settings.Load().SegmentBytes, p.leastWindow)
+	return err
+}
+
+// roll starts a new segment and leaves the old one's sync to whoever syncs next.
+func (p *Partition) roll() (err error) {
+	// Trimming comes first, so that no reader, Kafka included, finds padding in
+	// a segment that has a successor.
+	if p.writer != nil {
+		if err := p.writer.Trim(); err != nil {
+			return err
+		}
+	}
+	if p.parent == nil {
+		if p.parent, err = p.dir.FS.OpenDir(p.dir.Path); err != nil {
+			p.parent = nil
+			return err
+		}
+	}
+	next := p.dir.Segment(p.next, segment.Log)
+	next.Grow(0)
+	writer, err := tail.Open(p.dir.FS, next.Path(), 0, p.settings.Load().SegmentBytes, p.leastWindow)
+	if err != nil {
+		return err
+	}
+	if err := next.Attach(); err != nil {
+		vfs.CloseQuietly(writer)
+		return err
+	}
+	if p.writer != nil {
+		writer.Succeed(p.writer)
+		p.rolled = append(p.rolled, rolled{p.active, p.writer, p.active.Mark(p.next, p.arrival, true)})
+		p.active.Roll(p.next)
+	}
+	list := append(slices.Clip(*p.segments.Load()), next)
+	p.segments.Store(&list)
+	p.active, p.writer = next, writer
+	p.wakeUpkeep()
+	return nil
+}
+
+// trim gives back the space allocated ahead. Padding that stays does no harm.
+func (p *Partition) trim() {
+	if p.writer == nil || p.failure.Load() != nil {
+		return
+	}
+	if err := p.writer.Trim(); errors.Is(err, tail.ErrBroken) {
+		_ = p.fail(err) // the next call reports it
+	} else if err != nil {
+		p.dir.Logger.Warn("cannot trim a segment", "segment", p.active.Path(), "error", err)
+	}
+}

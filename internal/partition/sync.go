@@ -1,0 +1,129 @@
+package partition
+
+import (
+	"slices"
+
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Sync makes all that was appended before the call durable.
+func (p *Partition) Sync() error {
+	p.mu.Lock()
+	err, written := p.usable(), p.next
+	if err == nil && p.watch != nil {
+		err = p.name(logerr.ErrReadOnly)
+	}
+	if err == nil && p.durable.Load() < written {
+		p.startUpkeep() // to save the recovery point
+	}
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return p.syncTo(written)
+}
+
+// syncTo returns once all below offset is durable, by this sync or another's.
+// That offset was written before any Close, which syncs it or fails.
+func (p *Partition) syncTo(offset int64) error {
+	if p.durable.Load() >= offset {
+		return nil
+	}
+	p.syncMu.Lock()
+	defer p.syncMu.Unlock()
+	if p.durable.Load() >= offset {
+		return nil
+	}
+	return p.sync(true)
+}
+
+// catchUp syncs the rolled segments, for an appender that has outrun upkeep.
+func (p *Partition) catchUp() {
+	p.syncMu.Lock()
+	defer p.syncMu.Unlock()
+	_ = p.sync(false) // the append is in the page cache, as promised; the next one reports the failure
+}
+
+// sync makes the rolled segments durable, and with all the active one too. It
+// needs syncMu, and takes the append lock only to look and to publish.
+func (p *Partition) sync(all bool) error {
+	if failure := p.failure.Load(); failure != nil {
+		return *failure
+	}
+	p.mu.Lock()
+	rolled, parent, writer := p.rolled, p.parent, p.writer
+	if writer == nil {
+		p.mu.Unlock()
+		return nil
+	}
+	target := sidefile.Point{Offset: p.active.Base, Segment: p.active.Base}
+	if all = all && p.next > max(p.point.Offset, p.active.Base); all {
+		target.Offset, target.Position = p.next, writer.Size()
+	}
+	p.parent = nil
+	p.mu.Unlock()
+
+	if parent != nil {
+		err := parent.Sync()
+		if vfs.CloseQuietly(parent); err != nil {
+			return p.fail(err)
+		}
+	}
+	for _, r := range rolled {
+		if err := r.writer.Sync(); err != nil {
+			return p.fail(err)
+		}
+	}
+	if all {
+		if err := writer.Sync(); err != nil {
+			return p.fail(err)
+		}
+	}
+
+	p.mu.Lock()
+	// The removal of a failed write has a sync of its own, which may have been
+	// the one to be told that our pages were lost.
+	if failure := p.failure.Load(); failure != nil {
+		p.mu.Unlock()
+		return *failure
+	}
+	p.rolled = slices.Clone(p.rolled[len(rolled):])
+	if target.Offset >= p.point.Offset && (all || target.Segment > p.point.Segment) {
+		p.point = target
+		p.end.Store(max(target.Offset, p.end.Load()))
+		p.durable.Store(target.Offset)
+	}
+	p.mu.Unlock()
+	p.wakeReaders()
+
+	for _, r := range rolled {
+		vfs.CloseQuietly(r.writer)
+		r.segment.Seal(r.seal)
+	}
+	return nil
+}
+
+// saveState records the recovery point. It needs syncMu.
+func (p *Partition) saveState() error {
+	state := sidefile.State{Identity: p.identity, Start: p.start.Load(), Recovery: p.point, GapsBelow: p.dir.GapsBelow.Load()}
+	if saved, _ := p.state.State(); saved == state || p.failure.Load() != nil {
+		return nil
+	}
+	return p.state.Save(state)
+}
+
+// sealActive saves the active segment's indexes, if all of it is on disk, so
+// that the next open need not rebuild them. It needs syncMu.
+func (p *Partition) sealActive(closing bool) {
+	p.mu.Lock()
+	active := p.active
+	if p.next != p.point.Offset || active.Limit() != 0 || !active.Indexed() || p.writer == nil && active.Attach() != nil {
+		p.mu.Unlock()
+		return
+	}
+	seal := active.Mark(p.next, p.arrival, closing)
+	p.mu.Unlock()
+	active.Seal(seal)
+}
