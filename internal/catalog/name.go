@@ -1,0 +1,66 @@
+package catalog
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/furrow/furrow/log/logerr"
+)
+
+const (
+	// MostPartitions is how many partitions a topic may have.
+	MostPartitions = 10_000
+
+	longestName = 249
+
+	// reservedPrefix starts the names of the store's own topics.
+	reservedPrefix = "__furrow"
+)
+
+// CheckName applies Kafka's rule for a topic's name.
+func CheckName(name string) error {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
+	}
+	var why string
+	switch {
+	case name == "" || len(name) > longestName:
+		why = fmt.Sprintf("must have 1 to %d characters", longestName)
+	case name == "." || name == "..":
+		why = "is the name of a directory"
+	case strings.ContainsFunc(name, illegal):
+		why = "may hold only ASCII letters, digits, '.', '_' and '-'"
+	case strings.HasPrefix(name, reservedPrefix):
+		why = "is reserved, as are all that start with " + reservedPrefix
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: topic name %q %s", logerr.ErrInvalid, name, why)
+}
+
+// CheckNew refuses a name that Kafka would take for another topic's, since its
+// metrics do not tell '.' from '_'.
+func (c Catalog) CheckNew(name string) error {
+	fold := strings.NewReplacer(".", "_").Replace
+	for _, t := range c.Topics {
+		if t.Name != name && fold(t.Name) == fold(name) {
+			return fmt.Errorf("%w: topic name %q differs from %q only in '.' and '_'", logerr.ErrInvalid, name, t.Name)
+		}
+	}
+	return nil
+}
+
+// DirName returns the name of a partition's directory.
+func DirName(topic string, partition int) string { return topic + "-" + strconv.Itoa(partition) }
+
+// ParseDirName undoes DirName.
+func ParseDirName(name string) (topic string, partition int, ok bool) {
+	dash := strings.LastIndexByte(name, '-')
+	if dash < 0 {
+		return "", 0, false
+	}
+	id, err := strconv.ParseUint(name[dash+1:], 10, 31)
+	topic, partition = name[:dash], int(id)
+	return topic, partition, err == nil && CheckName(topic) == nil && DirName(topic, partition) == name
+}
