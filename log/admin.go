@@ -1,0 +1,215 @@
+package log
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/vfs"
+)
+
+// EnsureTopic creates the topic, or makes cfg its whole Config: a field left
+// zero goes back to its default. The change is durable on return.
+//
+// A name has 1 to 249 ASCII letters, digits, '.', '_' and '-', as in Kafka.
+//
+// If the store holds only some of a Kafka topic's partitions, cfg.Partitions
+// gives the topic's count, and the missing partitions are created empty.
+func (s *Store) EnsureTopic(name string, cfg Config) (*Topic, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.ensure(name, cfg); err != nil {
+		return nil, fmt.Errorf("topic %q: %w", name, err)
+	}
+	return s.topics[name], nil
+}
+
+func (s *Store) ensure(name string, cfg Config) error {
+	if err := cmp.Or(s.writable(), catalog.CheckName(name), cfg.validate()); err != nil {
+		return err
+	}
+	old, exists := s.catalog.Find(name)
+	if old.Deleting {
+		if err := s.finish(old); err != nil {
+			return err
+		}
+		old, exists = catalog.Topic{}, false
+	}
+	entry := old
+	entry.Settings, entry.Gaps = cfg.stored(), old.Gaps || cfg.Compact
+	switch {
+	case !exists:
+		if err := s.catalog.CheckNew(name); err != nil {
+			return err
+		}
+		entry.Name, entry.ID, entry.Partitions, entry.Creating = name, catalog.NewID(), max(cfg.Partitions, 1), true
+	case cfg.Partitions == 0 || cfg.Partitions == old.Partitions:
+	case old.Partitions > 0:
+		return fmt.Errorf("%w: it has %d partitions, not %d", ErrConflict, old.Partitions, cfg.Partitions)
+	case cfg.Partitions <= slices.Max(old.Held):
+		return fmt.Errorf("%w: it has a partition %d, so more than %d", ErrConflict, slices.Max(old.Held), cfg.Partitions)
+	default:
+		entry.Partitions, entry.Creating = cfg.Partitions, true
+	}
+	if entry.Creating && !old.Creating {
+		if err := s.checkVacant(entry); err != nil {
+			return err
+		}
+	}
+	if entry.Creating || entry.Settings != old.Settings || s.unsure {
+		if err := s.record(s.catalog.With(entry)); err != nil {
+			return err
+		}
+	}
+	if t := s.topics[name]; t != nil {
+		was := t.shape.Load()
+		cfg.Partitions = was.config.Partitions
+		for _, p := range was.partitions {
+			p.engine.Configure(cfg.effective())
+		}
+		t.shape.Store(&shape{cfg, was.partitions})
+	}
+	return s.finish(entry)
+}
+
+// checkVacant refuses to take over a directory that is not the topic's. On a
+// file system that ignores case it may be another topic's.
+func (s *Store) checkVacant(entry catalog.Topic) error {
+	for _, id := range entry.All() {
+		path := s.origin(entry, id).Path
+		if slices.Contains(entry.Held, id) {
+			continue
+		}
+		if entries, err := s.env.FS.List(path); len(entries) > 0 {
+			return fmt.Errorf("%w: %s is in the way", ErrConflict, path)
+		} else if vfs.IgnoreMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// record saves the catalog. After a failure the file may hold either version.
+func (s *Store) record(c catalog.Catalog) error {
+	err := c.Save(s.env.FS, s.dir)
+	if s.unsure = err != nil; err == nil {
+		s.catalog = c
+	}
+	return err
+}
+
+// finish carries out the creation or deletion that an entry records.
+func (s *Store) finish(entry catalog.Topic) error {
+	switch {
+	case entry.Deleting:
+		return s.erase(entry)
+	case entry.Creating:
+		return s.create(entry)
+	default:
+		return nil
+	}
+}
+
+func (s *Store) create(entry catalog.Topic) error {
+	config, err := configOf(entry)
+	if err != nil {
+		return err
+	}
+	var added []*Partition
+	for _, id := range entry.All() {
+		if !slices.Contains(entry.Held, id) {
+			added = append(added, &Partition{id: id})
+		}
+	}
+	err = cmp.Or(each(added, func(p *Partition) (err error) {
+		p.engine, err = s.createPartition(entry, p.id, config)
+		return err
+	})...)
+	if err == nil {
+		err = vfs.SyncDir(s.env.FS, s.dir)
+	}
+	if entry.Creating, entry.Held = false, nil; err == nil {
+		err = s.record(s.catalog.With(entry))
+	}
+	if err != nil {
+		return errors.Join(err, closeAll(slices.DeleteFunc(added, func(p *Partition) bool { return p.engine == nil })))
+	}
+
+	t := s.topics[entry.Name]
+	if t == nil {
+		t = &Topic{name: entry.Name, id: entry.ID}
+		s.topics[t.name] = t
+	} else {
+		added = append(added, t.shape.Load().partitions...)
+		slices.SortFunc(added, func(a, b *Partition) int { return a.id - b.id })
+	}
+	t.shape.Store(&shape{config, added})
+	return nil
+}
+
+// createPartition is the recovery of a directory that may be empty, so it also
+// finishes an earlier attempt, and overwrites nothing.
+func (s *Store) createPartition(entry catalog.Topic, id int, config Config) (*partition.Partition, error) {
+	origin := s.origin(entry, id)
+	origin.New = true
+	if err := s.env.FS.Mkdir(origin.Path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	found, err := partition.Survey(s.env, origin)
+	if err != nil {
+		return nil, err
+	}
+	return found.Open(config.effective())
+}
+
+// DeleteTopic deletes the topic and all its records, durably. Calls on the
+// [Topic] and its partitions return [ErrClosed] from then on, even if the
+// deletion fails; calling DeleteTopic again then retries it.
+func (s *Store) DeleteTopic(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.delete(name); err != nil {
+		return fmt.Errorf("topic %q: %w", name, err)
+	}
+	return nil
+}
+
+func (s *Store) delete(name string) error {
+	if err := s.writable(); err != nil {
+		return err
+	}
+	entry, ok := s.catalog.Find(name)
+	if !ok {
+		return ErrNotFound
+	}
+	// Closing comes first: once the deletion may be recorded, no append may be
+	// acknowledged.
+	if t := s.topics[name]; t != nil {
+		_ = closeAll(t.shape.Load().partitions) // a failed partition may be deleted too
+		delete(s.topics, name)
+	}
+	entry.Deleting = true
+	s.catalog, s.unsure = s.catalog.With(entry), true
+	return s.erase(entry)
+}
+
+func (s *Store) erase(entry catalog.Topic) error {
+	if s.unsure {
+		if err := s.record(s.catalog); err != nil {
+			return err
+		}
+	}
+	for _, id := range entry.All() {
+		if err := vfs.RemoveAll(s.env.FS, s.origin(entry, id).Path); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(s.saveStarts(), vfs.SyncDir(s.env.FS, s.dir)); err != nil {
+		return err
+	}
+	return s.record(s.catalog.Without(entry.Name))
+}

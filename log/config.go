@@ -1,0 +1,164 @@
+package log
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// Config is a topic's settings, which the store keeps. The zero Config is one
+// partition, synced on every append, kept for ever.
+type Config struct {
+	// Partitions is at most 10,000. Zero means one for a new topic, and no
+	// change for an old one; any other count than an old topic's is
+	// [ErrConflict].
+	Partitions int
+
+	// Sync says what an acknowledged append survives. The default is
+	// [SyncAlways].
+	Sync SyncMode
+
+	// SyncInterval is the longest that [SyncPeriodic] leaves a record before
+	// it starts to sync it. The default is one second.
+	SyncInterval time.Duration
+
+	// SegmentBytes is the size at which a partition starts a new file. It is
+	// under 2 GiB; a larger append gets a segment to itself. The default is
+	// 256 MiB, or an eighth of RetainBytes if that is less.
+	SegmentBytes int64
+
+	// Compression applies to each append as a whole. The default is none.
+	Compression Codec
+
+	// RetainAge is how long records are kept, by their arrival and not by
+	// Record.Time. The default is for ever.
+	RetainAge time.Duration
+
+	// RetainBytes is how much each partition keeps, its active segment
+	// included. The default is everything.
+	RetainBytes int64
+
+	// Compact keeps only the newest record of each key, and requires a key on
+	// every record. The default is to keep them all.
+	Compact bool
+
+	// IndexInterval is the number of log bytes between index entries, and so
+	// about how many a lookup scans. The default is 4096.
+	IndexInterval int
+
+	// MaxAppendBytes limits one append, as encoded and before compression: its
+	// keys, values and headers, 61 bytes, and about 10 for each record. The
+	// default is 16 MiB, and the most is 256 MiB. Lowering it leaves stored
+	// records readable.
+	MaxAppendBytes int
+}
+
+// SyncMode says when appends reach the disk. In no mode does an acknowledged
+// record wait in the process's own memory.
+type SyncMode int
+
+const (
+	// SyncAlways returns from an append, and shows it to readers, once it is
+	// on disk. It survives a power cut. Concurrent appends share their syncs.
+	SyncAlways SyncMode = iota
+
+	// SyncPeriodic returns once the append is in the page cache, where it
+	// survives a crash of the process, and syncs it within SyncInterval.
+	SyncPeriodic
+
+	// SyncManual is like SyncPeriodic, but syncs only at [Partition.Sync], at
+	// the end of a segment and at [Store.Close].
+	SyncManual
+)
+
+var syncModeNames = []string{SyncAlways: "always", SyncPeriodic: "periodic", SyncManual: "manual"}
+
+// String returns "always", "periodic" or "manual".
+func (m SyncMode) String() string {
+	if m < 0 || int(m) >= len(syncModeNames) {
+		return fmt.Sprintf("SyncMode(%d)", int(m))
+	}
+	return syncModeNames[m]
+}
+
+func (c Config) validate() error {
+	for _, field := range []struct {
+		name        string
+		value, most int64
+		over        error
+	}{
+		{"Partitions", int64(c.Partitions), catalog.MostPartitions, ErrTooLarge},
+		{"Sync", int64(c.Sync), int64(SyncManual), ErrInvalid},
+		{"SyncInterval", int64(c.SyncInterval), math.MaxInt64, nil},
+		{"SegmentBytes", c.SegmentBytes, math.MaxInt32, ErrTooLarge},
+		{"Compression", int64(c.Compression), int64(Zstd), ErrInvalid},
+		{"RetainAge", int64(c.RetainAge), math.MaxInt64, nil},
+		{"RetainBytes", c.RetainBytes, math.MaxInt64, nil},
+		{"IndexInterval", int64(c.IndexInterval), math.MaxInt32, ErrTooLarge},
+		{"MaxAppendBytes", int64(c.MaxAppendBytes), batch.MaxSize, ErrTooLarge},
+	} {
+		if field.value < 0 {
+			return fmt.Errorf("%w: %s is negative", ErrInvalid, field.name)
+		}
+		if field.value > field.most {
+			return limitError{fmt.Sprintf("%s is %d, and may be at most %d", field.name, field.value, field.most), field.over}
+		}
+	}
+	return nil
+}
+
+// limitError is a setting over its limit. That makes it invalid, whatever else.
+type limitError struct {
+	text string
+	kind error
+}
+
+func (e limitError) Error() string { return fmt.Sprintf("%v: %s", e.kind, e.text) }
+
+func (e limitError) Unwrap() []error { return []error{e.kind, ErrInvalid} }
+
+// effective fills in the defaults.
+func (c Config) effective() partition.Settings {
+	s := partition.Settings{
+		SyncAlways:    c.Sync == SyncAlways,
+		SegmentBytes:  cmp.Or(c.SegmentBytes, 256<<20),
+		IndexInterval: int64(cmp.Or(c.IndexInterval, 4096)),
+		Encoding:      batch.Encoding{Codec: c.Compression, MaxSize: cmp.Or(c.MaxAppendBytes, 16<<20)},
+		NeedsKeys:     c.Compact,
+	}
+	if c.Sync == SyncPeriodic {
+		s.SyncInterval = cmp.Or(c.SyncInterval, time.Second)
+	}
+	if c.SegmentBytes == 0 && c.RetainBytes > 0 {
+		s.SegmentBytes = min(s.SegmentBytes, max(c.RetainBytes/8, 1))
+	}
+	return s
+}
+
+func (c Config) stored() catalog.Settings {
+	return catalog.Settings{
+		Sync: c.Sync.String(), SyncInterval: c.SyncInterval, SegmentBytes: c.SegmentBytes,
+		IndexInterval: c.IndexInterval, MaxAppendBytes: c.MaxAppendBytes, Compression: c.Compression,
+		RetainAge: c.RetainAge, RetainBytes: c.RetainBytes, Compact: c.Compact,
+	}
+}
+
+func configOf(t catalog.Topic) (Config, error) {
+	s := t.Settings
+	c := Config{
+		Partitions: t.Partitions,
+		Sync:       SyncMode(slices.Index(syncModeNames, s.Sync)), SyncInterval: s.SyncInterval, SegmentBytes: s.SegmentBytes,
+		IndexInterval: s.IndexInterval, MaxAppendBytes: s.MaxAppendBytes, Compression: s.Compression,
+		RetainAge: s.RetainAge, RetainBytes: s.RetainBytes, Compact: s.Compact,
+	}
+	if err := c.validate(); err != nil {
+		return Config{}, fmt.Errorf("%w: topic %q in %s: %s", ErrCorrupt, t.Name, catalog.FileName, err.Error())
+	}
+	return c, nil
+}

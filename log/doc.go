@@ -1,0 +1,21 @@
+// Package log is an embedded, partitioned commit log whose files are Kafka's.
+//
+// A [Store] is a directory of topics. A [Topic] is a set of partitions, and
+// routes records among them by key. A [Partition] is one ordered log, in which
+// each [Record] has an offset. Any number of goroutines may append and read at
+// once; one process at a time may write, and any number may open the store
+// read-only beside it.
+//
+// An append is atomic: after any crash it is whole or absent. By default it is
+// on disk when it returns; [SyncMode] trades that for speed. Every read checks
+// the batch's checksum, and damage is an error that names the offsets lost,
+// never a silent gap.
+//
+// To use the package beside the standard library's, name one of them:
+//
+//	import (
+//		"log"
+//
+//		furrow "github.com/furrow/furrow/log"
+//	)
+package log

@@ -1,0 +1,67 @@
+package log
+
+import "github.com/furrow/furrow/log/logerr"
+
+// The kinds of failure. Test for them with [errors.Is]; the messages name the
+// topic, partition, file and offsets concerned.
+var (
+	// ErrNotFound is a store, topic, partition or record that is not there.
+	ErrNotFound = logerr.ErrNotFound
+
+	// ErrOutOfRange is an offset outside a partition's bounds. See [RangeError].
+	ErrOutOfRange = logerr.ErrOutOfRange
+
+	// ErrConflict is a conditional append that lost, see [ConflictError], or
+	// a partition count that is not the topic's.
+	ErrConflict = logerr.ErrConflict
+
+	// ErrTooLarge is an append or a setting over a limit. Nothing was stored.
+	ErrTooLarge = logerr.ErrTooLarge
+
+	// ErrInvalid is a name, setting or record that is not allowed. Nothing was
+	// stored.
+	ErrInvalid = logerr.ErrInvalid
+
+	// ErrFull is a full disk. Nothing was stored, and appends work again once
+	// there is room.
+	ErrFull = logerr.ErrFull
+
+	// ErrCorrupt is damaged or missing data. In a log it is a [CorruptError].
+	ErrCorrupt = logerr.ErrCorrupt
+
+	// ErrTruncated tells a reader that records it has read were removed from
+	// the end of the log.
+	ErrTruncated = logerr.ErrTruncated
+
+	// ErrFormat is data from a Kafka before 0.11 or from a newer Furrow. It is
+	// left untouched.
+	ErrFormat = logerr.ErrFormat
+
+	// ErrFailed is a partition that no longer knows what is on disk, as after a
+	// failed sync. It can be read, and takes appends again once the store is
+	// reopened. The append that met the failure may or may not be stored.
+	ErrFailed = logerr.ErrFailed
+
+	// ErrLocked is a store that another writer, or a Kafka broker, has open.
+	ErrLocked = logerr.ErrLocked
+
+	// ErrReadOnly is a change to a store opened with [Options.ReadOnly].
+	ErrReadOnly = logerr.ErrReadOnly
+
+	// ErrClosed is a call on a closed store or a deleted topic.
+	ErrClosed = logerr.ErrClosed
+)
+
+type (
+	// CorruptError names the file, the position and the offsets of a stretch
+	// of a log that cannot be read. It matches [ErrCorrupt].
+	CorruptError = logerr.CorruptError
+
+	// RangeError gives the offset asked for and the partition's bounds. It
+	// matches [ErrOutOfRange].
+	RangeError = logerr.RangeError
+
+	// ConflictError gives the offset that the next record will really get. It
+	// matches [ErrConflict].
+	ConflictError = logerr.ConflictError
+)

@@ -1,0 +1,242 @@
+package log
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/recovery"
+	"github.com/furrow/furrow/internal/segfile"
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/vfs"
+)
+
+// Options says how to open a store. The zero Options opens it for writing.
+type Options struct {
+	// ReadOnly takes no lock and changes no byte, so it works beside a live
+	// writer or Kafka broker, whose appends it follows.
+	ReadOnly bool
+
+	// Logger is told of what recovery cuts and of failures in the background.
+	// The default is [slog.Default]. Only warnings and errors are logged.
+	Logger *slog.Logger
+
+	// MaxOpenSegments limits how many segments have their files open for
+	// reading at once, over the whole store. The default is 256.
+	MaxOpenSegments int
+
+	// NoMappedWrites makes every append a system call. By default a busy stream
+	// of small appends under [SyncPeriodic] or [SyncManual] goes through a
+	// shared mapping instead, on 64-bit Linux with ext4, XFS or tmpfs.
+	NoMappedWrites bool
+}
+
+const lockName = ".lock"
+
+// Open opens the store in dir, which it creates unless opts.ReadOnly is set.
+// The directory may be one that Kafka wrote. After a crash, Open recovers each
+// partition by reading only what was not yet known to be on disk.
+//
+// It fails with [ErrLocked] while another writer has the store open.
+func Open(dir string, opts Options) (*Store, error) {
+	s, err := newStore(dir, opts)
+	if err == nil && opts.ReadOnly {
+		err = s.reload()
+	} else if err == nil {
+		err = s.takeOver()
+	}
+	if err != nil {
+		if s != nil {
+			_ = s.release() // the first error is the one that matters
+		}
+		return nil, fmt.Errorf("open %s: %w", dir, err)
+	}
+	return s, nil
+}
+
+func newStore(dir string, opts Options) (*Store, error) {
+	if dir == "" || opts.MaxOpenSegments < 0 {
+		return nil, fmt.Errorf("%w: the directory has no name, or MaxOpenSegments is negative", ErrInvalid)
+	}
+	// Files are opened for as long as the store is, whatever becomes of the
+	// working directory.
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{dir: dir, topics: map[string]*Topic{}, env: partition.Env{
+		FS:       vfs.For(dir),
+		Pool:     segfile.NewPool(cmp.Or(opts.MaxOpenSegments, 256)),
+		Logger:   cmp.Or(opts.Logger, slog.Default()),
+		ReadOnly: opts.ReadOnly,
+	}}
+	if opts.ReadOnly {
+		return s, nil
+	}
+	if err := vfs.MkdirAll(s.env.FS, dir); err != nil {
+		return nil, err
+	}
+	if !opts.NoMappedWrites {
+		s.env.LeastWindow = s.env.FS.MapWindow(dir)
+	}
+	return s, nil
+}
+
+func (s *Store) path(name string) string { return filepath.Join(s.dir, name) }
+
+// surveyed is a topic whose recovery is planned.
+type surveyed struct {
+	entry      catalog.Topic
+	config     Config
+	partitions []*partition.Surveyed // those of entry.Existing
+}
+
+// survey plans the recovery of every topic that skip does not rule out.
+func (s *Store) survey(newID func() catalog.ID, skip func(catalog.Topic) bool) (*catalog.Root, []surveyed, error) {
+	root, err := catalog.Discover(s.env.FS, s.dir, newID)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	var topics []surveyed
+	for _, entry := range root.Catalog.Topics {
+		if entry.Deleting || len(entry.Existing()) == 0 || skip(entry) {
+			continue
+		}
+		t := surveyed{entry: entry}
+		if t.config, err = configOf(entry); err != nil {
+			return nil, nil, err
+		}
+		for _, id := range entry.Existing() {
+			origin := s.origin(entry, id)
+			if tp := (sidefile.TopicPartition{Topic: entry.Name, Partition: id}); len(root.KafkaFiles) > 0 || root.Foreign[tp] {
+				origin.Kafka, origin.Start = &recovery.Import{RecoveryPoint: root.RecoveryPoints[tp]}, root.Starts[tp]
+			}
+			p, err := partition.Survey(s.env, origin)
+			if err != nil {
+				return nil, nil, err
+			}
+			t.partitions = append(t.partitions, p)
+		}
+		topics = append(topics, t)
+	}
+	return root, topics, nil
+}
+
+func (s *Store) origin(t catalog.Topic, id int) partition.Origin {
+	return partition.Origin{Path: s.path(catalog.DirName(t.Name, id)), Topic: t.Name, ID: id, TopicID: t.ID, HasGaps: t.Gaps}
+}
+
+// openTopic opens a surveyed topic's partitions and adds it to the store.
+func (s *Store) openTopic(found surveyed) error {
+	t := &Topic{name: found.entry.Name, id: found.entry.ID}
+	var partitions []*Partition
+	var err error
+	for i, id := range found.entry.Existing() {
+		var engine *partition.Partition
+		if engine, err = found.partitions[i].Open(found.config.effective()); err != nil {
+			return errors.Join(err, closeAll(partitions))
+		}
+		partitions = append(partitions, &Partition{id, engine})
+	}
+	if found.entry.Creating {
+		found.config.Partitions = 0
+	}
+	t.shape.Store(&shape{found.config, partitions})
+	s.topics[t.name] = t
+	return nil
+}
+
+// takeOver locks the store and recovers it. All is planned before anything
+// changes, so a store that is refused stays as it was.
+func (s *Store) takeOver() (err error) {
+	fsys, all := s.env.FS, func(catalog.Topic) bool { return false }
+	if locked, _ := vfs.Exists(fsys, s.path(lockName)); !locked {
+		// Even the lock file would be a change.
+		if _, _, err := s.survey(catalog.NewID, all); errors.Is(err, ErrFormat) {
+			return err
+		}
+	}
+	if s.lock, err = fsys.Lock(s.path(lockName)); err != nil {
+		return err
+	}
+	root, topics, err := s.survey(catalog.NewID, all)
+	if err != nil {
+		return err
+	}
+	// The last writer may have died between changing a name here and syncing it.
+	if err := vfs.SyncDir(fsys, s.dir); err != nil {
+		return err
+	}
+	for _, t := range topics {
+		if err := s.openTopic(t); err != nil {
+			return err
+		}
+	}
+	if s.catalog = root.Catalog; root.Changed {
+		if err := s.catalog.Save(fsys, s.dir); err != nil {
+			return err
+		}
+	}
+	if err := s.forgetKafka(root.KafkaFiles); err != nil {
+		return err
+	}
+	for _, entry := range s.catalog.Topics {
+		if err := s.finish(entry); err != nil {
+			s.env.Logger.Warn("cannot finish creating or deleting a topic", "topic", entry.Name, "error", err)
+		}
+	}
+	return nil
+}
+
+// forgetKafka removes Kafka's word on what is on disk, now that it is imported.
+// Kafka then checks the whole log if it comes back, and so do we afterwards.
+func (s *Store) forgetKafka(files []string) error {
+	for _, name := range files {
+		if err := s.env.FS.Remove(s.path(name)); err != nil {
+			return err
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	return vfs.SyncDir(s.env.FS, s.dir)
+}
+
+// reload brings a read-only store's topics up to date with its directory.
+func (s *Store) reload() error {
+	noID := func() catalog.ID { return catalog.ID{} }
+	current := func(entry catalog.Topic) bool {
+		t := s.topics[entry.Name]
+		return t != nil && (t.id == entry.ID || t.id == noID()) && len(t.shape.Load().partitions) == len(entry.Existing())
+	}
+	root, topics, err := s.survey(noID, current)
+	if err != nil {
+		// The writer may have deleted something between two of our looks.
+		if root, topics, err = s.survey(noID, current); err != nil {
+			return err
+		}
+	}
+	for name, t := range s.topics {
+		entry, ok := root.Catalog.Find(name)
+		if !ok || entry.Deleting || !current(entry) {
+			delete(s.topics, name)
+			s.retired = append(s.retired, t)
+		} else if config, err := configOf(entry); err == nil && !entry.Creating {
+			t.shape.Store(&shape{config, t.shape.Load().partitions})
+		}
+	}
+	for _, t := range topics {
+		if err := s.openTopic(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package log
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/furrow/furrow/internal/partition"
+)
+
+// ReadOptions says how to read. With the zero ReadOptions, a reader returns
+// committed records that are the caller's to keep, and stops at damage.
+type ReadOptions struct {
+	// Reuse reads without allocating. Records, and the slice that holds them,
+	// are then valid only until the reader's next call.
+	Reuse bool
+
+	// Uncommitted includes the records of aborted and open transactions.
+	Uncommitted bool
+
+	// DurableOnly returns only what a power cut cannot take back. In a read-only
+	// store that is what the writer has recorded as synced, about a second late.
+	DurableOnly bool
+
+	// DropBehind is for a long scan of old data. It reads well ahead, and takes
+	// what it has passed out of the page cache, so that the scan does not push
+	// out what other readers need.
+	DropBehind bool
+
+	// MaxBytes is about the most that one call reads. A larger batch is still
+	// read whole. The default is 256 KiB.
+	MaxBytes int
+
+	// OnDamage is told of each stretch of offsets that cannot be read. If it
+	// returns true the reader goes on after the stretch. Otherwise, as by
+	// default, the reader returns the error and stays where it is.
+	OnDamage func(*CorruptError) (skip bool)
+}
+
+// Reader reads a partition's records in order. It holds no file between calls,
+// so it needs no closing. It is not safe for concurrent use.
+//
+// Records that are read together share their memory, so one that is kept for
+// long holds on to as much as [ReadOptions.MaxBytes]; copy it to avoid that.
+type Reader struct {
+	engine *partition.Reader
+	reuse  bool
+	unread []Record // fetched by a Follow loop that ended before it got to them
+}
+
+// NewReader returns a reader that starts at an offset, [Oldest] or [Newest]. An
+// offset outside the bounds is [ErrOutOfRange] at the first read.
+func (p *Partition) NewReader(from int64, opts ReadOptions) *Reader {
+	return &Reader{engine: p.engine.NewReader(from, partition.ReadOptions(opts)), reuse: opts.Reuse}
+}
+
+// Poll returns the next records, or none at the end. It does not wait.
+func (r *Reader) Poll() ([]Record, error) {
+	r.rewind()
+	return r.own(r.engine.Poll())
+}
+
+// Fetch returns the next records, waiting for at least one, or ctx's error. It
+// is woken by the append; only in a read-only store does it look again and
+// again, at most 50 ms apart.
+func (r *Reader) Fetch(ctx context.Context) ([]Record, error) {
+	r.rewind()
+	return r.own(r.engine.Fetch(ctx))
+}
+
+func (r *Reader) own(recs []Record, err error) ([]Record, error) {
+	if len(recs) == 0 {
+		return nil, err
+	}
+	if r.reuse {
+		return recs, nil
+	}
+	return slices.Clone(recs), nil
+}
+
+// Follow yields the records one by one, and waits for more. An error is the last
+// thing that it yields; when ctx ends, that is ctx's error. After the loop is
+// left, the reader stands behind the last record yielded.
+func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for r.rewind(); ; {
+			var err error
+			if r.unread, err = r.engine.Fetch(ctx); err != nil {
+				yield(Record{}, err)
+				return
+			}
+			for len(r.unread) > 0 {
+				rec := &r.unread[0]
+				if r.unread = r.unread[1:]; !yield(*rec, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// rewind takes the engine back to the first record that nobody has seen.
+func (r *Reader) rewind() {
+	if len(r.unread) > 0 {
+		r.SetOffset(r.unread[0].Offset)
+	}
+}
+
+// Offset returns the offset from which the next call reads.
+func (r *Reader) Offset() int64 {
+	if len(r.unread) > 0 {
+		return r.unread[0].Offset
+	}
+	return r.engine.Offset()
+}
+
+// SetOffset moves the reader to an offset, [Oldest] or [Newest].
+func (r *Reader) SetOffset(offset int64) {
+	r.unread = nil
+	r.engine.SetOffset(offset)
+}

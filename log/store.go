@@ -1,0 +1,146 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/vfs"
+)
+
+// Store is a directory of topics. It is safe for concurrent use.
+type Store struct {
+	dir  string
+	env  partition.Env
+	lock io.Closer // nil when read-only
+
+	mu      sync.Mutex // guards the rest; appends and reads never take it
+	catalog catalog.Catalog
+	unsure  bool // furrow.json may not hold catalog
+	topics  map[string]*Topic
+	retired []*Topic // replaced in a read-only store, and perhaps still being read
+	closed  bool
+}
+
+// Topic returns the topic of that name, or [ErrNotFound]. A read-only store
+// also finds topics that the writer has created since it was opened.
+func (s *Store) Topic(name string) (*Topic, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.refresh(); err != nil {
+		return nil, fmt.Errorf("topic %q: %w", name, err)
+	}
+	if t := s.topics[name]; t != nil {
+		return t, nil
+	}
+	return nil, fmt.Errorf("topic %q: %w", name, ErrNotFound)
+}
+
+// Topics returns the topics in the order of their names.
+func (s *Store) Topics() []*Topic {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.refresh(); err != nil && !s.closed {
+		s.env.Logger.Warn("cannot look for new topics", "store", s.dir, "error", err)
+	}
+	return s.sortedTopics()
+}
+
+func (s *Store) sortedTopics() []*Topic {
+	return slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return strings.Compare(a.name, b.name) })
+}
+
+func (s *Store) refresh() error {
+	switch {
+	case s.closed:
+		return ErrClosed
+	case s.env.ReadOnly:
+		return s.reload()
+	default:
+		return nil
+	}
+}
+
+func (s *Store) writable() error {
+	switch {
+	case s.closed:
+		return ErrClosed
+	case s.env.ReadOnly:
+		return ErrReadOnly
+	default:
+		return nil
+	}
+}
+
+// Close syncs every partition, whatever its mode, and releases the store's
+// files, goroutines and lock. Calls in progress finish or return [ErrClosed].
+// Records already returned stay valid. A second Close does nothing.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	return s.release()
+}
+
+func (s *Store) release() error {
+	var partitions []*Partition
+	for _, t := range append(s.sortedTopics(), s.retired...) {
+		partitions = append(partitions, t.shape.Load().partitions...)
+	}
+	err := closeAll(partitions)
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
+}
+
+func closeAll(partitions []*Partition) error {
+	return errors.Join(each(partitions, func(p *Partition) error { return p.engine.Close() })...)
+}
+
+// each calls do for all the items, several at a time so that their syncs
+// overlap, and returns the errors in the same order.
+func each[T any](items []T, do func(T) error) []error {
+	const mostAtOnce = 16
+	errs := make([]error, len(items))
+	var workers sync.WaitGroup
+	work := func(first int) {
+		for i := first; i < len(items); i += mostAtOnce {
+			errs[i] = do(items[i])
+		}
+	}
+	for first := 1; first < min(len(items), mostAtOnce); first++ {
+		workers.Go(func() { work(first) })
+	}
+	work(0)
+	workers.Wait()
+	return errs
+}
+
+// saveStarts keeps Kafka's list of start offsets true. Given an entry beyond a
+// partition's end, Kafka would delete all of the partition.
+func (s *Store) saveStarts() error {
+	starts := sidefile.Checkpoint{}
+	for _, t := range s.topics {
+		for _, p := range t.shape.Load().partitions {
+			if start, _ := p.Bounds(); start > 0 {
+				starts[sidefile.TopicPartition{Topic: t.name, Partition: p.id}] = start
+			}
+		}
+	}
+	path := s.path(sidefile.StartCheckpoint)
+	if stored, err := sidefile.ReadCheckpoint(s.env.FS, path); err == nil && maps.Equal(stored, starts) {
+		return nil
+	}
+	return vfs.Replace(s.env.FS, path, starts.Marshal())
+}
