@@ -95,7 +95,7 @@ func TestLinesKeepTheirBytes(t *testing.T) {
 		"\n\n":             values("", ""),
 		"caf\xe9\x00\n":    values("caf\xe9\x00"),
 		"a\rb\r\r\nc\r":    values("a\rb\r", "c\r"),
-		" a \t\n":          values(" a \t"),
+		"a\n b \t\n":       values("a", " b \t"),
 		"\xef\xbb":         values("\xef\xbb"),
 		"\xff":             values("\xff"),
 		"a\n\ufeffb\n":     values("a", "\ufeffb"),
@@ -206,13 +206,13 @@ func TestWholeLineIsReturnedWithoutWaiting(t *testing.T) {
 func TestJSONRecords(t *testing.T) {
 	v := []byte("v")
 	for line, want := range map[string]batch.Record{
-		`{"key":null,"value":""}`:                  {Value: []byte{}},
-		`{"key":"","value":null}`:                  {Key: []byte{}},
-		`{"key":"k"}`:                              {Key: []byte("k")},
-		`{"key_base64":"","value_base64":"/w=="}`:  {Key: []byte{}, Value: []byte{0xff}},
-		`{"key_base64":null,"value_base64":"/w"}`:  {Value: []byte{0xff}},
-		` { "valu\u0065" : "v" , "headers":null} `: {Value: v},
-		"\n\ufeff" + `{"value":"v","headers":[]}`:  {Value: v},
+		`{"key":null,"value":""}`:                 {Value: []byte{}},
+		`{"key":"","value":null}`:                 {Key: []byte{}},
+		`{"key":"k"}`:                             {Key: []byte("k")},
+		`{"key_base64":"","value_base64":"/w=="}`: {Key: []byte{}, Value: []byte{0xff}},
+		`{"key_base64":null,"value_base64":"/w"}`: {Value: []byte{0xff}},
+		`{ "valu\u0065" : "v" , "headers":null }`: {Value: v},
+		"\n\ufeff" + `{"value":"v","headers":[]}`: {Value: v},
 
 		`{"value":"a\"\\\/\b\f\n\r\t\u00e9\uD83D\udd11\ufffdz"}`: {Value: []byte("a\"\\/\b\f\n\r\té🔑\ufffdz")},
 

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+// interruptGrace is how long work in hand may hold up an interrupted command.
+const interruptGrace = time.Second
+
+// errOutputClosed means that the reader of standard output has all it wants.
+var errOutputClosed = errors.New("output closed")
+
+// output is standard output, with writes that an interrupt can abandon: a pager
+// that has stopped reading must not make the command deaf to signals. An
+// abandoned write still refers to its buffer, so do not reuse that after an error.
+type output struct {
+	ctx context.Context
+	dst io.Writer
+}
+
+func (o output) Write(p []byte) (int, error) {
+	var n int
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		if n, err = o.dst.Write(p); isBrokenPipe(err) {
+			err = errOutputClosed
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return n, err
+	case <-o.ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return n, err
+	case <-time.After(interruptGrace):
+		return 0, errInterrupted
+	}
+}
+
+// awaitClose returns errOutputClosed once the reader of the output has gone, or
+// nil when ctx ends. Without it, a follower of a quiet topic would outlive the
+// rest of its pipeline until the next record.
+func (o output) awaitClose(ctx context.Context) error {
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	for !readerGone(o.dst) {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return errOutputClosed
+}
