@@ -82,6 +82,8 @@ func parseJSON(line []byte) (batch.Record, error) {
 	switch {
 	case err != nil:
 		return batch.Record{}, err
+	case !s.atEnd() && line[s.pos-1] == '\r':
+		return batch.Record{}, errors.New("objects are separated by CR alone; lines must end in LF or CRLF")
 	case !s.atEnd():
 		return batch.Record{}, s.unexpected("the end of the line (one object a line)")
 	case seen&(fieldKey|fieldValue|fieldHeaders) == 0:

@@ -268,6 +268,7 @@ func TestJSONThatWouldLoseSomethingIsRefused(t *testing.T) {
 		{`{"headers":[{"key":"a","offset":1}]}`, `header 1: unknown field "offset"`, false},
 		{`{"value":"a"}{"value":"b"}`, "byte 14", false},
 		{`{"value":"a"}` + "\x00", "byte 14", false},
+		{`{"value":"a"}` + "\r" + `{"value":"b"}`, "CR alone", false},
 		{`{"value":"a",}`, "want a field name", false},
 		{`{"value":"a`, "ends before", false},
 		{`{`, "ends before", false},
