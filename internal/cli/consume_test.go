@@ -105,6 +105,18 @@ func TestLastIsTheTailOfTheWholeOutput(t *testing.T) {
 	}
 }
 
+func TestRecordsOfOneAppendComeBackInOrder(t *testing.T) {
+	dir := t.TempDir()
+	var input, want string
+	for i := range 10 {
+		input += fmt.Sprintf("{\"value\":\"%d\",\"timestamp\":5}\n", i)
+		want += fmt.Sprintln(i)
+	}
+	succeed(t, input, "produce", dir, "t", "--format", "json", "--partitions", "3")
+	wantConsumed(t, want, dir)
+	wantConsumed(t, "8\n9\n", dir, "--last", "2")
+}
+
 func TestWhatIsNotThereIsNamed(t *testing.T) {
 	dir := hourly(t)
 	run(t, "", "consume", dir, "other").wantExit(t, 1, `no topic "other"`, "which has t")

@@ -99,16 +99,15 @@ func (c *cursor) fill(ctx context.Context) (bool, error) {
 	return len(c.unread) > 0 && c.unread[0].Offset < c.end, nil
 }
 
-func (c *cursor) rank() rank { return rank{c.unread[0].Time, c.partition.ID()} }
+func (c *cursor) rank() rank { return rank{c.unread[0].Time, c.unread[0].Offset, c.partition.ID()} }
 
 // seekLast starts the cursors so that n records, or all there are, lie before
 // their ends. It is mergeByTime run backward, and keeps no record, so n may be large.
 func seekLast(ctx context.Context, cursors []*cursor, n int64, opts log.ReadOptions) error {
 	type tail struct {
 		*cursor
-		next   func() (log.Record, error, bool)
-		offset int64 // of the newest record not yet taken
-		rank   rank  // of that record
+		next func() (log.Record, error, bool)
+		rank rank // of the newest record not yet taken
 	}
 	var queue []tail // latest last
 	enqueue := func(t tail) error {
@@ -117,7 +116,7 @@ func seekLast(ctx context.Context, cursors []*cursor, n int64, opts log.ReadOpti
 			rec, err, ok = t.next()
 		}
 		if ok && err == nil {
-			t.offset, t.rank = rec.Offset, rank{rec.Time, t.partition.ID()}
+			t.rank = rank{rec.Time, rec.Offset, t.partition.ID()}
 			i, _ := slices.BinarySearchFunc(queue, t, func(a, b tail) int { return a.rank.compare(b.rank) })
 			queue = slices.Insert(queue, i, t)
 		}
@@ -138,7 +137,7 @@ func seekLast(ctx context.Context, cursors []*cursor, n int64, opts log.ReadOpti
 		}
 		t := queue[len(queue)-1]
 		queue = queue[:len(queue)-1]
-		t.start = t.offset
+		t.start = t.rank.offset
 		if n == 1 {
 			break // damage further back is no concern of this run
 		}

@@ -9,14 +9,16 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// rank orders the next records of different partitions.
+// rank orders the next records of different partitions. The records of one
+// append share a time, and the offset then deals keyless ones back into order.
 type rank struct {
 	time      time.Time
+	offset    int64
 	partition int
 }
 
 func (a rank) compare(b rank) int {
-	return cmp.Or(a.time.Compare(b.time), cmp.Compare(a.partition, b.partition))
+	return cmp.Or(a.time.Compare(b.time), cmp.Compare(a.offset, b.offset), cmp.Compare(a.partition, b.partition))
 }
 
 // mergeByTime visits the records before each cursor's end, always the earliest
