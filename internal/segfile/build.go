@@ -78,6 +78,11 @@ func (s *Segment) indexed() (*indexes, error) {
 	if span.Limit != 0 {
 		x.finish()
 	}
+	if span.Limit > x.next {
+		if x.damaged = x.damaged || span.Limit > span.GapsBelow; !x.damaged {
+			x.next = span.Limit // the rest was compacted away
+		}
+	}
 	s.save(x, x.seal(s.Base))
 	return x, nil
 }
@@ -160,13 +165,6 @@ func (s *Segment) extend(x *indexes, span segment.Span) (*indexes, error) {
 		x.damaged = true
 	}
 	x.size, x.next = span.End, scan.Offset
-	if span.Limit > x.next {
-		if span.Limit <= span.GapsBelow {
-			x.next = span.Limit
-		} else {
-			x.damaged = true
-		}
-	}
 	if x.arrival == 0 || resumed > 0 {
 		info, err := s.dir.FS.Stat(s.Path())
 		if err != nil {
