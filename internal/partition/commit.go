@@ -13,12 +13,15 @@ type request struct {
 	cond  Condition
 	now   int64
 
-	wake  chan bool // true: lead the next group; false: first and err are set
+	// woken is not a channel, because one made inside a testing/synctest bubble
+	// could not be used again outside it.
+	woken sync.WaitGroup
+	leads bool // when woken: lead the next group; otherwise first and err are set
 	first int64
 	err   error
 }
 
-var requests = sync.Pool{New: func() any { return &request{wake: make(chan bool, 1)} }}
+var requests = sync.Pool{New: func() any { return new(request) }}
 
 func borrowRequest() *request { return requests.Get().(*request) }
 
@@ -49,10 +52,15 @@ func (p *Partition) commit(r *request) (int64, error) {
 	q := &p.commits
 	q.mu.Lock()
 	q.waiting = append(q.waiting, r)
-	follow := q.led
-	q.led = true
+	follows := q.led
+	if q.led, r.leads = true, !follows; follows {
+		r.woken.Add(1)
+	}
 	q.mu.Unlock()
-	if !follow || <-r.wake {
+	if follows {
+		r.woken.Wait()
+	}
+	if r.leads {
 		p.lead(r)
 	}
 	if r.err != nil {
@@ -82,12 +90,13 @@ func (p *Partition) lead(own *request) {
 			r.err = err
 		}
 		if r != own {
-			r.wake <- false
+			r.woken.Done()
 		}
 	}
 	q.mu.Lock()
 	if q.led = len(q.waiting) > 0; q.led {
-		q.waiting[0].wake <- true
+		q.waiting[0].leads = true
+		q.waiting[0].woken.Done()
 	}
 	q.mu.Unlock()
 }
