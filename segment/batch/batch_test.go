@@ -1,0 +1,145 @@
+package batch_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"reflect"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+func decodeAll(d *batch.Decoder, b batch.Batch, from int64) (recs []batch.Record, err error) {
+	if err = b.Check(); err == nil {
+		err = d.Reset(b)
+	}
+	if err == nil {
+		err = d.Skip(from)
+	}
+	for err == nil && d.More() {
+		recs = append(recs, batch.Record{})
+		err = d.Next(&recs[len(recs)-1])
+	}
+	return recs, err
+}
+
+func field(t *rapid.T) []byte {
+	if rapid.Bool().Draw(t, "null") {
+		return nil
+	}
+	// The lengths at which a varint grows, and one of several compression blocks.
+	n := rapid.OneOf(rapid.IntRange(0, 70), rapid.IntRange(8185, 8195), rapid.Just(140_000)).Draw(t, "length")
+	unit := rapid.SliceOfN(rapid.Byte(), 1, 9).Draw(t, "bytes")
+	return bytes.Repeat(unit, n/len(unit)+1)[:n]
+}
+
+func TestRecordsSurviveEveryCodec(t *testing.T) {
+	record := rapid.Custom(func(t *rapid.T) batch.Record {
+		r := batch.Record{Key: field(t), Value: field(t), Time: time.UnixMilli(rapid.Int64Range(0, 1<<53).Draw(t, "time"))}
+		for _, key := range rapid.SliceOfN(rapid.String(), 0, 3).Draw(t, "headers") {
+			r.Headers = append(r.Headers, batch.Header{Key: key, Value: field(t)})
+		}
+		return r
+	})
+	var decoder batch.Decoder
+	rapid.Check(t, func(t *rapid.T) {
+		recs := rapid.SliceOfN(record, 1, 6).Draw(t, "records")
+		codec := batch.Codec(rapid.IntRange(0, 4).Draw(t, "codec"))
+		base, skip := rapid.Int64Range(0, 1<<62).Draw(t, "base"), rapid.IntRange(0, len(recs)-1).Draw(t, "skip")
+		out, err := batch.Encoding{Codec: codec}.Append([]byte("before"), 0, recs...)
+		if err != nil || !bytes.HasPrefix(out, []byte("before")) {
+			t.Fatalf("Append: %v", err)
+		}
+		b := batch.Batch(out[len("before"):])
+		b.SetBaseOffset(base)
+		latest := int64(0)
+		for i := range recs {
+			recs[i].Offset, latest = base+int64(i), max(latest, recs[i].Time.UnixMilli())
+		}
+		if b.Codec() != codec || b.Count() != len(recs) || b.NextOffset() != base+int64(len(recs)) || b.MaxTimestamp() != latest {
+			t.Fatalf("the header is % x", b[:batch.HeaderSize])
+		}
+		decoder.Recycle()
+		if got, err := decodeAll(&decoder, b, base+int64(skip)); err != nil || !reflect.DeepEqual(got, recs[skip:]) {
+			t.Fatalf("got %v, %v", got, err)
+		}
+	})
+}
+
+func TestTimes(t *testing.T) {
+	b, err := batch.Encoding{}.Append(nil, 5000,
+		batch.Record{Time: batch.NoTime}, batch.Record{}, batch.Record{Time: time.Unix(0, 0)}, batch.Record{Time: time.Unix(1, 999_999)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	recs, err := decodeAll(new(batch.Decoder), b, 0)
+	for i, want := range []time.Time{{}, time.UnixMilli(5000), time.UnixMilli(0), time.UnixMilli(1000)} {
+		if err != nil || !recs[i].Time.Equal(want) {
+			t.Errorf("record %d: got %v, %v; want %v", i, recs[i].Time, err, want)
+		}
+	}
+}
+
+func TestTheSizeLimitIsExact(t *testing.T) {
+	rec := batch.Record{Key: []byte("k"), Value: make([]byte, 300), Headers: []batch.Header{{Key: "h"}}}
+	b, _ := batch.Encoding{}.Append(nil, 0, rec, rec)
+	for _, codec := range []batch.Codec{batch.Uncompressed, batch.Zstd} {
+		if _, err := (batch.Encoding{Codec: codec, MaxSize: len(b)}).Append(nil, 0, rec, rec); err != nil {
+			t.Errorf("at the limit: %v", err)
+		}
+		if out, err := (batch.Encoding{Codec: codec, MaxSize: len(b) - 1}).Append(b[:3], 0, rec, rec); !errors.Is(err, logerr.ErrTooLarge) || len(out) != 3 {
+			t.Errorf("over the limit: %d bytes, %v", len(out), err)
+		}
+	}
+}
+
+func TestCheckCatchesEveryFlipThatItCan(t *testing.T) {
+	b, _ := batch.Encoding{}.Append(nil, 1, batch.Record{Value: []byte("value")})
+	for bit := range 8 * len(b) {
+		at, damaged := bit/8, batch.Batch(bytes.Clone(b))
+		damaged[at] ^= 1 << (bit % 8)
+		unchecked := at < 8 || at >= 12 && at < 16 // the base offset and the leader epoch
+		if err := damaged.Check(); !unchecked && !errors.Is(err, logerr.ErrCorrupt) {
+			t.Errorf("byte %d, bit %d: %v", at, bit%8, err)
+		}
+	}
+}
+
+func TestAnOldMessageIsNotDamage(t *testing.T) {
+	body := []byte{1, 0, 0, 0, 0, 0, 0, 0, 0, 9, 255, 255, 255, 255, 0, 0, 0, 1, 'v'} // magic 1, no key
+	message := binary.BigEndian.AppendUint32(make([]byte, 8), uint32(4+len(body)))
+	message = append(binary.BigEndian.AppendUint32(message, crc32.ChecksumIEEE(body)), body...)
+	if err := batch.Batch(message).Check(); !errors.Is(err, logerr.ErrFormat) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func Example() {
+	b, err := batch.Encoding{Codec: batch.Zstd}.Append(nil, time.Now().UnixMilli(),
+		batch.Record{Key: []byte("a"), Value: []byte("one")},
+		batch.Record{Key: []byte("b"), Value: []byte("two")})
+	if err != nil {
+		panic(err)
+	}
+	batch.Batch(b).SetBaseOffset(40)
+
+	var decoder batch.Decoder
+	if err = batch.Batch(b).Check(); err == nil {
+		err = decoder.Reset(b)
+	}
+	for err == nil && decoder.More() {
+		var r batch.Record
+		err = decoder.Next(&r)
+		fmt.Printf("%d %s=%s\n", r.Offset, r.Key, r.Value)
+	}
+	// Output:
+	// 40 a=one
+	// 41 b=two
+}
