@@ -29,7 +29,7 @@ const (
 	Zstd         = batch.Zstd
 )
 
-// NoTime, as a record's Time, stores the record without a timestamp.
+// NoTime is the Time of a record that is to be stored without a timestamp.
 var NoTime = batch.NoTime
 
 // Position is where a record is in its topic.

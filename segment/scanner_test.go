@@ -16,11 +16,10 @@ import (
 
 // batchOf returns a batch of one record.
 func batchOf(offset int64, value []byte) []byte {
-	b, err := batch.Encoding{}.Append(nil, 1, batch.Record{Value: value})
+	b, err := batch.Encoding{}.Append(nil, offset, 1, batch.Record{Value: value})
 	if err != nil {
 		panic(err)
 	}
-	batch.Batch(b).SetBaseOffset(offset)
 	return b
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/internal/tail"
+	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -29,21 +30,46 @@ func (p *Partition) Append(cond Condition, recs []batch.Record) (int64, error) {
 			return p.appendNothing(cond)
 		}
 	}
-	if settings.SyncAlways || settings.Encoding.Codec != batch.Uncompressed || !isSmall(recs) {
+	size := sizeBound(recs)
+	if settings.SyncAlways || settings.Encoding.Codec != batch.Uncompressed || size > tail.LargestMapped {
 		return p.appendEncoded(settings, cond, recs)
 	}
 
-	// A small batch is encoded under the lock, because borrowing a buffer to
-	// do it outside would cost as much.
+	// A small batch is encoded under the lock, straight into its place.
 	p.mu.Lock()
-	now := p.clock.now()
-	b, err := settings.Encoding.Append(p.scratch[:0], now, recs...)
-	if err != nil {
+	now, first := p.clock.now(), p.next
+	var room []byte
+	if p.writer != nil && p.usable() == nil && p.check(cond, first, int64(len(recs))) == nil && p.fits(0, size, first+int64(len(recs))) {
+		room = p.writer.Room(size, now)
+	}
+	if room == nil {
+		b, err := settings.Encoding.Append(p.scratch[:0], first, now, recs...)
+		if p.scratch = b; err != nil {
+			p.mu.Unlock()
+			return -1, p.name(err)
+		}
+		return p.writeAndUnlock(cond, b, now)
+	}
+	var err error
+	if fault := vfs.Guard(func() {
+		var b []byte
+		if b, err = settings.Encoding.Append(room, first, now, recs...); err != nil {
+			clear(room[:size])
+			return
+		}
+		position := p.writer.Size()
+		p.writer.Advance(len(b))
+		p.publish(position, b, now)
+	}); fault != nil {
 		p.mu.Unlock()
+		return -1, p.fail(fmt.Errorf("%s: %w", p.active.Path(), fault))
+	}
+	p.mu.Unlock()
+	if err != nil {
 		return -1, p.name(err)
 	}
-	p.scratch = b
-	return p.storeAndUnlock(cond, b, now)
+	p.grown.fire()
+	return first, nil
 }
 
 func (p *Partition) admit(settings *Settings, recs []batch.Record) error {
@@ -61,20 +87,19 @@ func (p *Partition) admit(settings *Settings, recs []batch.Record) error {
 	return nil
 }
 
-func isSmall(recs []batch.Record) bool {
-	const overhead = 8
-	size := 0
-	for i := range recs {
+// sizeBound returns no less than the size of the uncompressed batch, if that is
+// small enough for the mapping, and otherwise any size that is not.
+func sizeBound(recs []batch.Record) int {
+	const perRecord, perHeader = 24, 6 // the most that the varints of a small batch take
+	size := batch.HeaderSize
+	for i := 0; i < len(recs) && size <= tail.LargestMapped; i++ {
 		r := &recs[i]
-		size += overhead + min(len(r.Key), tail.LargestMapped) + min(len(r.Value), tail.LargestMapped)
+		size += perRecord + min(len(r.Key), tail.LargestMapped) + min(len(r.Value), tail.LargestMapped)
 		for j := 0; j < len(r.Headers) && size <= tail.LargestMapped; j++ {
-			size += overhead + len(r.Headers[j].Key) + len(r.Headers[j].Value)
-		}
-		if size > tail.LargestMapped {
-			return false
+			size += perHeader + min(len(r.Headers[j].Key), tail.LargestMapped) + min(len(r.Headers[j].Value), tail.LargestMapped)
 		}
 	}
-	return true
+	return size
 }
 
 func (p *Partition) appendNothing(cond Condition) (int64, error) {
@@ -95,33 +120,31 @@ func (p *Partition) appendEncoded(settings *Settings, cond Condition, recs []bat
 	defer r.release()
 	var err error
 	r.cond, r.now = cond, time.Now().UnixMilli()
-	if r.batch, err = settings.Encoding.Append(r.batch[:0], r.now, recs...); err != nil {
+	if r.batch, err = settings.Encoding.Append(r.batch[:0], 0, r.now, recs...); err != nil {
 		return -1, p.name(err)
 	}
 	if settings.SyncAlways {
 		return p.commit(r)
 	}
 	p.mu.Lock()
-	return p.storeAndUnlock(cond, r.batch, r.now)
+	return p.writeAndUnlock(cond, r.batch, r.now)
 }
 
-// storeAndUnlock appends b in the modes that do not wait for the disk.
-func (p *Partition) storeAndUnlock(cond Condition, b batch.Batch, now int64) (int64, error) {
+// writeAndUnlock appends b by system call, in the modes that do not wait for the disk.
+func (p *Partition) writeAndUnlock(cond Condition, b batch.Batch, now int64) (int64, error) {
 	first, count := p.next, int64(b.Count())
 	err := p.usable()
 	if err == nil {
 		err = p.check(cond, first, count)
 	}
-	if err == nil && !p.fits(0, b, first) {
+	if err == nil && !p.fits(0, len(b), first+count) {
 		err = p.makeRoom(b)
 	}
 	if err == nil {
 		b.SetBaseOffset(first)
 		position := p.writer.Size()
-		if err = p.writer.Store(b, now); err == nil {
-			p.active.Appended(position, b)
-			p.next, p.arrival = first+count, now
-			p.end.Store(p.next)
+		if err = p.writer.Write(b); err == nil {
+			p.publish(position, b, now)
 		} else {
 			err = p.writeFailed(err)
 		}
@@ -136,6 +159,13 @@ func (p *Partition) storeAndUnlock(cond Condition, b batch.Batch, now int64) (in
 		p.catchUp()
 	}
 	return first, nil
+}
+
+// publish shows readers a batch that has been written at position.
+func (p *Partition) publish(position int64, b batch.Batch, now int64) {
+	p.active.Appended(position, b)
+	p.next, p.arrival = b.NextOffset(), now
+	p.end.Store(p.next)
 }
 
 // check decides whether count records may be appended at next.

@@ -131,7 +131,7 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 		if r.err = p.check(r.cond, next, count); r.err != nil {
 			continue
 		}
-		fits := p.fits(int64(len(run)), r.batch, next)
+		fits := p.fits(len(run), len(r.batch), next+count)
 		if run != nil && (!fits || len(run)+len(r.batch) > mostGathered) {
 			break
 		}

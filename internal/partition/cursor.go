@@ -106,7 +106,7 @@ func (c *cursor) failed(seg *segfile.Segment, err error, end int64) error {
 		return c.p.name(err)
 	}
 	if damage.File == "" {
-		seg.Describe(damage)
+		damage = seg.Describe(damage)
 	}
 	if damage.Next <= c.offset { // a missing file, of which only the start is known
 		damage.Next = end

@@ -24,16 +24,16 @@ type rolled struct {
 	seal    sidefile.Seal
 }
 
-// fits reports whether b can be written at offset first, after pending other
-// bytes, with no more ado. All in this file needs the append lock.
-func (p *Partition) fits(pending int64, b batch.Batch, first int64) bool {
+// fits reports whether a batch of that size, which ends before offset next, can
+// be written after pending other bytes with no more ado. All in this file needs
+// the append lock.
+func (p *Partition) fits(pending, size int, next int64) bool {
 	if !p.upkeep.running || p.writer == nil || p.mustRoll {
 		return false
 	}
 	// A batch larger than a segment gets one to itself.
-	size := p.writer.Size() + pending
-	return size == 0 || size+int64(len(b)) <= p.settings.Load().SegmentBytes &&
-		first+int64(b.Count())-1-p.active.Base <= math.MaxInt32
+	used := p.writer.Size() + int64(pending)
+	return used == 0 || used+int64(size) <= p.settings.Load().SegmentBytes && next-1-p.active.Base <= math.MaxInt32
 }
 
 // makeRoom wakes an idle partition, and rolls if b does not fit.
@@ -44,7 +44,7 @@ func (p *Partition) makeRoom(b batch.Batch) error {
 			return p.name(err)
 		}
 	}
-	if p.fits(0, b, p.next) {
+	if p.fits(0, len(b), p.next+int64(b.Count())) {
 		return nil
 	}
 	// Once begun, a roll stays due, so that no file left by a failed attempt

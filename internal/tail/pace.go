@@ -8,8 +8,8 @@ const (
 	LargestMapped = 8 << 10
 
 	busyMillis  = 100 // a stream is busy if it fills the least window within this time
-	aheadMillis = 8   // a window should last this long
-	mostWindows = 32  // the largest window, as a multiple of the least
+	aheadMillis = 32  // a window should last this long
+	mostWindows = 128 // the largest window, as a multiple of the least
 )
 
 // pace decides from the rate of small appends how large a window to keep ready.

@@ -31,59 +31,50 @@ type window struct {
 
 type stretch struct{ from, to int64 }
 
-// Store appends the batch b, through the mapping if that is the faster way and
-// it is ready, and otherwise as [Writer.Write] does. It never waits for the
-// helper. The time is in milliseconds.
-func (w *Writer) Store(b []byte, now int64) error {
-	if len(b) > LargestMapped {
-		return w.Write(b)
-	}
-	end := w.size + int64(len(b))
+// Room returns an empty slice of the mapping, at the end of the file, with space
+// for size bytes. It returns nil if the append should be a [Writer.Write]: the
+// stream is not busy, or the helper, for which it never waits, is behind. The
+// time is in milliseconds.
+//
+// Fill the room under vfs.Guard, the batch's length last, and then call
+// [Writer.Advance]; or leave it all zeros.
+func (w *Writer) Room(size int, now int64) []byte {
+	end := w.size + int64(size)
 	if w.window == nil || end > w.window.refillAt {
-		if err := w.steer(int64(len(b)), now); err != nil {
-			return err
+		if w.steer(int64(size), now); w.window == nil {
+			return nil
 		}
 	}
-	if w.window == nil || end > w.window.ready.Load() {
-		return w.Write(b)
+	if end > w.window.ready.Load() {
+		return nil
 	}
-	to := w.window.bytes[w.size:end]
-	err := vfs.Guard(func() {
-		// The length goes last, so that a reader in another process finds
-		// no batch here rather than half of one.
-		const lengthAt, lengthEnd = 8, 12
-		copy(to[lengthEnd:], b[lengthEnd:])
-		*(*[lengthAt]byte)(to) = [lengthAt]byte(b)
-		*(*[lengthEnd - lengthAt]byte)(to[lengthAt:]) = [lengthEnd - lengthAt]byte(b[lengthAt:])
-	})
-	if err != nil {
-		return fmt.Errorf("%w: %s: %w", ErrBroken, w.path, err)
-	}
-	w.size = end
-	return nil
+	return w.window.bytes[w.size:w.size:end]
 }
 
+// Advance takes note of a batch of that size in the last [Writer.Room].
+func (w *Writer) Advance(size int) { w.size += int64(size) }
+
 // steer opens, moves or closes the window, as the rate of appends suggests.
-func (w *Writer) steer(n, now int64) error {
+func (w *Writer) steer(n, now int64) {
 	if w.window == nil {
 		if !w.pace.count(n, now) || w.capacity-w.size < w.pace.leastWindow || !w.openWindow() {
-			return nil
+			return
 		}
 		w.pace.since = now
-	} else {
-		if failure := w.window.failure.Load(); failure != nil {
-			return w.abandonWindow(*failure)
-		}
-		if w.pace.adjust(w.size-w.window.asked, now); w.pace.span == 0 {
-			w.Rest()
-			return nil
-		}
+	} else if w.pace.adjust(w.size-w.window.asked, now); w.pace.span == 0 || w.window.failure.Load() != nil {
+		w.Rest()
+		w.pace.span = 0
+		return
 	}
 	win := w.window
-	win.asked, win.refillAt = w.size, w.size+w.pace.span/4
-	to := min(w.size+w.pace.span, int64(len(win.bytes)))
+	win.asked, win.refillAt = w.size, w.size+w.pace.span/8
+	to := w.size + w.pace.span
+	if step := 8 * w.pace.leastWindow; w.pace.span >= step {
+		to -= to % step
+	}
+	to = min(to, int64(len(win.bytes)))
 	if to <= win.wanted {
-		return nil
+		return
 	}
 	select {
 	case <-win.requests: // out of date
@@ -91,7 +82,6 @@ func (w *Writer) steer(n, now int64) error {
 	}
 	win.wanted = to
 	win.requests <- stretch{w.size, to}
-	return nil
 }
 
 func (w *Writer) openWindow() bool {
@@ -108,30 +98,27 @@ func (w *Writer) openWindow() bool {
 	return true
 }
 
-// abandonWindow goes back to system calls after the helper has failed. Running
-// out of space or memory is for them to confirm; a lost page is not.
-func (w *Writer) abandonWindow(failure error) error {
-	w.Rest()
-	w.pace.span = 0
-	switch {
-	case errors.Is(failure, ErrBroken):
-		return failure
-	case errors.Is(failure, vfs.ErrFault):
-		return fmt.Errorf("%w: %s: %w", ErrBroken, w.path, failure)
-	case errors.Is(failure, errors.ErrUnsupported):
-		w.pace = pace{}
-	}
-	return nil
-}
-
 // Rest closes the window and stops its helper. A busy stream opens another.
 func (w *Writer) Rest() {
-	if win := w.window; win != nil {
-		win.stopping.Store(true)
-		close(win.requests)
-		<-win.stopped
-		vfs.CloseQuietly(win.mapping)
-		w.window = nil
+	win := w.window
+	if win == nil {
+		return
+	}
+	win.stopping.Store(true)
+	close(win.requests)
+	<-win.stopped
+	vfs.CloseQuietly(win.mapping)
+	w.window = nil
+
+	// If the helper ran out of space or memory, the system calls that follow
+	// will tell. A page that is lost may have held a record.
+	if failure := win.failure.Load(); failure != nil && errors.Is(*failure, errors.ErrUnsupported) {
+		w.pace = pace{}
+	} else if failure != nil && errors.Is(*failure, vfs.ErrFault) {
+		w.sizing.Lock()
+		w.broken = fmt.Errorf("%w: %s: %w", ErrBroken, w.path, *failure)
+		w.extent.Store(0) // so that the next Write looks
+		w.sizing.Unlock()
 	}
 }
 
@@ -139,10 +126,14 @@ func (w *Writer) Rest() {
 // pages behind it.
 func (w *Writer) help(win *window, leastWindow int64) {
 	defer close(win.stopped)
-	step := 4 * leastWindow
-	released := int64(-1)
+	step := 8 * leastWindow
+	released, huge := int64(-1), false
 	for want := range win.requests {
 		err := w.allocate(want.to)
+		if !huge && want.to-want.from >= 4*step {
+			huge = true
+			win.mapping.PreferHuge()
+		}
 		for at := max(want.from, win.ready.Load()); err == nil && at < want.to && !win.stopping.Load(); {
 			to := min(at/step*step+step, want.to)
 			if err = win.mapping.Populate(at, to-at); err == nil {
@@ -156,7 +147,7 @@ func (w *Writer) help(win *window, leastWindow int64) {
 		}
 		// Pages that stay mapped count as the process's memory, and cost a
 		// TLB flush each when they are written back.
-		behind := want.from / (2 * step) * (2 * step)
+		behind := want.from / step * step
 		if released >= 0 && behind > released {
 			_ = win.mapping.Release(released, behind-released) // Close lets go of them at the latest
 		}

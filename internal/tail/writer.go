@@ -33,6 +33,7 @@ type Writer struct {
 
 	// sizing is held to change the file's size or to compare it with extent.
 	sizing sync.Mutex
+	broken error
 	extent atomic.Int64 // the file is at least this long, unless someone else shortened it
 
 	noAllocate bool
@@ -131,6 +132,9 @@ func (w *Writer) allocate(end int64) error {
 // checkSize notices a file that someone else has shortened, before growing it
 // again would hide the hole. It needs sizing.
 func (w *Writer) checkSize() (int64, error) {
+	if w.broken != nil {
+		return 0, w.broken
+	}
 	size, err := w.file.Size()
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrBroken, err)

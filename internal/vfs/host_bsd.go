@@ -13,3 +13,5 @@ import (
 func lock(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_EX|unix.LOCK_NB) }
 
 func (hostMapping) Populate(_, _ int64) error { return errors.ErrUnsupported }
+
+func (hostMapping) PreferHuge() {}

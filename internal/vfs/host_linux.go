@@ -45,3 +45,5 @@ func (m hostMapping) Populate(off, n int64) error {
 		return err
 	}
 }
+
+func (m hostMapping) PreferHuge() { _ = unix.Madvise(m, unix.MADV_HUGEPAGE) } // only a hint

@@ -103,6 +103,10 @@ type Mapping interface {
 	// pages cannot be had, and changes no byte.
 	Populate(off, n int64) error
 
+	// PreferHuge asks for the pages that Populate has yet to bring in to be
+	// huge ones, which cost less to prepare and more to write back.
+	PreferHuge()
+
 	// Release takes a range's pages out of the process. They stay in the
 	// page cache, changes included.
 	Release(off, n int64) error

@@ -53,12 +53,11 @@ func TestRecordsSurviveEveryCodec(t *testing.T) {
 		recs := rapid.SliceOfN(record, 1, 6).Draw(t, "records")
 		codec := batch.Codec(rapid.IntRange(0, 4).Draw(t, "codec"))
 		base, skip := rapid.Int64Range(0, 1<<62).Draw(t, "base"), rapid.IntRange(0, len(recs)-1).Draw(t, "skip")
-		out, err := batch.Encoding{Codec: codec}.Append([]byte("before"), 0, recs...)
+		out, err := batch.Encoding{Codec: codec}.Append([]byte("before"), base, 0, recs...)
 		if err != nil || !bytes.HasPrefix(out, []byte("before")) {
 			t.Fatalf("Append: %v", err)
 		}
 		b := batch.Batch(out[len("before"):])
-		b.SetBaseOffset(base)
 		latest := int64(0)
 		for i := range recs {
 			recs[i].Offset, latest = base+int64(i), max(latest, recs[i].Time.UnixMilli())
@@ -74,7 +73,7 @@ func TestRecordsSurviveEveryCodec(t *testing.T) {
 }
 
 func TestTimes(t *testing.T) {
-	b, err := batch.Encoding{}.Append(nil, 5000,
+	b, err := batch.Encoding{}.Append(nil, 0, 5000,
 		batch.Record{Time: batch.NoTime}, batch.Record{}, batch.Record{Time: time.Unix(0, 0)}, batch.Record{Time: time.Unix(1, 999_999)})
 	if err != nil {
 		t.Fatal(err)
@@ -89,19 +88,19 @@ func TestTimes(t *testing.T) {
 
 func TestTheSizeLimitIsExact(t *testing.T) {
 	rec := batch.Record{Key: []byte("k"), Value: make([]byte, 300), Headers: []batch.Header{{Key: "h"}}}
-	b, _ := batch.Encoding{}.Append(nil, 0, rec, rec)
+	b, _ := batch.Encoding{}.Append(nil, 0, 0, rec, rec)
 	for _, codec := range []batch.Codec{batch.Uncompressed, batch.Zstd} {
-		if _, err := (batch.Encoding{Codec: codec, MaxSize: len(b)}).Append(nil, 0, rec, rec); err != nil {
+		if _, err := (batch.Encoding{Codec: codec, MaxSize: len(b)}).Append(nil, 0, 0, rec, rec); err != nil {
 			t.Errorf("at the limit: %v", err)
 		}
-		if out, err := (batch.Encoding{Codec: codec, MaxSize: len(b) - 1}).Append(b[:3], 0, rec, rec); !errors.Is(err, logerr.ErrTooLarge) || len(out) != 3 {
+		if out, err := (batch.Encoding{Codec: codec, MaxSize: len(b) - 1}).Append(b[:3], 0, 0, rec, rec); !errors.Is(err, logerr.ErrTooLarge) || len(out) != 3 {
 			t.Errorf("over the limit: %d bytes, %v", len(out), err)
 		}
 	}
 }
 
 func TestCheckCatchesEveryFlipThatItCan(t *testing.T) {
-	b, _ := batch.Encoding{}.Append(nil, 1, batch.Record{Value: []byte("value")})
+	b, _ := batch.Encoding{}.Append(nil, 0, 1, batch.Record{Value: []byte("value")})
 	for bit := range 8 * len(b) {
 		at, damaged := bit/8, batch.Batch(bytes.Clone(b))
 		damaged[at] ^= 1 << (bit % 8)
@@ -122,13 +121,12 @@ func TestAnOldMessageIsNotDamage(t *testing.T) {
 }
 
 func Example() {
-	b, err := batch.Encoding{Codec: batch.Zstd}.Append(nil, time.Now().UnixMilli(),
+	b, err := batch.Encoding{Codec: batch.Zstd}.Append(nil, 40, time.Now().UnixMilli(),
 		batch.Record{Key: []byte("a"), Value: []byte("one")},
 		batch.Record{Key: []byte("b"), Value: []byte("two")})
 	if err != nil {
 		panic(err)
 	}
-	batch.Batch(b).SetBaseOffset(40)
 
 	var decoder batch.Decoder
 	if err = batch.Batch(b).Check(); err == nil {

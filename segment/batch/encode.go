@@ -21,24 +21,26 @@ type Encoding struct {
 	MaxSize int
 }
 
-// Append encodes recs as one batch at base offset 0 and appends it to dst. A
-// record whose Time is zero gets now, in Unix milliseconds. With room in dst
-// and no compression it does not allocate.
+// Append encodes recs as one batch that starts at offset base, and appends it
+// to dst. A record whose Time is zero gets now, in Unix milliseconds. With room
+// in dst and no compression it does not allocate, and stores the batch's length
+// last, so dst may be a mapping of a file that others are reading.
 //
-// The error matches ErrTooLarge or ErrInvalid, and dst comes back unchanged.
-func (e Encoding) Append(dst []byte, now int64, recs ...Record) ([]byte, error) {
+// The error matches ErrTooLarge or ErrInvalid. Then dst comes back as long as it
+// was, though its spare capacity may have been written to.
+func (e Encoding) Append(dst []byte, base, now int64, recs ...Record) ([]byte, error) {
 	if e.Codec != Uncompressed {
-		return e.appendCompressed(dst, now, recs)
+		return e.appendCompressed(dst, base, now, recs)
 	}
 	out, err := e.appendUnsigned(dst, now, recs)
 	if err != nil {
 		return dst, err
 	}
-	Batch(out[len(dst):]).sign()
+	Batch(out[len(dst):]).sign(base)
 	return out, nil
 }
 
-func (e Encoding) appendCompressed(dst []byte, now int64, recs []Record) ([]byte, error) {
+func (e Encoding) appendCompressed(dst []byte, base, now int64, recs []Record) ([]byte, error) {
 	if !e.Codec.known() {
 		return dst, fmt.Errorf("%w: %v", logerr.ErrInvalid, e.Codec)
 	}
@@ -55,14 +57,15 @@ func (e Encoding) appendCompressed(dst []byte, now int64, recs []Record) ([]byte
 	}
 	b := Batch(out[len(dst):])
 	b[atAttributes+1] |= byte(e.Codec)
-	b.sign()
+	b.sign(base)
 	return out, nil
 }
 
-// sign fills in the length and the checksum of a finished batch.
-func (b Batch) sign() {
-	be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
+// sign fills in the base offset, the checksum and the length of a finished batch.
+func (b Batch) sign(base int64) {
+	b.SetBaseOffset(base)
 	be.PutUint32(b[atCRC:], crc32.Update(0, castagnoli, b[atAttributes:]))
+	be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
 }
 
 // appendUnsigned appends the header and the records, uncompressed.
@@ -123,7 +126,6 @@ func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, 
 }
 
 func putHeader(h *[HeaderSize]byte, count int, baseTime, maxTime int64) {
-	be.PutUint64(h[atBaseOffset:], 0)
 	be.PutUint32(h[atLeaderEpoch:], 0)
 	h[atMagic] = magic
 	be.PutUint16(h[atAttributes:], 0)

@@ -29,8 +29,8 @@ type Header struct {
 	Value []byte
 }
 
-// NoTime, as a [Record.Time], stores the record without a timestamp. It is an
-// instant in the year 1 that no clock produces.
+// NoTime is the [Record.Time] that stores a record without a timestamp. It is
+// an instant in the year 1 that no clock produces.
 var NoTime = time.Time{}.Add(1)
 
 const (
