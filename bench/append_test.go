@@ -18,13 +18,20 @@ func check(b *testing.B, err error) {
 	}
 }
 
-func newPartition(b *testing.B, cfg log.Config) *log.Partition {
-	store, err := log.Open(b.TempDir(), log.Options{Logger: slog.New(slog.DiscardHandler)})
+// scratch returns a new directory and a function that deletes it.
+func scratch(b *testing.B) (string, func()) {
+	dir, err := os.MkdirTemp("", "furrow-bench")
 	check(b, err)
-	b.Cleanup(func() { check(b, store.Close()) })
+	return dir, func() { check(b, os.RemoveAll(dir)) }
+}
+
+func newPartition(b *testing.B, cfg log.Config) (p *log.Partition, discard func()) {
+	dir, remove := scratch(b)
+	store, err := log.Open(dir, log.Options{Logger: slog.New(slog.DiscardHandler)})
+	check(b, err)
 	topic, err := store.EnsureTopic("bench", cfg)
 	check(b, err)
-	return topic.Partitions()[0]
+	return topic.Partitions()[0], func() { check(b, store.Close()); remove() }
 }
 
 func records(count, size int) []log.Record {
@@ -38,65 +45,92 @@ func records(count, size int) []log.Record {
 	return recs
 }
 
-// againstBare times a bare write() loop of the values alone, straight after the
-// benchmark's own loop, and reports how many times faster the benchmark was.
-func againstBare(b *testing.B, size int, durable bool) {
-	b.StopTimer()
-	f, err := os.Create(filepath.Join(b.TempDir(), "bare"))
+// againstBare times b.N appends, and as many bare write() calls of their values
+// alone, and reports how many times faster the appends were.
+//
+// The two take turns, in rounds on new files, so that both meet the same noise.
+func againstBare(b *testing.B, cfg log.Config, recs []log.Record) {
+	size := len(recs) * len(recs[0].Value)
+	const roundBytes = 100 << 20
+	perRound := roundBytes / size
+	if cfg.Sync == log.SyncAlways {
+		perRound = 1000
+	}
+	b.ReportAllocs()
+	b.SetBytes(int64(size))
+	round := func(n int) time.Duration {
+		b.StopTimer()
+		p, discard := newPartition(b, cfg)
+		warm(b, n*(size+100))
+		b.StartTimer()
+		for range n {
+			if _, err := p.Append(recs...); err != nil {
+				b.Fatal(err)
+			}
+		}
+		b.StopTimer()
+		discard()
+		warm(b, n*size)
+		return bareWrites(b, n, size, cfg.Sync == log.SyncAlways)
+	}
+	var bare time.Duration
+	for left := b.N; left > 0; left -= perRound {
+		bare += round(min(left, perRound))
+	}
+	b.ReportMetric(float64(bare)/float64(b.N), "bare-ns/op")
+	b.ReportMetric(float64(bare)/float64(b.Elapsed()), "x-bare")
+}
+
+// warm passes that much memory through the page cache. A virtual machine may
+// hand free memory back to its host, and then the first touch of a page costs
+// more than all else that either side does with it.
+func warm(b *testing.B, size int) {
+	const chunk = 4 << 20
+	bareWrites(b, (size+size/2)/chunk+1, chunk, false)
+}
+
+func bareWrites(b *testing.B, n, size int, durable bool) time.Duration {
+	dir, remove := scratch(b)
+	defer remove()
+	f, err := os.Create(filepath.Join(dir, "bare"))
 	check(b, err)
 	defer func() { check(b, f.Close()) }()
-	data, writes := make([]byte, size), min(b.N, 2_000_000)
-	began := time.Now()
-	for range writes {
-		_, err := f.Write(data)
-		if err == nil && durable {
+	data, began := make([]byte, size), time.Now()
+	for range n {
+		if _, err = f.Write(data); err == nil && durable {
 			err = f.Sync()
 		}
 		check(b, err)
 	}
-	bare := float64(time.Since(began)) / float64(writes)
-	b.ReportMetric(bare, "bare-ns/op")
-	b.ReportMetric(bare/(float64(b.Elapsed())/float64(b.N)), "x-bare")
+	return time.Since(began)
 }
 
 func BenchmarkAppend(b *testing.B) {
 	for _, shape := range []struct{ count, size int }{{1, 100}, {100, 100}, {100, 1024}} {
 		b.Run(fmt.Sprintf("periodic/%dx%dB", shape.count, shape.size), func(b *testing.B) {
-			p, recs := newPartition(b, log.Config{Sync: log.SyncPeriodic}), records(shape.count, shape.size)
-			b.ReportAllocs()
-			b.SetBytes(int64(shape.count * shape.size))
-			for b.Loop() {
-				if _, err := p.Append(recs...); err != nil {
-					b.Fatal(err)
-				}
-			}
-			check(b, p.Sync()) // so that the bare loop has the disk to itself
-			againstBare(b, shape.count*shape.size, false)
+			againstBare(b, log.Config{Sync: log.SyncPeriodic}, records(shape.count, shape.size))
 		})
 	}
+	b.Run("always/1x100B", func(b *testing.B) { againstBare(b, log.Config{}, records(1, 100)) })
 }
 
-func BenchmarkAppendDurable(b *testing.B) {
-	for _, writers := range []int{1, 64} {
-		b.Run(fmt.Sprintf("writers=%d", writers), func(b *testing.B) {
-			p, recs := newPartition(b, log.Config{}), records(1, 100)
-			b.ReportAllocs()
-			b.ResetTimer()
-			var all sync.WaitGroup
-			for w := range writers {
-				all.Go(func() {
-					for i := w; i < b.N; i += writers {
-						if _, err := p.Append(recs...); err != nil {
-							b.Error(err)
-							return
-						}
-					}
-				})
-			}
-			all.Wait()
-			if writers == 1 {
-				againstBare(b, 100, true)
+func BenchmarkGroupCommit(b *testing.B) {
+	const writers = 64
+	p, discard := newPartition(b, log.Config{})
+	b.Cleanup(discard)
+	recs := records(1, 100)
+	b.ReportAllocs()
+	b.ResetTimer()
+	var all sync.WaitGroup
+	for w := range writers {
+		all.Go(func() {
+			for i := w; i < b.N; i += writers {
+				if _, err := p.Append(recs...); err != nil {
+					b.Error(err)
+					return
+				}
 			}
 		})
 	}
+	all.Wait()
 }

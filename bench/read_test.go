@@ -11,7 +11,9 @@ import (
 const stored = 1_000_000
 
 func filled(b *testing.B, perAppend int) *log.Partition {
-	p, recs := newPartition(b, log.Config{Sync: log.SyncManual}), records(perAppend, 100)
+	p, discard := newPartition(b, log.Config{Sync: log.SyncManual})
+	b.Cleanup(discard)
+	recs := records(perAppend, 100)
 	for range stored / perAppend {
 		_, err := p.Append(recs...)
 		check(b, err)
