@@ -330,7 +330,12 @@ func (c *fixtureCase) checkOffsets(t *testing.T, p *log.Partition) {
 		}
 		at := fmt.Sprint(" from ", from)
 		fixtureYields(t, "uncommitted Poll"+at, fixturePoll(p.NewReader(from, uncommitted)), want)
-		fixtureYields(t, "Records"+at, p.Records(from), fixtureFrom(c.committed, from))
+		// An open transaction stops only the readers that meet one of its batches.
+		visible := c.committed
+		if from > c.LastStableOffset {
+			visible = c.all
+		}
+		fixtureYields(t, "Records"+at, p.Records(from), fixtureFrom(visible, from))
 		if from < c.LogEndOffset {
 			fixtureYields(t, "uncommitted Backward"+at, p.Backward(from, uncommitted), fixtureBackFrom(c.all, from))
 			fixtureYields(t, "Backward"+at, p.Backward(from, log.ReadOptions{}), fixtureBackFrom(c.committed, from))

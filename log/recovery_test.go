@@ -53,9 +53,9 @@ func (files tree) with(name string, data []byte) tree {
 	return files
 }
 
-func flipped(data []byte, at int64, bit int) []byte {
+func flipped(data []byte, at int64) []byte {
 	data = bytes.Clone(data)
-	data[at] ^= 1 << bit
+	data[at] ^= 1
 	return data
 }
 
@@ -143,8 +143,8 @@ func TestRecoveryCutsATornTailAndKeepsItsBytes(t *testing.T) {
 	torn := st.logs[1]
 	b, position := batchAt(st.files[torn], 3)
 	for name, data := range map[string][]byte{
-		"checksum": flipped(st.files[torn], position+70, 0),
-		"offset":   flipped(st.files[torn], position+6, 0),
+		"checksum": flipped(st.files[torn], position+70),
+		"offset":   flipped(st.files[torn], position+6),
 		"cut":      st.files[torn][:position+30],
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -186,7 +186,7 @@ func TestRecoveryLeavesDamageBeforeThePointAlone(t *testing.T) {
 	st := buildStore(t, 80)
 	name := st.logs[1]
 	b, position := batchAt(st.files[name], 3)
-	files := st.files.with(name, flipped(st.files[name], position+70, 0))
+	files := st.files.with(name, flipped(st.files[name], position+70))
 	dir := files.write(t)
 	s, p := reopen(t, dir, log.Options{})
 	damage := wantDamage(t, p, st.records, b.BaseOffset(), b.NextOffset())
@@ -205,7 +205,7 @@ func TestWithoutAStateOnlyTheNewestTailIsCut(t *testing.T) {
 	st := buildStore(t, 80)
 	old, newest := st.logs[0], st.logs[len(st.logs)-1]
 	b, position := batchAt(st.files[old], 2)
-	dir := st.files.with(stateFile, nil).with(old, flipped(st.files[old], position+70, 0)).
+	dir := st.files.with(stateFile, nil).with(old, flipped(st.files[old], position+70)).
 		with(newest, st.files[newest][:len(st.files[newest])-5]).write(t)
 	_, p := reopen(t, dir, log.Options{})
 	wantDamage(t, p, st.records[:len(st.records)-2], b.BaseOffset(), b.NextOffset())
