@@ -9,6 +9,7 @@ import (
 
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -80,7 +81,7 @@ func (s *Store) ensure(name string, cfg Config) error {
 // file system that ignores case it may be another topic's.
 func (s *Store) checkVacant(entry catalog.Topic) error {
 	for _, id := range entry.All() {
-		path := s.origin(entry, id).Path
+		path := s.path(catalog.DirName(entry.Name, id))
 		if slices.Contains(entry.Held, id) {
 			continue
 		}
@@ -154,16 +155,16 @@ func (s *Store) create(entry catalog.Topic) error {
 // createPartition is the recovery of a directory that may be empty, so it also
 // finishes an earlier attempt, and overwrites nothing.
 func (s *Store) createPartition(entry catalog.Topic, id int, config Config) (*partition.Partition, error) {
-	origin := s.origin(entry, id)
-	origin.New = true
-	if err := s.env.FS.Mkdir(origin.Path); err != nil && !errors.Is(err, fs.ErrExist) {
+	source := entry.Source(s.env.FS, s.dir, id)
+	source.New = true
+	if err := s.env.FS.Mkdir(source.Path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	found, err := partition.Survey(s.env, origin)
+	plan, err := recovery.Survey(source)
 	if err != nil {
 		return nil, err
 	}
-	return found.Open(config.effective())
+	return partition.Open(s.env, plan, config.effective())
 }
 
 // DeleteTopic deletes the topic and all its records, durably. Calls on the
@@ -204,7 +205,7 @@ func (s *Store) erase(entry catalog.Topic) error {
 		}
 	}
 	for _, id := range entry.All() {
-		if err := vfs.RemoveAll(s.env.FS, s.origin(entry, id).Path); err != nil {
+		if err := vfs.RemoveAll(s.env.FS, s.path(catalog.DirName(entry.Name, id))); err != nil {
 			return err
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"path/filepath"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/segfile"
-	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -91,17 +89,14 @@ func (s *Store) path(name string) string { return filepath.Join(s.dir, name) }
 
 // surveyed is a topic whose recovery is planned.
 type surveyed struct {
-	entry      catalog.Topic
-	config     Config
-	partitions []*partition.Surveyed // those of entry.Existing
+	entry  catalog.Topic
+	config Config
+	plans  []*recovery.Plan // those of entry.Existing
 }
 
 // survey plans the recovery of every topic that skip does not rule out.
 func (s *Store) survey(newID func() catalog.ID, skip func(catalog.Topic) bool) (*catalog.Root, []surveyed, error) {
 	root, err := catalog.Discover(s.env.FS, s.dir, newID)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w: %w", ErrNotFound, err)
-	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -115,23 +110,15 @@ func (s *Store) survey(newID func() catalog.ID, skip func(catalog.Topic) bool) (
 			return nil, nil, err
 		}
 		for _, id := range entry.Existing() {
-			origin := s.origin(entry, id)
-			if tp := (sidefile.TopicPartition{Topic: entry.Name, Partition: id}); len(root.KafkaFiles) > 0 || root.Foreign[tp] {
-				origin.Kafka, origin.Start = &recovery.Import{RecoveryPoint: root.RecoveryPoints[tp]}, root.Starts[tp]
-			}
-			p, err := partition.Survey(s.env, origin)
+			plan, err := recovery.Survey(root.Source(entry, id, s.env.ReadOnly))
 			if err != nil {
 				return nil, nil, err
 			}
-			t.partitions = append(t.partitions, p)
+			t.plans = append(t.plans, plan)
 		}
 		topics = append(topics, t)
 	}
 	return root, topics, nil
-}
-
-func (s *Store) origin(t catalog.Topic, id int) partition.Origin {
-	return partition.Origin{Path: s.path(catalog.DirName(t.Name, id)), Topic: t.Name, ID: id, TopicID: t.ID, HasGaps: t.Gaps}
 }
 
 // openTopic opens a surveyed topic's partitions and adds it to the store.
@@ -141,7 +128,7 @@ func (s *Store) openTopic(found surveyed) error {
 	var err error
 	for i, id := range found.entry.Existing() {
 		var engine *partition.Partition
-		if engine, err = found.partitions[i].Open(found.config.effective()); err != nil {
+		if engine, err = partition.Open(s.env, found.plans[i], found.config.effective()); err != nil {
 			return errors.Join(err, closeAll(partitions))
 		}
 		partitions = append(partitions, &Partition{id, engine})

@@ -1,11 +1,16 @@
 package catalog
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 
+	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
 )
 
@@ -21,10 +26,29 @@ type Root struct {
 	// last was. With any, every partition is imported.
 	KafkaFiles []string
 
-	// Foreign holds the unlisted partitions that have no trace of Furrow.
-	Foreign map[sidefile.TopicPartition]bool
+	fsys                   vfs.FS
+	dir                    string
+	foreign                map[sidefile.TopicPartition]bool // unlisted, and with no trace of Furrow
+	recoveryPoints, starts sidefile.Checkpoint
+}
 
-	RecoveryPoints, Starts sidefile.Checkpoint
+// Source returns what recovery needs to know about one of the topic's
+// partitions, in a store at root that Kafka has not touched.
+func (t Topic) Source(fsys vfs.FS, root string, id int) recovery.Source {
+	return recovery.Source{
+		FS: fsys, Path: filepath.Join(root, DirName(t.Name, id)), Topic: t.Name,
+		ID: sidefile.Identity{Topic: t.ID, Partition: int32(id)}, HasGaps: t.Gaps,
+	}
+}
+
+// Source returns what recovery needs to know about a partition.
+func (r *Root) Source(t Topic, id int, live bool) recovery.Source {
+	source := t.Source(r.fsys, r.dir, id)
+	if tp := (sidefile.TopicPartition{Topic: t.Name, Partition: id}); len(r.KafkaFiles) > 0 || r.foreign[tp] {
+		source.Kafka, source.Start = &recovery.Import{RecoveryPoint: r.recoveryPoints[tp]}, r.starts[tp]
+	}
+	source.Live = live
+	return source
 }
 
 // Discover reads a store's root. Topics that nothing gives an id get newID's.
@@ -32,6 +56,9 @@ func Discover(fsys vfs.FS, dir string, newID func() ID) (*Root, error) {
 	// The listing comes first. A live writer records a topic before it makes
 	// the directories, so then none that it is making seems unlisted.
 	entries, err := fsys.List(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %w", logerr.ErrNotFound, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +66,7 @@ func Discover(fsys vfs.FS, dir string, newID func() ID) (*Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := &Root{Catalog: stored, Changed: !found, Foreign: map[sidefile.TopicPartition]bool{}}
+	root := &Root{Catalog: stored, Changed: !found, fsys: fsys, dir: dir, foreign: map[sidefile.TopicPartition]bool{}}
 	if !found {
 		root.Catalog.Store = newID()
 	}
@@ -55,18 +82,18 @@ func Discover(fsys vfs.FS, dir string, newID func() ID) (*Root, error) {
 		}
 	}
 	for name, ids := range unlisted {
-		if err := root.adopt(fsys, dir, name, ids, newID); err != nil {
+		if err := root.adopt(name, ids, newID); err != nil {
 			return nil, err
 		}
 	}
-	if len(root.KafkaFiles)+len(root.Foreign) == 0 {
+	if len(root.KafkaFiles)+len(root.foreign) == 0 {
 		return root, nil
 	}
 	root.markGaps()
-	if root.RecoveryPoints, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.RecoveryCheckpoint)); err != nil {
+	if root.recoveryPoints, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.RecoveryCheckpoint)); err != nil {
 		return nil, err
 	}
-	root.Starts, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.StartCheckpoint))
+	root.starts, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.StartCheckpoint))
 	return root, err
 }
 
@@ -81,25 +108,25 @@ func (r *Root) markGaps() {
 }
 
 // adopt adds the directories that hold a log to their topic's entry.
-func (r *Root) adopt(fsys vfs.FS, dir, name string, ids []int, newID func() ID) error {
+func (r *Root) adopt(name string, ids []int, newID func() ID) error {
 	t, listed := r.Catalog.Find(name)
 	var adopted []int
 	for _, id := range ids {
-		found, err := inspect(fsys, filepath.Join(dir, DirName(name, id)))
+		found, err := inspect(r.fsys, filepath.Join(r.dir, DirName(name, id)))
 		if err != nil {
 			return err
 		}
 		if t.Deleting && found.topic != (ID{}) && found.topic != t.ID {
 			// The catalog is an older copy, and this is the name's next topic.
 			r.Catalog = r.Catalog.Without(name)
-			return r.adopt(fsys, dir, name, ids, newID)
+			return r.adopt(name, ids, newID)
 		}
 		if !found.isLog || t.Deleting {
 			continue
 		}
 		adopted = append(adopted, id)
 		if !found.isOurs {
-			r.Foreign[sidefile.TopicPartition{Topic: name, Partition: id}] = true
+			r.foreign[sidefile.TopicPartition{Topic: name, Partition: id}] = true
 		}
 		if !listed && t.ID == (ID{}) {
 			t.ID = found.topic

@@ -3,7 +3,6 @@ package partition
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"sync"
 
@@ -17,8 +16,8 @@ import (
 // watch keeps a read-only partition up with a writer in another process.
 type watch struct {
 	mu       sync.Mutex
-	surveyed *Surveyed // its plan's End is the end as last seen
-	hadState bool      // so that another's state means another topic of the same name
+	plan     *recovery.Plan // its End is the end as last seen
+	hadState bool           // so that another's state means another topic of the same name
 }
 
 var errDeleted = fmt.Errorf("%w: the topic has been deleted", logerr.ErrNotFound)
@@ -40,45 +39,41 @@ func (p *Partition) look(relist bool) error {
 	if p.closed.Load() {
 		return p.name(logerr.ErrClosed)
 	}
-	s := p.watch.surveyed
-	source, err := s.source()
+	plan := p.watch.plan
+	file, err := sidefile.ReadState(p.dir.FS, p.dir.Path)
 	if err != nil {
 		return p.name(err)
 	}
-	if state, ok := s.state.State(); ok && state.Identity != p.identity && p.watch.hadState {
-		return p.name(errDeleted)
-	}
-	seen := sidefile.State{Start: s.plan.Start, Recovery: s.plan.End, GapsBelow: s.plan.GapsBelow}
+	seen := sidefile.State{Start: plan.Start, Recovery: plan.End, GapsBelow: plan.GapsBelow}
 	durable := p.durable.Load()
-	if saved := source.State; saved != nil {
+	switch saved, ok := file.State(); {
+	case plan.Source.Kafka != nil:
+		seen.GapsBelow = math.MaxInt64
+	case !ok:
+	case saved.Identity == p.identity:
 		durable = max(durable, saved.Recovery.Offset)
 		relist = relist || saved.Start != seen.Start || saved.Recovery.Segment > seen.Recovery.Segment
 		seen.Start, seen.GapsBelow = saved.Start, saved.GapsBelow
 		if saved.Recovery.Offset > seen.Recovery.Offset {
 			seen.Recovery = saved.Recovery
 		}
-	} else if source.Kafka != nil {
-		seen.GapsBelow = math.MaxInt64
+	case p.watch.hadState:
+		return p.name(errDeleted)
 	}
 
 	if !relist {
-		if relist, err = p.lookAtTail(s.plan, seen, durable); !relist || err != nil {
+		if relist, err = p.lookAtTail(plan, seen, durable); !relist || err != nil {
 			return p.name(err)
 		}
-		seen.Recovery = s.plan.End
+		seen.Recovery = plan.End
 	}
-	source.State, source.Kafka = &seen, nil
-	plan, err := recovery.Survey(source)
-	if errors.Is(err, fs.ErrNotExist) {
-		if there, _ := vfs.Exists(source.FS, source.Path); !there {
-			err = errDeleted
-		}
-	}
-	if err != nil {
-		return p.name(err)
+	if plan, err = recovery.Resurvey(plan.Source, seen); errors.Is(err, recovery.ErrGone) {
+		return p.name(errDeleted)
+	} else if err != nil {
+		return err
 	}
 	plan.Durable = durable
-	s.plan = plan
+	p.watch.plan = plan
 	p.adopt(plan)
 	return nil
 }

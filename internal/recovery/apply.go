@@ -17,28 +17,20 @@ const LostSuffix = ".lost"
 // Apply carries the plan out, and saves the log's end as the recovery point.
 // After a crash at any step, a new survey comes to the same log. It tells saved
 // where each cut went.
-func (p *Plan) Apply(state *sidefile.StateFile, id sidefile.Identity, saved func(cut Cut, path string)) error {
-	if p.Clean() {
+func (p *Plan) Apply(saved func(cut Cut, path string)) error {
+	if p.clean() {
 		return nil
 	}
-	for _, stage := range p.stages {
-		if err := p.change(stage); err != nil {
-			return err
-		}
-		if err := vfs.SyncDir(p.source.FS, p.source.Path); err != nil {
-			return err
-		}
+	if err := p.FinishSwaps(); err != nil {
+		return err
 	}
-	for i := range p.Segments {
-		p.Segments[i].Suffix = segment.Log
-	}
-	if err := p.arrangeNames(state, saved); err != nil {
+	if err := p.arrangeNames(saved); err != nil {
 		return err
 	}
 	// The names come first: while a torn batch is still there, no survey can
 	// take the segments after it for part of the log. This also covers the
 	// segments that the last writer created and did not live to sync.
-	if err := vfs.SyncDir(p.source.FS, p.source.Path); err != nil {
+	if err := vfs.SyncDir(p.Source.FS, p.Source.Path); err != nil {
 		return err
 	}
 	for _, t := range p.tails {
@@ -46,18 +38,36 @@ func (p *Plan) Apply(state *sidefile.StateFile, id sidefile.Identity, saved func
 			return err
 		}
 	}
-	return state.Save(sidefile.State{Identity: id, Start: p.Start, Recovery: p.End, GapsBelow: p.GapsBelow})
+	return p.StateFile.Save(sidefile.State{Identity: p.Source.ID, Start: p.Start, Recovery: p.End, GapsBelow: p.GapsBelow})
 }
 
-func (p *Plan) file(name string) string { return filepath.Join(p.source.Path, name) }
+// FinishSwaps is the first step of Apply. It gives the segments their plain names.
+func (p *Plan) FinishSwaps() error {
+	for _, stage := range p.stages {
+		if err := p.change(stage); err != nil {
+			return err
+		}
+		if err := vfs.SyncDir(p.Source.FS, p.Source.Path); err != nil {
+			return err
+		}
+	}
+	for _, list := range [][]Segment{p.Segments, p.Beyond} {
+		for i := range list {
+			list[i].Suffix = segment.Log
+		}
+	}
+	return nil
+}
+
+func (p *Plan) file(name string) string { return filepath.Join(p.Source.Path, name) }
 
 func (p *Plan) change(stage []change) error {
 	for _, c := range stage {
 		var err error
 		if c.to == "" {
-			err = vfs.IgnoreMissing(p.source.FS.Remove(p.file(c.from)))
+			err = vfs.IgnoreMissing(p.Source.FS.Remove(p.file(c.from)))
 		} else {
-			err = p.source.FS.Rename(p.file(c.from), p.file(c.to))
+			err = p.Source.FS.Rename(p.file(c.from), p.file(c.to))
 		}
 		if err != nil {
 			return err
@@ -68,8 +78,8 @@ func (p *Plan) change(stage []change) error {
 
 // arrangeNames sets the cuts aside, removes what describes them, and creates
 // the files that are missing.
-func (p *Plan) arrangeNames(state *sidefile.StateFile, saved func(Cut, string)) error {
-	fsys := p.source.FS
+func (p *Plan) arrangeNames(saved func(Cut, string)) error {
+	fsys := p.Source.FS
 	for _, cut := range p.Cuts {
 		from := p.path(Segment{cut.Base, segment.Log})
 		to, err := LostName(fsys, from, cut.Position)
@@ -97,7 +107,7 @@ func (p *Plan) arrangeNames(state *sidefile.StateFile, saved func(Cut, string)) 
 			return err
 		}
 	}
-	return state.Touch()
+	return p.StateFile.Touch()
 }
 
 // LostName returns an unused name for the bytes of a log file from position on.
@@ -129,7 +139,7 @@ func SetAside(fsys vfs.FS, from, to string, position, length int64) error {
 // would not do: after a failed one, pages read back well and count as clean
 // although they never reached the disk.
 func (p *Plan) rewrite(t tail) error {
-	return vfs.With(p.source.FS, p.path(Segment{t.base, segment.Log}), vfs.Write, func(f vfs.File) error {
+	return vfs.With(p.Source.FS, p.path(Segment{t.base, segment.Log}), vfs.Write, func(f vfs.File) error {
 		if t.to < t.size {
 			if err := f.Truncate(t.to); err != nil {
 				return err

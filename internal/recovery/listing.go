@@ -37,7 +37,7 @@ func (f file) isLog() bool { return f.suffix == segment.Log || f.suffix == segme
 // list returns the numbered files that remain once any swap is finished or
 // undone, and puts the stages that do so in the plan.
 func (p *Plan) list() ([]file, error) {
-	entries, err := p.source.FS.List(p.source.Path)
+	entries, err := p.Source.FS.List(p.Source.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (p *Plan) list() ([]file, error) {
 	}
 	p.remove(&files, func(f file) bool {
 		replaced := f.base >= from && f.base < to && (f.suffix == segment.Log || slices.Contains(companions, f.suffix))
-		outdated := f.suffix == sidefile.SealSuffix && p.source.Kafka != nil
+		outdated := f.suffix == sidefile.SealSuffix && p.Source.Kafka != nil
 		return replaced || outdated || strings.HasSuffix(f.suffix, cleaned) || strings.HasSuffix(f.suffix, deleted)
 	})
 

@@ -4,21 +4,28 @@
 package recovery
 
 import (
+	"fmt"
+
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
-// Source is a partition's directory and what is known about it.
+// Source is a partition's directory and what the store knows about it.
 type Source struct {
-	FS   vfs.FS
-	Path string
+	FS    vfs.FS
+	Path  string
+	Topic string
+	ID    sidefile.Identity
 
-	// At most one of State and Kafka is set. With neither, the recovery point
-	// is lost, and only the newest segment's tail may be cut.
-	State *sidefile.State
+	// New allows the directory to be empty.
+	New bool
+
+	// Kafka is set if Kafka wrote to the directory last. With neither that nor
+	// a state file, the recovery point is lost, and only the newest segment's
+	// tail may be cut.
 	Kafka *Import
 
-	// Start and HasGaps stand in for a state that is lost.
+	// Start and HasGaps stand in for the state.
 	Start   int64
 	HasGaps bool
 
@@ -26,6 +33,9 @@ type Source struct {
 	// a bad tail means "not yet", and is not examined.
 	Live bool
 }
+
+// String returns the name of the partition's directory.
+func (s Source) String() string { return fmt.Sprintf("%s-%d", s.Topic, s.ID.Partition) }
 
 // Import is what Kafka's checkpoints say about a partition.
 type Import struct {
@@ -41,7 +51,12 @@ type Segment struct {
 
 // Plan is the log as recovery leaves it, and the changes that get it there.
 type Plan struct {
-	Segments  []Segment // at least one, unless Empty
+	Source    Source
+	StateFile *sidefile.StateFile
+	State     *sidefile.State // what the survey started from; nil if that is lost, or Kafka's checkpoint
+
+	Segments  []Segment // at least one
+	Beyond    []Segment // those after a break, which are no part of the log
 	Start     int64
 	End       sidefile.Point
 	GapsBelow int64
@@ -53,13 +68,9 @@ type Plan struct {
 	// point. It is left as it is, and appends go to a new one at End.Offset.
 	Short bool
 
-	// Empty means that there was neither a segment nor a state.
-	Empty bool
-
 	// Cuts are the torn tail: bytes other than zeros that are not kept.
 	Cuts []Cut
 
-	source   Source
 	stages   [][]change // on names; each stage is durable before the next
 	tails    []tail
 	obsolete []string // files that go with the cut segments
@@ -84,8 +95,7 @@ type tail struct {
 	size     int64 // of the file
 }
 
-// Clean reports whether the directory is already as the plan would leave it.
-func (p *Plan) Clean() bool {
-	return p.source.State != nil && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.Cuts) == 0 && !p.create &&
-		p.source.State.Recovery == p.End
+// clean reports whether the directory is already as the plan would leave it.
+func (p *Plan) clean() bool {
+	return p.State != nil && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.Cuts) == 0 && !p.create && p.State.Recovery == p.End
 }

@@ -21,13 +21,13 @@ type scanned struct {
 }
 
 func (p *Plan) path(seg Segment) string {
-	return filepath.Join(p.source.Path, segment.Name(seg.Base, seg.Suffix))
+	return filepath.Join(p.Source.Path, segment.Name(seg.Base, seg.Suffix))
 }
 
 // scan reads a segment from span's position to its first bad batch, passing
 // over damage below the offset trusted.
 func (p *Plan) scan(seg Segment, span segment.Span, trusted int64) (found scanned, err error) {
-	err = vfs.With(p.source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
+	err = vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
 		if span.End, err = f.Size(); err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func Extend(file io.ReaderAt, span segment.Span) (segment.Span, error) {
 func (p *Plan) refuseLegacy() error {
 	for _, seg := range p.Segments {
 		var empty bool
-		err := vfs.With(p.source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
+		err := vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
 			size, err := f.Size()
 			if empty = size == 0; err != nil || empty {
 				return err
@@ -112,7 +112,7 @@ func (p *Plan) refuseLegacy() error {
 // lastNonZero returns the position after the last byte in a range that is not
 // zero, or from if they all are.
 func (p *Plan) lastNonZero(seg Segment, from, to int64) (int64, error) {
-	err := vfs.With(p.source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
+	err := vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
 		buffer := make([]byte, min(to-from, 256<<10))
 		for to > from {
 			piece := buffer[:min(to-from, int64(len(buffer)))]

@@ -3,21 +3,64 @@ package recovery
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"slices"
 
 	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
 )
 
 // Survey plans a partition's recovery. It reads the log from the recovery
 // point on and nothing else, and changes nothing.
 func Survey(source Source) (*Plan, error) {
-	p := &Plan{source: source}
+	// The state comes before the listing, so that beside a live writer the
+	// listing holds all that the state speaks of.
+	file, err := sidefile.ReadState(source.FS, source.Path)
+	if err != nil {
+		return nil, fmt.Errorf("%v: %w", source, err)
+	}
+	p := &Plan{Source: source, StateFile: file}
+	switch state, ok := file.State(); {
+	case !ok || state.Identity != source.ID:
+	case source.Kafka != nil:
+		p.Source.Start = max(source.Start, min(state.Start, source.Kafka.RecoveryPoint))
+	default:
+		p.State = &state
+	}
+	return p, p.survey()
+}
+
+// Resurvey is Survey for a reader that has checked the log as far as seen says.
+func Resurvey(source Source, seen sidefile.State) (*Plan, error) {
+	p := &Plan{Source: source, State: &seen}
+	return p, p.survey()
+}
+
+// ErrGone is a partition whose directory is missing or empty.
+var ErrGone = fmt.Errorf("%w: the partition is gone", logerr.ErrCorrupt)
+
+func (p *Plan) survey() error {
+	err := p.read()
+	if errors.Is(err, fs.ErrNotExist) {
+		if there, statErr := vfs.Exists(p.Source.FS, p.Source.Path); statErr == nil && !there {
+			err = fmt.Errorf("%w: there is no directory %s", ErrGone, p.Source.Path)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%v: %w", p.Source, err)
+	}
+	return nil
+}
+
+func (p *Plan) read() error {
+	source := p.Source
 	files, err := p.list()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, f := range files {
 		if f.isLog() {
@@ -25,25 +68,22 @@ func Survey(source Source) (*Plan, error) {
 		}
 	}
 	switch {
-	case source.State != nil:
-		err = p.fromState(*source.State)
-	case len(p.Segments) == 0:
-		p.Empty = true
-		if source.Kafka != nil {
-			source.Start = max(source.Start, source.Kafka.RecoveryPoint)
-		}
-		p.Start = source.Start
-		p.beginAt(source.Start)
-	case source.Kafka != nil:
+	case p.State != nil:
+		err = p.fromState(*p.State)
+	case len(p.Segments) > 0 && source.Kafka != nil:
 		err = p.fromKafka(source.Kafka.RecoveryPoint)
-	default:
+	case len(p.Segments) > 0:
 		err = p.fromNewest()
-	}
-	if err != nil {
-		return nil, err
+	case source.Kafka != nil:
+		p.Start = max(source.Start, source.Kafka.RecoveryPoint)
+		p.beginAt(p.Start)
+	case source.New:
+		p.beginAt(0)
+	default:
+		err = fmt.Errorf("%w: %s holds neither a segment nor a state file", ErrGone, source.Path)
 	}
 	p.findObsolete(files)
-	return p, nil
+	return err
 }
 
 // find returns the index of the first segment whose base is at least offset.
@@ -73,7 +113,7 @@ func (p *Plan) fromState(state sidefile.State) error {
 		p.expect(min(p.Start, point.Segment))
 	}
 	i := p.expect(point.Segment)
-	info, err := p.source.FS.Stat(p.path(p.Segments[i]))
+	info, err := p.Source.FS.Stat(p.path(p.Segments[i]))
 	missing := errors.Is(err, fs.ErrNotExist)
 	if err != nil && !missing {
 		return err
@@ -104,7 +144,7 @@ func (p *Plan) fromKafka(point int64) error {
 	if err := p.scanFrom(i, segment.Span{Offset: p.Segments[i].Base, GapsBelow: math.MaxInt64}, point); err != nil {
 		return err
 	}
-	p.Start, p.GapsBelow = max(p.source.Start, p.Segments[0].Base), p.End.Offset
+	p.Start, p.GapsBelow = max(p.Source.Start, p.Segments[0].Base), p.End.Offset
 	p.Durable = max(point, p.Start)
 	if p.Durable > p.End.Offset {
 		p.beginAt(p.Durable) // what lies between is missing, or before the start
@@ -115,14 +155,14 @@ func (p *Plan) fromKafka(point int64) error {
 func (p *Plan) fromNewest() error {
 	last := len(p.Segments) - 1
 	span := segment.Span{Offset: p.Segments[last].Base}
-	if p.source.HasGaps {
+	if p.Source.HasGaps {
 		span.GapsBelow = math.MaxInt64
 	}
 	p.Durable = span.Offset
 	if err := p.scanFrom(last, span, 0); err != nil {
 		return err
 	}
-	p.Start, p.GapsBelow = max(p.source.Start, p.Segments[0].Base), min(span.GapsBelow, p.End.Offset)
+	p.Start, p.GapsBelow = max(p.Source.Start, p.Segments[0].Base), min(span.GapsBelow, p.End.Offset)
 	if p.Start > p.End.Offset {
 		p.beginAt(p.Start)
 	}
@@ -152,7 +192,7 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		// Bad bytes between two segments that follow on have cost no record.
 		gap := later[0].Base > found.next && later[0].Base <= span.GapsBelow && found.damage == nil
 		if later[0].Base != found.next && !gap {
-			p.Segments = p.Segments[:i+1]
+			p.Segments, p.Beyond = slices.Clip(p.Segments[:i+1]), later
 			return p.drop(later)
 		}
 		span.Position, span.Offset = 0, later[0].Base
@@ -161,7 +201,7 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 
 // keep plans what becomes of a scanned segment's end.
 func (p *Plan) keep(seg Segment, found scanned) error {
-	if p.source.Live || found.unsynced == found.size {
+	if p.Source.Live || found.unsynced == found.size {
 		return nil
 	}
 	p.tails = append(p.tails, tail{seg.Base, found.unsynced, found.end, found.size})
@@ -177,11 +217,11 @@ func (p *Plan) keep(seg Segment, found scanned) error {
 
 // drop plans the removal of the segments after a break.
 func (p *Plan) drop(later []Segment) error {
-	if p.source.Live {
+	if p.Source.Live {
 		return nil
 	}
 	for _, seg := range later {
-		info, err := p.source.FS.Stat(p.path(seg))
+		info, err := p.Source.FS.Stat(p.path(seg))
 		if err != nil {
 			return err
 		}
