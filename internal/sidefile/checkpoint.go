@@ -92,6 +92,8 @@ func (c Checkpoint) add(fields []string) bool {
 	}
 	partition, partitionErr := strconv.ParseUint(fields[1], 10, 31)
 	offset, offsetErr := strconv.ParseUint(fields[2], 10, 63)
-	c[TopicPartition{fields[0], int(partition)}] = int64(offset)
-	return partitionErr == nil && offsetErr == nil
+	tp := TopicPartition{fields[0], int(partition)}
+	_, repeated := c[tp] // there is no telling which offset is meant
+	c[tp] = int64(offset)
+	return partitionErr == nil && offsetErr == nil && !repeated
 }
