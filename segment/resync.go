@@ -3,8 +3,6 @@ package segment
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
-	"math"
 
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
@@ -29,6 +27,7 @@ const longestEmbedded = 16 << 20
 // the run that it starts must also fit the bytes and offsets around it.
 func (s *Scanner) SkipDamage(damage *logerr.CorruptError) error {
 	search := Scanner{Span: s.Span, ReadSize: 64 << 10, window: window{file: s.file}}
+	search.marks = newMarks(s.file, s.Span)
 	found, err := search.nextRun()
 	if err != nil {
 		return err
@@ -155,25 +154,4 @@ func (s *Scanner) follow(r run) (run, error) {
 		r.end, r.next = end, next
 	}
 	return r, nil
-}
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// checksumHolds reports whether the bytes from start to end have the checksum
-// that the header at start states. It reads them piece by piece.
-func (s *Scanner) checksumHolds(start, end int64) (bool, error) {
-	header, err := s.view(start, batch.HeaderSize)
-	if err != nil || len(header) < batch.HeaderSize || end-start < batch.HeaderSize || end-start > math.MaxInt32 {
-		return false, err
-	}
-	stated, sum := binary.BigEndian.Uint32(header[atCRC:]), uint32(0)
-	for pos := start + atCovered; pos < end; {
-		piece, err := s.view(pos, 1)
-		if err != nil || len(piece) == 0 {
-			return false, err
-		}
-		piece = piece[:min(int64(len(piece)), end-pos)]
-		sum, pos = crc32.Update(sum, castagnoli, piece), pos+int64(len(piece))
-	}
-	return sum == stated, nil
 }

@@ -41,6 +41,7 @@ type Scanner struct {
 	Keep bool
 
 	window
+	marks *marks // only while it searches past damage
 }
 
 // Reset starts on a span of file, keeping the Scanner's settings and buffer.
