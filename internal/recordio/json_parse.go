@@ -127,8 +127,14 @@ func (s *scanner) headers(name []byte) ([]batch.Header, error) {
 	if s.peek() != '[' {
 		return nil, s.wrongType(name, `a list of {"key": ..., "value": ...}`)
 	}
+	// No batch can hold more, and a line full of them would take many times its
+	// size in memory before the append refused it.
+	const mostHeaders = 1 << 16
 	var headers []batch.Header
 	err := s.sequence('[', ']', func() error {
+		if len(headers) == mostHeaders {
+			return fmt.Errorf("a record may have at most %d headers", mostHeaders)
+		}
 		h, err := s.header()
 		if err != nil {
 			return fmt.Errorf("header %d: %w", len(headers)+1, err)

@@ -283,3 +283,15 @@ func TestJSONThatWouldLoseSomethingIsRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestHeaderLimitIsTheBatchLimit(t *testing.T) {
+	const most = 1 << 16
+	for _, count := range []int{most, most + 1} {
+		line := `{"headers":[` + strings.Repeat(`{"key":""},`, count-1) + `{"key":""}]}`
+		_, readErr := readAll(strings.NewReader(line), asJSON)
+		_, encodeErr := batch.Encoding{}.Append(nil, 0, 0, batch.Record{Headers: make([]batch.Header, count)})
+		if fits := count == most; (readErr == nil) != fits || (encodeErr == nil) != fits {
+			t.Errorf("%d headers: reading gives %v, and encoding %v", count, readErr, encodeErr)
+		}
+	}
+}
