@@ -3,6 +3,7 @@ package fuzz
 import (
 	"bytes"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -43,15 +44,20 @@ func FuzzPartition(f *testing.F) {
 			return
 		}
 
+		const usedUp = math.MaxInt64 - math.MaxInt32 // appends may be refused from here on
 		added := log.Record{Time: time.UnixMilli(sampleMillis), Value: []byte("added")}
 		noError(t, withPartition(t, dir, false, func(p *log.Partition) {
 			wantSameRecords(t, "writable against read-only", readEveryWay(t, p, files), seen)
 			if before, after := logBytes(files), logBytes(readStoreFiles(t, dir)); after < before {
 				t.Fatalf("%d of %d bytes that are not zero are left", after, before)
 			}
-			_, added.Offset = p.Bounds()
-			noError(t, p.AppendAt(added.Offset, added))
+			if _, added.Offset = p.Bounds(); added.Offset < usedUp {
+				noError(t, p.AppendAt(added.Offset, added))
+			}
 		}))
+		if added.Offset >= usedUp {
+			return
+		}
 		noError(t, withPartition(t, dir, true, func(p *log.Partition) {
 			got, err := p.NewReader(added.Offset, log.ReadOptions{Uncommitted: true}).Poll()
 			noError(t, err)
