@@ -217,9 +217,11 @@ func (s *scanner) integer(name []byte) (int64, error) {
 		return 0, s.wrongType(name, "a whole number")
 	}
 	// Data-frame libraries write 12.0 for 12 once a column has a gap in it.
-	whole, fraction, _ := bytes.Cut(number, []byte("."))
+	whole, fraction, dotted := bytes.Cut(number, []byte("."))
 	n, err := strconv.ParseInt(string(whole), 10, 64)
-	if err != nil || len(bytes.Trim(fraction, "0")) > 0 {
+	// ParseInt also takes +1 and 01, which JSON does not.
+	digits := bytes.TrimPrefix(whole, []byte("-"))
+	if err != nil || len(digits) > 1 && digits[0] < '1' || dotted && len(fraction) == 0 || len(bytes.Trim(fraction, "0")) > 0 {
 		return 0, fmt.Errorf("%s is %s, want a whole number of 64 bits in plain digits", name, excerpt(number))
 	}
 	return n, nil

@@ -295,3 +295,14 @@ func TestHeaderLimitIsTheBatchLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestNumbersFollowJSON(t *testing.T) {
+	for number, valid := range map[string]bool{
+		"0": true, "-0": true, "10": true, "-10.00": true,
+		"00": false, "010": false, "-01": false, "+1": false, "+0": false, "1.": false, ".0": false, "-": false, "1.0.0": false,
+	} {
+		if _, err := readAll(strings.NewReader(`{"value":"","offset":`+number+`}`), asJSON); (err == nil) != valid {
+			t.Errorf("%s gives error %v", number, err)
+		}
+	}
+}
