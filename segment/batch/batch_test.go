@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"reflect"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -70,6 +71,19 @@ func TestRecordsSurviveEveryCodec(t *testing.T) {
 			t.Fatalf("got %v, %v", got, err)
 		}
 	})
+}
+
+func TestCodecsWorkInOneSynctestBubbleAfterAnother(t *testing.T) {
+	for range 3 {
+		synctest.Test(t, func(t *testing.T) {
+			for codec := range batch.Zstd + 1 {
+				b, _ := batch.Encoding{Codec: codec}.Append(nil, 0, 0, batch.Record{Value: []byte("v")})
+				if recs, err := decodeAll(new(batch.Decoder), b, 0); err != nil || string(recs[0].Value) != "v" {
+					t.Fatalf("%v: got %v, %v", codec, recs, err)
+				}
+			}
+		})
+	}
 }
 
 func TestTimes(t *testing.T) {

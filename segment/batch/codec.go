@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -116,6 +117,10 @@ func (s *scratch) release() {
 type pool[T any] struct {
 	build func() *T
 	idle  sync.Pool
+
+	// hasChannels keeps what is used in a testing/synctest bubble out of the
+	// pool. A channel made in one kills the process if it is used outside.
+	hasChannels bool
 }
 
 func (p *pool[T]) get() *T {
@@ -125,4 +130,12 @@ func (p *pool[T]) get() *T {
 	return p.build()
 }
 
-func (p *pool[T]) put(v *T) { p.idle.Put(v) }
+func (p *pool[T]) put(v *T) {
+	if p.hasChannels {
+		// Only a bubble's clock has no monotonic reading.
+		if now := time.Now(); now == now.Round(0) { //nolint:staticcheck // Equal would ignore that reading
+			return
+		}
+	}
+	p.idle.Put(v)
+}

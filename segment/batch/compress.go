@@ -108,12 +108,12 @@ const zstdMostWindow = 128 << 20
 
 // With a concurrency of one, neither side starts a goroutine.
 var (
-	zstdWriters = pool[zstd.Encoder]{build: func() *zstd.Encoder {
+	zstdWriters = pool[zstd.Encoder]{hasChannels: true, build: func() *zstd.Encoder {
 		w, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false), zstd.WithWindowSize(2<<20))
 		mustConfigure(err)
 		return w
 	}}
-	zstdReaders = pool[streamReader]{build: func() *streamReader {
+	zstdReaders = pool[streamReader]{hasChannels: true, build: func() *streamReader {
 		r, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(zstdMostWindow))
 		mustConfigure(err)
 		return &streamReader{r: r, reset: r.Reset}
