@@ -18,8 +18,9 @@ import (
 //
 // A name has 1 to 249 ASCII letters, digits, '.', '_' and '-', as in Kafka.
 //
-// If the store holds only some of a Kafka topic's partitions, cfg.Partitions
-// gives the topic's count, and the missing partitions are created empty.
+// A broker may hold only some of a topic's partitions. So for a topic that Kafka
+// wrote, the first cfg.Partitions gives the count, and the missing partitions are
+// created empty.
 func (s *Store) EnsureTopic(name string, cfg Config) (*Topic, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -48,20 +49,22 @@ func (s *Store) ensure(name string, cfg Config) error {
 			return err
 		}
 		entry.Name, entry.ID, entry.Partitions, entry.Creating = name, catalog.NewID(), max(cfg.Partitions, 1), true
-	case cfg.Partitions == 0 || cfg.Partitions == old.Partitions:
-	case old.Partitions > 0:
-		return fmt.Errorf("%w: it has %d partitions, not %d", ErrConflict, old.Partitions, cfg.Partitions)
-	case cfg.Partitions <= slices.Max(old.Held):
-		return fmt.Errorf("%w: it has a partition %d, so more than %d", ErrConflict, slices.Max(old.Held), cfg.Partitions)
+	case cfg.Partitions == 0:
+	case cfg.Partitions == old.Partitions:
+		entry.Guessed = false
+	case old.Partitions > 0 && !old.Guessed:
+		return fmt.Errorf("%w: its partition count is %d, not %d", ErrConflict, old.Partitions, cfg.Partitions)
+	case cfg.Partitions <= slices.Max(old.All()):
+		return fmt.Errorf("%w: it has a partition %d, so its count is not %d", ErrConflict, slices.Max(old.All()), cfg.Partitions)
 	default:
-		entry.Partitions, entry.Creating = cfg.Partitions, true
+		entry.Partitions, entry.Held, entry.Creating, entry.Guessed = cfg.Partitions, old.Existing(), true, false
 	}
 	if entry.Creating && !old.Creating {
 		if err := s.checkVacant(entry); err != nil {
 			return err
 		}
 	}
-	if entry.Creating || entry.Settings != old.Settings || s.unsure {
+	if entry.Creating || entry.Settings != old.Settings || entry.Guessed != old.Guessed || s.unsure {
 		if err := s.record(s.catalog.With(entry)); err != nil {
 			return err
 		}
@@ -73,6 +76,11 @@ func (s *Store) ensure(name string, cfg Config) error {
 			p.engine.Configure(cfg.effective())
 		}
 		t.shape.Store(&shape{cfg, was.partitions})
+		if cfg.Sync != was.config.Sync || cfg.SyncInterval != was.config.SyncInterval {
+			// What was appended under the old promise does not wait for the new.
+			// A partition that fails has logged it, and says so at its next append.
+			each(was.partitions, (*Partition).Sync)
+		}
 	}
 	return s.finish(entry)
 }

@@ -25,7 +25,7 @@ type Config struct {
 	Sync SyncMode
 
 	// SyncInterval is the longest that [SyncPeriodic] leaves a record before
-	// it starts to sync it. The default is one second.
+	// it starts to sync it. The default is one second. Other modes ignore it.
 	SyncInterval time.Duration
 
 	// SegmentBytes is the size at which a partition starts a new file. It is

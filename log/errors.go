@@ -53,15 +53,32 @@ var (
 )
 
 type (
-	// CorruptError names the file, the position and the offsets of a stretch
-	// of a log that cannot be read. It matches [ErrCorrupt].
+	// CorruptError describes a stretch of a log that cannot be read. It matches
+	// [ErrCorrupt].
+	//
+	//	Topic       string
+	//	Partition   int
+	//	File        string // the damaged file, or where a missing one should be
+	//	Position    int64  // the byte at which the damage starts
+	//	Length      int64  // of the damaged bytes; 0 when they are missing
+	//	First, Next int64  // the first offset lost, and where reading can go on
+	//	Reason      string
 	CorruptError = logerr.CorruptError
 
-	// RangeError gives the offset asked for and the partition's bounds. It
-	// matches [ErrOutOfRange].
+	// RangeError is an offset outside a partition's bounds. It matches
+	// [ErrOutOfRange].
+	//
+	//	Topic      string
+	//	Partition  int
+	//	Offset     int64 // what was asked for
+	//	Start, End int64 // the bounds at that moment
 	RangeError = logerr.RangeError
 
-	// ConflictError gives the offset that the next record will really get. It
-	// matches [ErrConflict].
+	// ConflictError is a conditional append that lost. It matches [ErrConflict].
+	//
+	//	Topic     string
+	//	Partition int
+	//	Expected  int64 // the offset that the caller named
+	//	Next      int64 // the offset that the next record will really get
 	ConflictError = logerr.ConflictError
 )

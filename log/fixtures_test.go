@@ -311,7 +311,19 @@ func (c *fixtureCase) checkScans(t *testing.T, p *log.Partition) {
 
 	fixtureYields(t, "Records", p.Records(log.Oldest), c.committed)
 	fixtureYields(t, "Poll", fixturePoll(p.NewReader(log.Oldest, log.ReadOptions{})), c.committed)
-	fixtureYields(t, "Backward", p.Backward(log.Newest, log.ReadOptions{}), fixtureBackFrom(c.committed, c.LogEndOffset))
+	fixtureYields(t, "Backward", p.Backward(log.Newest, log.ReadOptions{}), fixtureBackFrom(c.settled(p), c.LogEndOffset))
+}
+
+// settled returns the committed records, with those beyond an open transaction
+// that belong to no such thing: the ones at which a reader can start.
+func (c *fixtureCase) settled(p *log.Partition) []log.Record {
+	settled := slices.Clone(c.committed)
+	for _, r := range fixtureFrom(c.all, c.LastStableOffset) {
+		if _, err := p.Get(r.Offset); err == nil && len(fixtureFrom(settled, r.Offset)) == 0 {
+			settled = append(settled, r)
+		}
+	}
+	return settled
 }
 
 func (c *fixtureCase) checkOffsets(t *testing.T, p *log.Partition) {
@@ -338,7 +350,7 @@ func (c *fixtureCase) checkOffsets(t *testing.T, p *log.Partition) {
 		fixtureYields(t, "Records"+at, p.Records(from), fixtureFrom(visible, from))
 		if from < c.LogEndOffset {
 			fixtureYields(t, "uncommitted Backward"+at, p.Backward(from, uncommitted), fixtureBackFrom(c.all, from))
-			fixtureYields(t, "Backward"+at, p.Backward(from, log.ReadOptions{}), fixtureBackFrom(c.committed, from))
+			fixtureYields(t, "Backward"+at, p.Backward(from, log.ReadOptions{}), fixtureBackFrom(c.settled(p), from))
 		}
 	}
 }

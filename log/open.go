@@ -168,6 +168,10 @@ func (s *Store) takeOver() (err error) {
 		}
 	}
 	if s.catalog = root.Catalog; root.Changed {
+		// A store is new until it has a catalog.
+		if err := vfs.SyncParents(fsys, s.dir); err != nil {
+			return err
+		}
 		if err := s.catalog.Save(fsys, s.dir); err != nil {
 			return err
 		}

@@ -59,11 +59,13 @@ func (p *Partition) Bounds() (start, end int64) { return p.engine.Bounds() }
 func (p *Partition) Get(offset int64) (Record, error) { return p.engine.Get(offset) }
 
 // Records yields the records from an offset to the end as it is when the loop
-// starts. An error is the last thing that it yields.
+// starts, or to a transaction that is still open. An error is the last thing
+// that it yields.
 func (p *Partition) Records(from int64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		r := p.engine.NewReader(from, partition.ReadOptions{})
 		r.StopAtEnd()
+		r.Unobserved()
 		for {
 			recs, err := r.Poll()
 			if err != nil {
@@ -88,7 +90,9 @@ func (p *Partition) Follow(ctx context.Context, from int64) iter.Seq2[Record, er
 		_, from = p.Bounds()
 	}
 	return func(yield func(Record, error) bool) {
-		p.NewReader(from, ReadOptions{}).Follow(ctx)(yield)
+		r := p.NewReader(from, ReadOptions{})
+		r.engine.Unobserved()
+		r.Follow(ctx)(yield)
 	}
 }
 

@@ -171,3 +171,12 @@ func TestOtherPeoplesDirectoriesAreLeftAlone(t *testing.T) {
 	wantErr(t, errOf(s.EnsureTopic("backup", log.Config{})), log.ErrConflict)
 	wantTree(t, filepath.Join(dir, "backup-0"), tree{"notes.txt": []byte("mine")})
 }
+
+func TestChangingTheSyncModeSyncsWhatIsPending(t *testing.T) {
+	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncManual} {
+		s, p := create(t, t.TempDir(), log.Config{Sync: log.SyncPeriodic, SyncInterval: time.Hour})
+		appendAll(t, p, value("x"))
+		check(t, errOf(s.EnsureTopic("t", log.Config{Sync: mode})))
+		wantOffsets(t, must(p.NewReader(0, log.ReadOptions{DurableOnly: true}).Poll()), 0)
+	}
+}

@@ -43,6 +43,9 @@ type Topic struct {
 	// and nobody has said how many there are.
 	Partitions int `json:"partitions"`
 
+	// Guessed says that Partitions is only the number of directories found.
+	Guessed bool `json:"guessed,omitempty"`
+
 	// Held lists the partitions that exist, when those are not all of them.
 	Held []int `json:"held,omitempty"`
 

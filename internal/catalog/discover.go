@@ -44,15 +44,32 @@ func (t Topic) Source(fsys vfs.FS, root string, id int) recovery.Source {
 // Source returns what recovery needs to know about a partition.
 func (r *Root) Source(t Topic, id int, live bool) recovery.Source {
 	source := t.Source(r.fsys, r.dir, id)
-	if tp := (sidefile.TopicPartition{Topic: t.Name, Partition: id}); len(r.KafkaFiles) > 0 || r.foreign[tp] {
-		source.Kafka, source.Start = &recovery.Import{RecoveryPoint: r.recoveryPoints[tp]}, r.starts[tp]
+	tp := sidefile.TopicPartition{Topic: t.Name, Partition: id}
+	if len(r.KafkaFiles) > 0 || r.foreign[tp] {
+		source.Kafka = &recovery.Import{RecoveryPoint: r.recoveryPoints[tp]}
 	}
-	source.Live = live
+	source.Start, source.Live = r.starts[tp], live
 	return source
 }
 
 // Discover reads a store's root. Topics that nothing gives an id get newID's.
 func Discover(fsys vfs.FS, dir string, newID func() ID) (*Root, error) {
+	return discover(fsys, dir, newID, func(_ string, cause error) error { return cause })
+}
+
+// Salvage is Discover for a store that may be damaged. It tells garbled of each
+// file that it cannot parse, and goes on without it unless that fails.
+func Salvage(fsys vfs.FS, dir string, garbled func(path string, cause error) error) (*Root, error) {
+	return discover(fsys, dir, NewID, garbled)
+}
+
+func discover(fsys vfs.FS, dir string, newID func() ID, garbled func(string, error) error) (*Root, error) {
+	excuse := func(name string, err error) error {
+		if errors.Is(err, logerr.ErrCorrupt) {
+			return garbled(filepath.Join(dir, name), err)
+		}
+		return err
+	}
 	// The listing comes first. A live writer records a topic before it makes
 	// the directories, so then none that it is making seems unlisted.
 	entries, err := fsys.List(dir)
@@ -63,7 +80,7 @@ func Discover(fsys vfs.FS, dir string, newID func() ID) (*Root, error) {
 		return nil, err
 	}
 	stored, found, err := Load(fsys, dir)
-	if err != nil {
+	if err := excuse(FileName, err); err != nil {
 		return nil, err
 	}
 	root := &Root{Catalog: stored, Changed: !found, fsys: fsys, dir: dir, foreign: map[sidefile.TopicPartition]bool{}}
@@ -86,15 +103,19 @@ func Discover(fsys vfs.FS, dir string, newID func() ID) (*Root, error) {
 			return nil, err
 		}
 	}
+	root.starts, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.StartCheckpoint))
 	if len(root.KafkaFiles)+len(root.foreign) == 0 {
-		return root, nil
+		if errors.Is(err, logerr.ErrCorrupt) {
+			err = nil // it is only a second copy of what the state files say
+		}
+		return root, err
 	}
-	root.markGaps()
-	if root.recoveryPoints, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.RecoveryCheckpoint)); err != nil {
+	if err := excuse(sidefile.StartCheckpoint, err); err != nil {
 		return nil, err
 	}
-	root.starts, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.StartCheckpoint))
-	return root, err
+	root.markGaps()
+	root.recoveryPoints, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.RecoveryCheckpoint))
+	return root, excuse(sidefile.RecoveryCheckpoint, err)
 }
 
 // markGaps allows for Kafka's cleaner having run on any topic.
@@ -143,7 +164,7 @@ func (r *Root) adopt(name string, ids []int, newID func() ID) error {
 	t.Held = slices.Sorted(slices.Values(slices.Concat(t.Existing(), adopted)))
 	t.Partitions, t.Creating, t.Gaps = 0, false, true
 	if n := len(t.Held); t.Held[n-1] == n-1 && n <= MostPartitions {
-		t.Partitions, t.Held = n, nil
+		t.Partitions, t.Held, t.Guessed = n, nil, true
 	}
 	r.Catalog, r.Changed = r.Catalog.With(t), true
 	return nil

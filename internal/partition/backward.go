@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"errors"
 	"iter"
 
 	"github.com/furrow/furrow/log/logerr"
@@ -18,6 +17,7 @@ func (p *Partition) Backward(from int64, opts ReadOptions) iter.Seq2[batch.Recor
 		opts := ReadOptions{Uncommitted: opts.Uncommitted, DurableOnly: opts.DurableOnly}
 		opts.OnDamage = func(damage *logerr.CorruptError) bool { damages = append(damages, damage); return true }
 		r := p.NewReader(from, opts)
+		r.skipOpen = true
 		high, err := r.end()
 		if err == nil && from != Newest && r.offset == p.end.Load() && from != Oldest {
 			err = p.outOfRange(from, p.start.Load(), r.offset)
@@ -54,11 +54,8 @@ func (r *Reader) stretchBelow(high int64, recs []batch.Record) ([]batch.Record, 
 	const stretchBytes = 64 << 10
 	p := r.p
 	seg := p.segmentOf(high - 1)
-	low, err := seg.Before(high, stretchBytes)
-	if err != nil && !errors.Is(err, logerr.ErrCorrupt) { // the read reports damage
-		return nil, 0, p.name(err)
-	}
-	low = max(low, p.start.Load())
+	low, _ := seg.Before(high, stretchBytes) // on failure that is the base, and the read says why
+	low = min(max(low, p.start.Load()), high-1)
 	r.SetOffset(low)
 	for r.stop = high; r.offset < high; {
 		more, err := r.Poll()

@@ -20,23 +20,31 @@ func (p *Partition) CopyTo(w io.Writer, from, maxBytes int64) (int64, error) {
 	}
 	end, err := r.end()
 	c := &r.cursor
-	for sent := int64(0); err == nil && c.offset < end && sent < maxBytes; {
+	for sent, relisted := int64(0), false; err == nil && c.offset < end && sent < maxBytes; {
 		var part stretch
-		if part, err = c.stretch(end, maxBytes-sent, sent == 0); part.length == 0 {
+		if part, err = c.stretch(end, maxBytes-sent, sent == 0); err != nil && p.relisted(&relisted, &err) {
+			err = nil
+			continue
+		}
+		if part.length == 0 {
 			break
 		}
 		if _, err = zerocopy.Copy(w, part.segment, part.position, part.length); err != nil {
-			if errors.Is(err, io.ErrUnexpectedEOF) {
-				err = part.segment.Describe(&logerr.CorruptError{
-					Position: part.position, First: c.offset, Next: part.next, Reason: "the segment was shortened",
-				})
-			}
-			return c.offset, p.name(err)
+			return c.offset, c.copyFailed(part, err)
 		}
 		sent += part.length
 		c.moveTo(part.next)
 	}
 	return c.offset, err
+}
+
+func (c *cursor) copyFailed(part stretch, err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return part.segment.Describe(&logerr.CorruptError{
+			Position: part.position, First: c.offset, Next: part.next, Reason: "the segment was shortened",
+		})
+	}
+	return c.p.name(err)
 }
 
 // stretch is a run of whole batches in one segment.

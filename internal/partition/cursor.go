@@ -36,7 +36,12 @@ func (c *cursor) next(end int64, onlyBuffered bool) (batch.Batch, error) {
 		}
 		if c.segment == nil {
 			seg := c.p.segmentOf(c.offset)
-			if err := seg.Seek(&c.scan, c.offset); err != nil {
+			if start := c.p.start.Load(); c.offset < start { // loaded second, since it moves first
+				return nil, c.p.outOfRange(c.offset, start, c.p.end.Load())
+			}
+			if err := seg.Seek(&c.scan, c.offset); err != nil && seg.Retired() {
+				continue
+			} else if err != nil {
 				return nil, c.failed(seg, err, end)
 			}
 			c.segment = seg
@@ -51,7 +56,9 @@ func (c *cursor) next(end int64, onlyBuffered bool) (batch.Batch, error) {
 		case onlyBuffered:
 			return nil, nil // the next call meets it again
 		default:
-			if err := c.overcome(err, end); err != nil {
+			if err := c.overcome(err, end); err != nil && c.segment.Retired() {
+				c.segment = nil
+			} else if err != nil {
 				return nil, c.failed(c.segment, err, end)
 			}
 		}

@@ -61,31 +61,40 @@ func (p *Partition) OffsetAt(timestamp int64) (int64, error) {
 	}
 	r := p.NewReader(p.start.Load(), ReadOptions{Reuse: true, Uncommitted: true, MaxBytes: 32 << 10})
 	for end := p.end.Load(); ; {
-		if _, err := r.end(); err != nil {
-			return -1, err
+		if p.closed.Load() {
+			return -1, p.name(logerr.ErrClosed)
 		}
-		if r.offset >= end {
+		from := max(r.offset, p.start.Load())
+		if end = min(end, p.end.Load()); from >= end {
 			return -1, p.name(fmt.Errorf("%w: no record is that recent", logerr.ErrNotFound))
 		}
-		seg := p.segmentOf(r.offset)
-		if r.stop = seg.Limit(); r.stop == 0 || r.stop > end {
+		seg := p.segmentOf(from)
+		if r.stop = seg.Limit(); r.stop <= from || r.stop > end {
 			r.stop = end
 		}
 		floor, err := seg.TimeFloor(timestamp)
 		if err != nil {
-			return -1, r.failed(seg, err, end)
+			floor = from // the read says what is wrong
 		}
-		r.SetOffset(min(max(floor, r.offset), r.stop))
-		for r.offset < r.stop {
-			recs, err := r.Poll()
-			if err != nil {
-				return -1, err
-			}
-			for i := range recs {
-				if t := recs[i].Time; !t.IsZero() && t.UnixMilli() >= timestamp {
-					return recs[i].Offset, nil
-				}
+		r.SetOffset(min(max(floor, from), r.stop))
+		if offset, err := r.findTime(timestamp); offset >= 0 || err != nil && r.offset >= p.start.Load() {
+			return offset, err
+		}
+	}
+}
+
+// findTime returns the first offset before r.stop whose record is that recent, or -1.
+func (r *Reader) findTime(timestamp int64) (int64, error) {
+	for r.offset < r.stop {
+		recs, err := r.Poll()
+		if len(recs) == 0 {
+			return -1, err
+		}
+		for i := range recs {
+			if t := recs[i].Time; !t.IsZero() && t.UnixMilli() >= timestamp {
+				return recs[i].Offset, nil
 			}
 		}
 	}
+	return -1, nil
 }

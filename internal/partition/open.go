@@ -36,17 +36,17 @@ func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 	p := &Partition{dir: env.Dir(plan), identity: plan.Source.ID, leastWindow: env.LeastWindow, state: plan.StateFile}
 	p.Configure(settings)
 	if env.ReadOnly {
-		p.watch = &watch{plan: plan, hadState: plan.State != nil}
-		p.adopt(plan)
+		p.watch = newWatch(plan)
+		p.adopt(plan, false)
 		return p, nil
 	}
 	if err := p.recover(plan); err != nil {
 		return nil, p.name(err)
 	}
 	plan.Durable = plan.End.Offset
-	p.adopt(plan)
+	p.adopt(plan, false)
 	list := *p.segments.Load()
-	p.active, p.mustRoll = list[len(list)-1], plan.Short
+	p.active, p.mustRoll, p.settled = list[len(list)-1], plan.Short, plan.Source.New
 	p.next, p.point = plan.End.Offset, plan.End
 	return p, nil
 }
@@ -67,8 +67,9 @@ func (p *Partition) recover(plan *recovery.Plan) error {
 }
 
 // adopt makes the plan's log what readers see. It keeps the segments that it
-// has in common with the present one.
-func (p *Partition) adopt(plan *recovery.Plan) {
+// has in common with the present one, after a look at their files if recheck is
+// set.
+func (p *Partition) adopt(plan *recovery.Plan, recheck bool) {
 	known := map[string]*segfile.Segment{}
 	if old := p.segments.Load(); old != nil {
 		for _, seg := range *old {
@@ -78,26 +79,31 @@ func (p *Partition) adopt(plan *recovery.Plan) {
 	p.dir.GapsBelow.Store(plan.GapsBelow)
 	list := make([]*segfile.Segment, len(plan.Segments))
 	for i, planned := range plan.Segments {
-		path := p.dir.File(planned.Base, planned.Suffix)
-		if list[i] = known[path]; list[i] == nil {
-			list[i] = p.dir.Segment(planned.Base, planned.Suffix)
+		limit := int64(0)
+		if i+1 < len(list) {
+			limit = plan.Segments[i+1].Base
+		} else if plan.Short {
+			limit = plan.End.Offset
 		}
-		delete(known, path)
-		switch {
-		case i+1 < len(list):
-			list[i].Rolled(plan.Segments[i+1].Base)
-		case plan.Short:
-			list[i].Rolled(plan.End.Offset)
-		default:
-			list[i].Grow(plan.End.Position)
+		path := p.dir.File(planned.Base, planned.Suffix)
+		seg := known[path]
+		if seg == nil || seg.Limit() != 0 && seg.Limit() != limit || (recheck || seg.Limit() == 0) && seg.Replaced() {
+			seg = p.dir.Segment(planned.Base, planned.Suffix)
+		} else {
+			delete(known, path)
+		}
+		if list[i] = seg; limit != 0 {
+			seg.Rolled(limit)
+		} else {
+			seg.Grow(plan.End.Position)
 		}
 	}
+	p.start.Store(plan.Start)
 	p.segments.Store(&list)
 	p.end.Store(plan.End.Offset)
 	p.durable.Store(min(plan.Durable, plan.End.Offset))
-	p.start.Store(plan.Start)
 	for _, gone := range known {
-		gone.Close()
+		gone.Retire()
 	}
 }
 
@@ -135,7 +141,7 @@ func (p *Partition) closeFiles() error {
 	err := p.sync(true)
 	if err == nil {
 		p.sealActive(true)
-		err = p.name(p.saveState())
+		err = p.name(p.state.SaveTwice(p.snapshot()))
 	}
 
 	p.mu.Lock()

@@ -2,7 +2,10 @@ package partition
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
 
+	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
@@ -48,7 +51,10 @@ func (r *Reader) outcomeOf(b batch.Batch) (outcome, error) {
 		return known.outcome, nil
 	}
 	found, err := r.p.findEnding(producer, max(known.offset, b.NextOffset()))
-	if err != nil {
+	if damage, ok := errors.AsType[*logerr.CorruptError](err); ok {
+		// Only this batch is lost by it. The reader meets the rest in its turn.
+		return open, r.malformed(b, fmt.Errorf("%w at offset %d may hide the end of the batch's transaction", logerr.ErrCorrupt, damage.First))
+	} else if err != nil {
 		return open, err
 	}
 	if r.outcomes == nil {

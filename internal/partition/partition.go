@@ -61,6 +61,7 @@ type Partition struct {
 	active   *segfile.Segment
 	writer   *tail.Writer // nil while the partition is idle
 	mustRoll bool         // active takes no more appends
+	settled  bool         // see settle
 	rolled   []rolled     // segments that await their sync, oldest first
 	parent   vfs.Dir      // open while a new segment's name awaits its sync
 	scratch  []byte

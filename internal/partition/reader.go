@@ -34,14 +34,16 @@ const (
 // Reader reads records in order. It is not safe for concurrent use.
 type Reader struct {
 	cursor
-	opts     ReadOptions
-	stop     int64 // it reads nothing from here on
-	most     int   // records in one call
-	batch    batch.Batch
-	decoder  batch.Decoder // in the middle of batch, if it has more
-	records  []batch.Record
-	outcomes outcomes
-	pages    pages
+	opts               ReadOptions
+	stop               int64 // it reads nothing from here on
+	oldest, unobserved bool  // see Unobserved
+	skipOpen           bool  // pass over open transactions, and do not wait for them
+	most               int   // records in one call
+	batch              batch.Batch
+	decoder            batch.Decoder // in the middle of batch, if it has more
+	records            []batch.Record
+	outcomes           outcomes
+	pages              pages
 }
 
 // NewReader returns a reader at offset from, which is checked at each read.
@@ -61,6 +63,7 @@ func (r *Reader) reset(p *Partition, from int64, opts ReadOptions) {
 
 // SetOffset moves the reader. Oldest and Newest mean the bounds as they are now.
 func (r *Reader) SetOffset(offset int64) {
+	r.oldest = offset == Oldest
 	switch offset {
 	case Oldest:
 		offset, _ = r.p.Bounds()
@@ -78,22 +81,27 @@ func (r *Reader) Offset() int64 { return r.offset }
 // StopAtEnd keeps the reader from going beyond the present end.
 func (r *Reader) StopAtEnd() { _, r.stop = r.p.Bounds() }
 
+// Unobserved says that nobody has seen the reader's offset. If it was put at
+// Oldest, its first read then starts at the start even if that has moved.
+func (r *Reader) Unobserved() { r.unobserved = true }
+
 // Poll returns the next records, or none at the end. The slice is valid until
 // the next call, and with Reuse so are the bytes.
 func (r *Reader) Poll() ([]batch.Record, error) {
+	unobserved := r.unobserved && r.oldest
+	r.unobserved = false
 	for relisted := false; ; {
 		end, err := r.end()
-		if err != nil {
-			return nil, err
-		}
-		if r.records, err = r.collect(r.records[:0], end); err == nil {
-			return r.records, nil
-		}
-		if r.p.watch != nil && !relisted {
-			// The writer may have moved or deleted the file since we listed it.
-			if relisted, err = true, r.p.look(true); err != nil {
-				return nil, err
+		if err == nil {
+			if r.records, err = r.collect(r.records[:0], end); err == nil {
+				return r.records, nil
 			}
+		}
+		if start := r.p.start.Load(); unobserved && r.offset < start {
+			r.SetOffset(start)
+			continue
+		}
+		if r.p.relisted(&relisted, &err) {
 			continue
 		}
 		damage, ok := errors.AsType[*logerr.CorruptError](err)
@@ -105,7 +113,22 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 			return nil, err
 		}
 		r.moveTo(next)
+		relisted = false
 	}
+}
+
+// relisted reports whether a read that has failed is worth another try, because
+// the writer of a read-only store may have moved its files since they were listed.
+func (p *Partition) relisted(once *bool, err *error) bool {
+	if p.watch == nil || *once || errors.Is(*err, logerr.ErrOutOfRange) {
+		return false
+	}
+	if failure := p.look(true); failure != nil {
+		*err = failure
+		return false
+	}
+	*once = true
+	return true
 }
 
 // end checks the reader's offset and returns how far it may read.
@@ -197,10 +220,10 @@ func (r *Reader) nextBatch(end int64, inHand bool) (bool, error) {
 		}
 		if b.IsControl() || b.IsTransactional() {
 			switch outcome, err := r.outcomeOf(b); {
-			case err != nil || outcome == open:
+			case err != nil || outcome == open && !r.skipOpen:
 				r.segment = nil
 				return false, err
-			case outcome == hidden:
+			case outcome != shown:
 				r.offset = r.scan.Offset
 				continue
 			}

@@ -28,7 +28,7 @@ type rolled struct {
 // be written after pending other bytes with no more ado. All in this file needs
 // the append lock.
 func (p *Partition) fits(pending, size int, next int64) bool {
-	if !p.upkeep.running || p.writer == nil || p.mustRoll {
+	if !p.upkeep.running || p.writer == nil || p.mustRoll || !p.settled {
 		return false
 	}
 	// A batch larger than a segment gets one to itself.
@@ -43,6 +43,9 @@ func (p *Partition) makeRoom(b batch.Batch) error {
 		if err := p.openWriter(); err != nil {
 			return p.name(err)
 		}
+	}
+	if err := p.settle(); err != nil {
+		return err
 	}
 	if p.fits(0, len(b), p.next+int64(b.Count())) {
 		return nil
@@ -67,6 +70,27 @@ func (p *Partition) openWriter() error {
 	}
 	p.writer, err = tail.Open(p.dir.FS, p.active.Path(), span.End, p.settings.Load().SegmentBytes, p.leastWindow)
 	return err
+}
+
+// settle comes before the first append. The last writer may have died between
+// cutting something off and syncing that, which leaves no trace for recovery to
+// find. A power cut could then bring it back, behind what we are about to write.
+func (p *Partition) settle() error {
+	if p.settled {
+		return nil
+	}
+	dir, err := p.dir.FS.OpenDir(p.dir.Path)
+	if err != nil {
+		return p.name(err)
+	}
+	defer vfs.CloseQuietly(dir)
+	if err = dir.Sync(); err == nil && p.writer != nil {
+		err = p.writer.Sync()
+	}
+	if p.settled = err == nil; err != nil {
+		return p.fail(err)
+	}
+	return nil
 }
 
 // roll starts a new segment and leaves the old one's sync to whoever syncs next.

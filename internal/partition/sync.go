@@ -105,13 +105,17 @@ func (p *Partition) sync(all bool) error {
 	return nil
 }
 
-// saveState records the recovery point. It needs syncMu.
+// snapshot returns the state to save. It needs syncMu.
+func (p *Partition) snapshot() sidefile.State {
+	return sidefile.State{Identity: p.identity, Start: p.start.Load(), Recovery: p.point, GapsBelow: p.dir.GapsBelow.Load()}
+}
+
+// saveState records the recovery point, if it has moved. It needs syncMu.
 func (p *Partition) saveState() error {
-	state := sidefile.State{Identity: p.identity, Start: p.start.Load(), Recovery: p.point, GapsBelow: p.dir.GapsBelow.Load()}
-	if saved, _ := p.state.State(); saved == state || p.failure.Load() != nil {
+	if saved, _ := p.state.State(); saved == p.snapshot() || p.failure.Load() != nil {
 		return nil
 	}
-	return p.state.Save(state)
+	return p.state.Save(p.snapshot())
 }
 
 // sealActive saves the active segment's indexes, if all of it is on disk, so

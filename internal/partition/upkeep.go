@@ -87,7 +87,7 @@ func (p *Partition) tend(last *schedule) bool {
 	p.syncMu.Lock()
 	defer p.syncMu.Unlock()
 	now, settings := time.Now(), p.settings.Load()
-	all := settings.SyncInterval > 0 && now.Sub(last.synced) >= settings.SyncInterval
+	all := settings.SyncAlways || settings.SyncInterval > 0 && now.Sub(last.synced) >= settings.SyncInterval
 	if all {
 		last.synced = now
 	}

@@ -34,7 +34,7 @@ func (p *Plan) Apply(saved func(cut Cut, path string)) error {
 		return err
 	}
 	for _, t := range p.tails {
-		if err := p.rewrite(t); err != nil {
+		if err := Rewrite(p.Source.FS, p.path(Segment{t.base, segment.Log}), t.from, t.to); err != nil {
 			return err
 		}
 	}
@@ -102,8 +102,7 @@ func (p *Plan) arrangeNames(saved func(Cut, string)) error {
 		}
 	}
 	if p.create {
-		last := p.path(Segment{p.End.Segment, segment.Log})
-		if err := vfs.With(fsys, last, vfs.Create, func(vfs.File) error { return nil }); err != nil {
+		if err := vfs.Touch(fsys, p.path(Segment{p.End.Segment, segment.Log})); err != nil {
 			return err
 		}
 	}
@@ -135,19 +134,17 @@ func SetAside(fsys vfs.FS, from, to string, position, length int64) error {
 	})
 }
 
-// rewrite trims a segment and makes what is kept of it durable. A sync alone
-// would not do: after a failed one, pages read back well and count as clean
-// although they never reached the disk.
-func (p *Plan) rewrite(t tail) error {
-	return vfs.With(p.Source.FS, p.path(Segment{t.base, segment.Log}), vfs.Write, func(f vfs.File) error {
-		if t.to < t.size {
-			if err := f.Truncate(t.to); err != nil {
-				return err
-			}
+// Rewrite makes a file end at to, and its bytes from from on durable. A sync
+// alone would not do: after a failed one, pages read back well and count as
+// clean although they never reached the disk.
+func Rewrite(fsys vfs.FS, path string, from, to int64) error {
+	return vfs.With(fsys, path, vfs.Write, func(f vfs.File) error {
+		if err := vfs.WriteTail(f, nil, to); err != nil {
+			return err
 		}
-		if n := t.to - t.from; n > 0 {
+		if n := to - from; n > 0 {
 			buffer := make([]byte, min(n, 1<<20))
-			if _, err := io.CopyBuffer(io.NewOffsetWriter(f, t.from), io.NewSectionReader(f, t.from, n), buffer); err != nil {
+			if _, err := io.CopyBuffer(io.NewOffsetWriter(f, from), io.NewSectionReader(f, from, n), buffer); err != nil {
 				return err
 			}
 		}

@@ -92,10 +92,9 @@ type change struct{ from, to string }
 type tail struct {
 	base     int64
 	from, to int64 // the bytes past the point that are kept
-	size     int64 // of the file
 }
 
 // clean reports whether the directory is already as the plan would leave it.
 func (p *Plan) clean() bool {
-	return p.State != nil && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.Cuts) == 0 && !p.create && p.State.Recovery == p.End
+	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.Cuts) == 0 && !p.create && p.State.Recovery == p.End
 }

@@ -109,23 +109,28 @@ func (p *Plan) refuseLegacy() error {
 	return nil
 }
 
-// lastNonZero returns the position after the last byte in a range that is not
-// zero, or from if they all are.
-func (p *Plan) lastNonZero(seg Segment, from, to int64) (int64, error) {
-	err := vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
-		buffer := make([]byte, min(to-from, 256<<10))
-		for to > from {
-			piece := buffer[:min(to-from, int64(len(buffer)))]
-			to -= int64(len(piece))
-			if _, err := f.ReadAt(piece, to); err != nil {
-				return err
-			}
-			if bytes.Count(piece, []byte{0}) < len(piece) {
-				to += int64(len(bytes.TrimRight(piece, "\x00")))
-				break
-			}
-		}
-		return nil
+func (p *Plan) lastNonZero(seg Segment, from, to int64) (end int64, err error) {
+	err = vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
+		end, err = LastNonZero(f, from, to)
+		return err
 	})
-	return to, err
+	return end, err
+}
+
+// LastNonZero returns the position after the last byte in a range that is not
+// zero, or from if they all are.
+func LastNonZero(file io.ReaderAt, from, to int64) (int64, error) {
+	buffer := make([]byte, min(to-from, 256<<10))
+	for to > from {
+		piece := buffer[:min(to-from, int64(len(buffer)))]
+		to -= int64(len(piece))
+		n, err := file.ReadAt(piece, to)
+		if err != nil && !errors.Is(err, io.EOF) { // a live writer may trim its padding
+			return 0, err
+		}
+		if piece = piece[:n]; bytes.Count(piece, []byte{0}) < n {
+			return to + int64(len(bytes.TrimRight(piece, "\x00"))), nil
+		}
+	}
+	return from, nil
 }

@@ -47,7 +47,7 @@ func (p *Plan) survey() error {
 	err := p.read()
 	if errors.Is(err, fs.ErrNotExist) {
 		if there, statErr := vfs.Exists(p.Source.FS, p.Source.Path); statErr == nil && !there {
-			err = fmt.Errorf("%w: there is no directory %s", ErrGone, p.Source.Path)
+			err = fmt.Errorf("%w: there is no directory %s; restore it, or repair the store to start the partition afresh", ErrGone, p.Source.Path)
 		}
 	}
 	if err != nil {
@@ -109,6 +109,12 @@ func (p *Plan) beginAt(offset int64) {
 func (p *Plan) fromState(state sidefile.State) error {
 	point := state.Recovery
 	p.Start, p.GapsBelow, p.Durable = state.Start, state.GapsBelow, point.Offset
+	if p.Source.Kafka != nil && len(p.Segments) > 0 {
+		// A broker deletes old segments without a word, perhaps the point's too.
+		if p.Start = max(p.Start, p.Segments[0].Base); p.Segments[0].Base > point.Segment {
+			point = sidefile.Point{Offset: p.Segments[0].Base, Segment: p.Segments[0].Base}
+		}
+	}
 	if len(p.Segments) == 0 || p.Segments[0].Base > p.Start {
 		p.expect(min(p.Start, point.Segment))
 	}
@@ -162,9 +168,8 @@ func (p *Plan) fromNewest() error {
 	if err := p.scanFrom(last, span, 0); err != nil {
 		return err
 	}
-	p.Start, p.GapsBelow = max(p.Source.Start, p.Segments[0].Base), min(span.GapsBelow, p.End.Offset)
-	if p.Start > p.End.Offset {
-		p.beginAt(p.Start)
+	if p.Start, p.GapsBelow = p.Segments[0].Base, min(span.GapsBelow, p.End.Offset); p.Source.Start <= p.End.Offset {
+		p.Start = max(p.Start, p.Source.Start)
 	}
 	p.Durable = max(p.Durable, p.Start)
 	return nil
@@ -183,7 +188,7 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 			return err
 		}
 		p.End = sidefile.Point{Offset: found.next, Segment: seg.Base, Position: found.end}
-		if err := p.keep(seg, found); err != nil {
+		if err := p.keep(seg, found, len(later) == 0); err != nil {
 			return err
 		}
 		if len(later) == 0 {
@@ -200,11 +205,11 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 }
 
 // keep plans what becomes of a scanned segment's end.
-func (p *Plan) keep(seg Segment, found scanned) error {
-	if p.Source.Live || found.unsynced == found.size {
+func (p *Plan) keep(seg Segment, found scanned, last bool) error {
+	if p.Source.Live || found.unsynced == found.size && last {
 		return nil
 	}
-	p.tails = append(p.tails, tail{seg.Base, found.unsynced, found.end, found.size})
+	p.tails = append(p.tails, tail{seg.Base, found.unsynced, found.end})
 	if found.damage == nil {
 		return nil
 	}

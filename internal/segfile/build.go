@@ -40,6 +40,8 @@ func (x *indexes) release() {
 	}
 }
 
+func (x *indexes) inHeap() bool { return len(x.offsets.pending) > 0 }
+
 func (s *Segment) emptyIndexes() *indexes {
 	return &indexes{
 		offsets:  table{dir: s.dir, base: s.Base, suffix: segment.Index, width: index.OffsetEntrySize},
@@ -224,4 +226,23 @@ func (s *Segment) save(x *indexes, seal sidefile.Seal) {
 		return
 	}
 	x.saved = seal
+}
+
+// IndexesSound reports whether the seal vouches for the index files as they are.
+// A segment that is still growing need not have one.
+func (s *Segment) IndexesSound(growing bool) (bool, error) {
+	seal, ok, err := s.readSeal()
+	if !ok {
+		return growing, err
+	}
+	x := s.emptyIndexes()
+	x.offsets.stored, x.times.stored = seal.Offsets, seal.Times
+	for _, t := range []*table{&x.offsets, &x.times} {
+		if exact, err := t.verify(); errors.Is(err, errStale) || err == nil && !exact && !growing {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+	}
+	return growing || seal.Size == s.size.Load(), nil
 }

@@ -74,6 +74,11 @@ func (s *Segment) open() error {
 	}
 	s.dir.Pool.admit(s)
 	file, err := s.dir.FS.Open(s.Path(), vfs.Read)
+	if err == nil && s.dir.ReadOnly {
+		if err = s.recognize(file.Info()); err != nil {
+			vfs.CloseQuietly(file)
+		}
+	}
 	if err != nil {
 		s.dir.Pool.forget(s)
 		return s.explain(err)
@@ -93,12 +98,24 @@ func (s *Segment) tryRelease() bool {
 		return false
 	}
 	defer s.fileMu.Unlock()
-	s.index.release()
+	if s.index.release(); s.index != nil && !s.index.attached && s.index.inHeap() {
+		s.index = nil // or the heap would grow with the log
+	}
 	if s.file != nil {
 		vfs.CloseQuietly(s.file)
 		s.file = nil
 	}
 	return true
+}
+
+// Retired reports whether the segment has been deleted or replaced. If so, any
+// error from it means only that the partition's list must be asked again.
+func (s *Segment) Retired() bool { return s.retired.Load() }
+
+// Retire is Close for a segment that is no longer in its partition's list.
+func (s *Segment) Retire() {
+	s.retired.Store(true)
+	s.Close()
 }
 
 // Close closes the segment's files for good. Later reads return ErrClosed.

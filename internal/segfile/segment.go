@@ -50,11 +50,13 @@ const unknown = -1
 type Segment struct {
 	Base int64
 
-	dir    *Dir
-	suffix string       // of the log file: not ".log" in a swap that is unfinished
-	size   atomic.Int64 // the bytes that hold whole batches, or unknown
-	limit  atomic.Int64 // see Limit
-	used   atomic.Bool  // read since the pool last looked
+	dir     *Dir
+	suffix  string        // of the log file: not ".log" in a swap that is unfinished
+	size    atomic.Int64  // the bytes that hold whole batches, or unknown
+	limit   atomic.Int64  // see Limit
+	inode   atomic.Uint64 // of the file as a read-only store first saw it
+	retired atomic.Bool
+	used    atomic.Bool // read since the pool last looked
 
 	// Locks are taken in the order indexMu, fileMu, Pool.mu.
 	indexMu sync.Mutex
@@ -100,13 +102,36 @@ func (s *Segment) Span() (segment.Span, error) {
 	size := s.size.Load()
 	if size == unknown {
 		info, err := s.dir.FS.Stat(s.Path())
-		if err != nil {
+		if err = s.recognize(info, err); err != nil {
 			return segment.Span{}, s.explain(err)
 		}
 		size = info.Size
 		s.size.Store(size)
 	}
 	return segment.Span{End: size, Offset: s.Base, Limit: limit, GapsBelow: s.dir.GapsBelow.Load()}, nil
+}
+
+// recognize takes a file that is not the one first seen under the segment's name
+// for missing. The owner of a read-only store's files may replace them.
+func (s *Segment) recognize(info vfs.Info, err error) error {
+	if err != nil || !s.dir.ReadOnly || s.inode.CompareAndSwap(0, info.Inode) || s.inode.Load() == info.Inode {
+		return err
+	}
+	return fs.ErrNotExist
+}
+
+// Replaced reports whether a segment of a read-only store has changed since it
+// was first read, other than by growing.
+func (s *Segment) Replaced() bool {
+	size := s.size.Load()
+	if s.inode.Load() == 0 && size == unknown {
+		return false
+	}
+	info, err := s.dir.FS.Stat(s.Path())
+	if errors.Is(err, fs.ErrNotExist) {
+		return s.inode.Load() != 0
+	}
+	return err == nil && (s.recognize(info, nil) != nil || s.Limit() != 0 && size != unknown && size != info.Size)
 }
 
 // explain turns the absence of the log file into the damage that it is.

@@ -64,6 +64,7 @@ type StateFile struct {
 	path    string
 	newest  slot
 	valid   bool
+	twice   bool // the other slot says the same, so at least one of them is on disk
 	settled bool // this process has seen the newest slot synced
 }
 
@@ -74,7 +75,7 @@ func ReadState(fsys vfs.FS, dir string) (*StateFile, error) {
 	if err != nil {
 		return f, vfs.IgnoreMissing(err)
 	}
-	if f.newest, f.valid, err = newestSlot(data); err != nil {
+	if f.newest, f.valid, f.twice, err = newestSlot(data); err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path, err)
 	}
 	return f, nil
@@ -82,21 +83,24 @@ func ReadState(fsys vfs.FS, dir string) (*StateFile, error) {
 
 // ParseState returns the newer of the intact slots in a state file's bytes.
 func ParseState(data []byte) (State, bool, error) {
-	s, ok, err := newestSlot(data)
+	s, ok, _, err := newestSlot(data)
 	return s.State, ok, err
 }
 
-func newestSlot(data []byte) (newest slot, found bool, err error) {
+func newestSlot(data []byte) (newest slot, found, twice bool, err error) {
 	for i := 0; i < 2 && i*slotStride < len(data); i++ {
 		s, ok, err := unwrap[slot](stateTag, data[i*slotStride:])
 		if err != nil {
-			return slot{}, false, err
+			return slot{}, false, false, err
 		}
-		if ok && s.sound() && s.Sequence%2 == uint64(i) && (!found || s.Sequence > newest.Sequence) {
+		if !ok || !s.sound() || s.Sequence%2 != uint64(i) {
+			continue
+		}
+		if twice = found && s.State == newest.State; !found || s.Sequence > newest.Sequence {
 			newest, found = s, true
 		}
 	}
-	return newest, found, nil
+	return newest, found, twice, nil
 }
 
 // State returns what was last saved, or false if the file is missing or both
@@ -105,18 +109,16 @@ func (f *StateFile) State() (State, bool) { return f.newest.State, f.valid }
 
 // Touch creates the file if it is missing, for the caller's next sync of the
 // directory to make its name durable.
-func (f *StateFile) Touch() error {
-	return vfs.With(f.fsys, f.path, vfs.Create, func(vfs.File) error { return nil })
-}
+func (f *StateFile) Touch() error { return vfs.Touch(f.fsys, f.path) }
 
 // Save makes state durable. After a failure it is safe to call again, since
 // it then writes the whole of the same slot anew.
 func (f *StateFile) Save(state State) error {
 	return vfs.With(f.fsys, f.path, vfs.Create, func(file vfs.File) error {
 		if !f.valid {
-			// Both slots at once, to claim their space.
-			first, second := slot{0, state}, slot{1, state}
-			return f.commit(file, second, errors.Join(put(file, first), put(file, second)))
+			// Blanking the second slot claims its space.
+			_, err := file.WriteAt(make([]byte, mostBytes), slotStride)
+			return f.commit(file, slot{0, state}, errors.Join(err, put(file, slot{0, state})))
 		}
 		if !f.settled {
 			// The process that wrote the newest slot may have failed to sync
@@ -130,18 +132,31 @@ func (f *StateFile) Save(state State) error {
 	})
 }
 
+// SaveTwice puts state in both slots, unless they have it already. Then damage
+// to either cannot bring back an earlier state.
+func (f *StateFile) SaveTwice(state State) error {
+	for !f.twice || f.newest.State != state {
+		if err := f.Save(state); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func put(file vfs.File, s slot) error {
 	_, err := file.WriteAt(wrap(stateTag, s), int64(s.Sequence%2)*slotStride)
 	return err
 }
 
 func (f *StateFile) commit(file vfs.File, s slot, written error) error {
+	f.twice = false
 	if written != nil {
 		return written
 	}
 	if err := file.Sync(); err != nil {
 		return err
 	}
+	f.twice = f.valid && s.Sequence > f.newest.Sequence && s.State == f.newest.State
 	f.newest, f.valid, f.settled = s, true, true
 	return nil
 }

@@ -37,12 +37,13 @@ func (host) Open(name string, mode Mode) (File, error) {
 	return &hostFile{File: f, writable: mode != Read}, nil
 }
 
-func (host) Stat(name string) (Info, error) {
-	info, err := os.Stat(name)
+func (host) Stat(name string) (Info, error) { return infoOf(os.Stat(name)) }
+
+func infoOf(info fs.FileInfo, err error) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	return Info{Size: info.Size(), ModTime: info.ModTime()}, nil
+	return Info{Size: info.Size(), ModTime: info.ModTime(), Inode: inode(info)}, nil
 }
 
 func (host) List(dir string) ([]Entry, error) {
@@ -111,6 +112,8 @@ func (f *hostFile) WriteAt(p []byte, off int64) (int, error) {
 }
 
 func (f *hostFile) Truncate(size int64) error { return classify(f.File.Truncate(size)) }
+
+func (f *hostFile) Info() (Info, error) { return infoOf(f.Stat()) }
 
 // Size seeks, because after a stat Linux gives the next write a finer
 // timestamp, and that costs the write an update of the inode.

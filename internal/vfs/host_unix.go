@@ -4,14 +4,18 @@ package vfs
 
 import (
 	"errors"
+	"io/fs"
 	"math"
 	"math/bits"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
 var fullErrors = []error{unix.ENOSPC, unix.EDQUOT}
+
+func inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
 
 func rename(from, to string) error { return os.Rename(from, to) }
 

@@ -10,6 +10,8 @@ import (
 
 var fullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 
+func inode(os.FileInfo) uint64 { return 0 }
+
 // rename writes through, since no directory sync can make it durable later.
 func rename(from, to string) error {
 	from16, fromErr := windows.UTF16PtrFromString(from)

@@ -58,6 +58,7 @@ type Entry struct {
 type Info struct {
 	Size    int64
 	ModTime time.Time
+	Inode   uint64 // tells a file from the one that it replaced; 0 if unknown
 }
 
 // File is an open file. It is safe for concurrent use.
@@ -70,7 +71,8 @@ type File interface {
 	// the file.
 	syscall.Conn
 
-	Size() (int64, error)
+	Info() (Info, error)
+	Size() (int64, error) // cheaper than Info
 	Truncate(size int64) error
 
 	// Allocate reserves space for n bytes at off, extends the file with zeros

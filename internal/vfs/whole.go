@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // ReadFile returns a file's bytes, up to limit of them, so that a file of the
@@ -34,6 +35,11 @@ func With(fsys FS, name string, mode Mode, use func(File) error) error {
 		return err
 	}
 	return errors.Join(use(f), f.Close())
+}
+
+// Touch creates a file if it is missing.
+func Touch(fsys FS, name string) error {
+	return With(fsys, name, Create, func(File) error { return nil })
 }
 
 // SyncDir makes the names in a directory durable.
@@ -78,12 +84,10 @@ func Replace(fsys FS, name string, data []byte) error {
 	return SyncDir(fsys, filepath.Dir(name))
 }
 
-// MkdirAll durably creates dir and any missing parents. It syncs the parent of
-// a directory that is there too, whose creator may have died before doing so.
+// MkdirAll creates dir and any missing parents. See [SyncParents].
 func MkdirAll(fsys FS, dir string) error {
-	parent := filepath.Dir(dir)
 	err := fsys.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
 		if err = MkdirAll(fsys, parent); err == nil {
 			err = fsys.Mkdir(dir)
 		}
@@ -93,10 +97,19 @@ func MkdirAll(fsys FS, dir string) error {
 			return err
 		}
 	}
-	if err = SyncDir(fsys, parent); errors.Is(err, fs.ErrPermission) {
-		return nil // a parent that we may not read is somebody else's to keep
+	return nil
+}
+
+// SyncParents makes the whole path to dir durable, whoever created it.
+func SyncParents(fsys FS, dir string) error {
+	for dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		// A directory that we may not read, or nobody may write, is not new.
+		if err := SyncDir(fsys, dir); err != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // RemoveAll removes a directory, if it is there, and all in it. Links inside it

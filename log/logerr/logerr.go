@@ -47,6 +47,9 @@ func (e *CorruptError) Error() string {
 	if e.Topic != "" {
 		fmt.Fprintf(&s, "%s-%d: ", e.Topic, e.Partition)
 	}
+	if e.Position+e.Length+e.First+e.Next == 0 && e.File != "" { // no place in a log
+		return fmt.Sprintf("%s%v in %s: %s", &s, ErrCorrupt, e.File, e.Reason)
+	}
 	fmt.Fprintf(&s, "%v at byte %d", ErrCorrupt, e.Position)
 	if e.File != "" {
 		fmt.Fprintf(&s, " of %s", e.File)

@@ -1,0 +1,225 @@
+// Package audit checks all of a partition, and mends one that is damaged.
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/furrow/furrow/internal/recovery"
+	"github.com/furrow/furrow/internal/segfile"
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// Findings is what an inspection of one partition found.
+type Findings struct {
+	Records, Bytes int64 // that are intact
+	Segments       int
+	Damage         []*logerr.CorruptError
+	Notes          []string // of what the next writable open, or use, sets right
+
+	plan      *recovery.Plan
+	segments  []finding
+	strays    []recovery.Segment // named for offsets that the log already has
+	gapsBelow int64
+	end       int64 // the offset after the last that is intact or known to be lost
+}
+
+// finding is what is wrong with one segment.
+type finding struct {
+	base     int64
+	size     int64
+	missing  bool
+	unsynced bool // it reaches past the recovery point
+	damage   []*logerr.CorruptError
+	bad      []extent // the bytes that are not intact batches, in order
+}
+
+type extent struct {
+	from, to int64
+	padding  bool // zeros that cost no record
+}
+
+// Inspect reads and decodes every batch of a planned partition, those that
+// recovery would cut included. It tells progress of the bytes that it gets
+// through, and changes nothing.
+func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progress func(bytes int64)) (*Findings, error) {
+	in := inspection{Findings: &Findings{plan: plan, end: plan.End.Offset}, dir: dir, progress: progress}
+	if plan.State == nil && plan.Source.Kafka == nil {
+		in.note("the state file is missing or garbled, so a loss at either end of the log would not show")
+	}
+	if in.gapsBelow = plan.GapsBelow; plan.Source.Kafka != nil && plan.GapsBelow == plan.End.Offset {
+		in.gapsBelow = math.MaxInt64 // the plan allows for Kafka's gaps only as far as its own end
+	}
+	dir.GapsBelow.Store(in.gapsBelow)
+	beyond := slices.IndexFunc(plan.Beyond, func(s recovery.Segment) bool { return s.Base >= plan.End.Offset })
+	if beyond < 0 {
+		beyond = len(plan.Beyond)
+	}
+	in.strays = plan.Beyond[:beyond]
+	for _, stray := range in.strays {
+		in.note(fmt.Sprintf("%s is named for offsets that the log has, and the next writable open sets it aside",
+			dir.File(stray.Base, stray.Suffix)))
+	}
+	all := slices.Concat(plan.Segments, plan.Beyond[beyond:])
+	for i, planned := range all {
+		seg := dir.Segment(planned.Base, planned.Suffix)
+		switch {
+		case i+1 < len(all):
+			seg.Rolled(all[i+1].Base)
+		case plan.Short:
+			seg.Rolled(plan.End.Offset)
+		default:
+			seg.Rolled(0)
+		}
+		err := in.segment(ctx, seg)
+		if seg.Close(); err != nil {
+			return nil, fmt.Errorf("%v: %w", plan.Source, err)
+		}
+	}
+	if in.staleIndexes > 0 {
+		in.note(fmt.Sprintf("the indexes of %d segments are missing or wrong, and will be rebuilt at their first use", in.staleIndexes))
+	}
+	in.excuseTornTail()
+	for _, f := range in.segments {
+		in.Damage = append(in.Damage, f.damage...)
+	}
+	return in.Findings, nil
+}
+
+type inspection struct {
+	*Findings
+	dir          *segfile.Dir
+	progress     func(int64)
+	scan         segment.Scanner
+	decoder      batch.Decoder
+	intact       int64 // the offset after the last intact batch
+	staleIndexes int
+}
+
+func (in *inspection) note(text string) {
+	in.Notes = append(in.Notes, fmt.Sprintf("%v: %s", in.plan.Source, text))
+}
+
+func (in *inspection) segment(ctx context.Context, seg *segfile.Segment) error {
+	f := finding{base: seg.Base, unsynced: seg.Limit() == 0 || seg.Limit() > in.plan.Durable}
+	err := in.read(ctx, seg, &f)
+	if damage, ok := errors.AsType[*logerr.CorruptError](err); ok {
+		if err = nil; damage.Next > damage.First { // a missing segment that held nothing is no loss
+			f.damage = append(f.damage, damage)
+		}
+	}
+	in.segments, in.Segments = append(in.segments, f), in.Segments+1
+	if err != nil || len(f.damage) > 0 || f.size == 0 || in.plan.Source.Kafka != nil {
+		return err
+	}
+	sound, err := seg.IndexesSound(f.unsynced)
+	if !sound {
+		in.staleIndexes++
+	}
+	return err
+}
+
+// read returns damage only if that is the absence of bytes.
+func (in *inspection) read(ctx context.Context, seg *segfile.Segment, f *finding) error {
+	span, err := seg.Span()
+	if err != nil {
+		f.missing = true
+		return err
+	}
+	f.size = span.End
+	scan, reported := &in.scan, int64(0)
+	defer func() { in.progress(span.End - reported) }()
+	for scan.Reset(seg, span); ; {
+		if !scan.Buffered() {
+			in.progress(scan.Position - reported)
+			if reported = scan.Position; ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+		damage, err := in.batch(seg)
+		switch {
+		case errors.Is(err, io.EOF):
+			in.end = max(in.end, scan.Offset)
+			return seg.CheckEnd(scan.Span)
+		case err != nil:
+			return err
+		case damage == nil:
+			continue
+		}
+		if scan.Position == scan.End && span.Limit == 0 {
+			damage.Next = max(damage.Next, in.plan.Durable)
+		}
+		end, err := recovery.LastNonZero(seg, damage.Position, damage.Position+damage.Length)
+		if err != nil {
+			return err
+		}
+		padding := end == damage.Position && damage.Next == damage.First
+		if f.bad = append(f.bad, extent{damage.Position, damage.Position + damage.Length, padding}); !padding {
+			f.damage = append(f.damage, seg.Describe(damage))
+		}
+	}
+}
+
+// batch checks the next batch, or moves past the damage that is there instead.
+func (in *inspection) batch(seg *segfile.Segment) (*logerr.CorruptError, error) {
+	scan := &in.scan
+	before := scan.Span
+	b, err := scan.Next()
+	if damage, ok := errors.AsType[*logerr.CorruptError](err); ok && damage.File == "" {
+		if err := scan.SkipDamage(damage); err != nil {
+			return nil, err
+		}
+		// A live writer may have been in the middle of that batch.
+		after := scan.Span
+		scan.Reset(seg, before)
+		if b, err = scan.Next(); errors.Is(err, logerr.ErrCorrupt) {
+			scan.Reset(seg, after)
+			return damage, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	in.decoder.Recycle()
+	var record batch.Record
+	for err = in.decoder.Reset(b); err == nil && in.decoder.More(); {
+		err = in.decoder.Next(&record)
+	}
+	if errors.Is(err, logerr.ErrCorrupt) || errors.Is(err, logerr.ErrTooLarge) {
+		in.intact = scan.Offset // recovery keeps it, since its checksum holds
+		return &logerr.CorruptError{
+			Position: before.Position, Length: b.Size(), First: b.BaseOffset(), Next: b.NextOffset(), Reason: err.Error(),
+		}, nil
+	}
+	if in.Bytes, in.intact = in.Bytes+b.Size(), scan.Offset; !b.IsControl() {
+		in.Records += int64(b.Count())
+	}
+	return nil, err
+}
+
+// excuseTornTail turns into notes the damage that a crash explains: that which
+// is past the recovery point and has nothing intact after it.
+func (in *inspection) excuseTornTail() {
+	for i := range in.segments {
+		f := &in.segments[i]
+		f.damage = slices.DeleteFunc(f.damage, func(d *logerr.CorruptError) bool {
+			pastPoint := f.base > in.plan.End.Segment || f.base == in.plan.End.Segment && d.Position >= in.plan.End.Position
+			if !pastPoint || in.plan.Short || d.First < in.plan.Durable {
+				return false
+			}
+			if d.First < in.intact {
+				d.Reason += "; unless it is repaired first, the next writable open cuts the log here"
+				return false
+			}
+			in.note(fmt.Sprintf("%s has an unfinished tail from byte %d on, which the next writable open sets aside", d.File, d.Position))
+			return true
+		})
+	}
+}
