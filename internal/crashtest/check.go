@@ -1,0 +1,214 @@
+package crashtest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/furrow/furrow/log"
+)
+
+// contents is all that a store holds, by topic name.
+type contents map[string]topicContents
+
+type topicContents struct {
+	config     log.Config
+	partitions []partitionContents
+}
+
+type partitionContents struct {
+	start, end int64
+	records    []log.Record
+	damage     []log.CorruptError
+}
+
+func readAll(store *log.Store) (contents, error) {
+	all := contents{}
+	for _, t := range store.Topics() {
+		found := topicContents{config: t.Config()}
+		for _, p := range t.Partitions() {
+			c, err := readPartition(p)
+			if err != nil {
+				return nil, err
+			}
+			found.partitions = append(found.partitions, c)
+		}
+		all[t.Name()] = found
+	}
+	return all, nil
+}
+
+func readPartition(p *log.Partition) (c partitionContents, err error) {
+	c.start, c.end = p.Bounds()
+	r := p.NewReader(c.start, log.ReadOptions{OnDamage: func(d *log.CorruptError) bool {
+		c.damage = append(c.damage, *d)
+		return true
+	}})
+	for r.Offset() < c.end {
+		at := r.Offset()
+		recs, err := r.Poll()
+		if err != nil {
+			return c, err
+		}
+		if c.records = append(c.records, recs...); r.Offset() == at {
+			return c, fmt.Errorf("a reader is stuck at %d, before the end at %d", at, c.end)
+		}
+	}
+	return c, nil
+}
+
+// checkLookups compares a few lookups through the indexes with what a scan found.
+func checkLookups(p *log.Partition, c partitionContents, pick func(n int) int) error {
+	for range min(len(c.records), 2) {
+		want := c.records[pick(len(c.records))]
+		if got, err := p.Get(want.Offset); err != nil || !reflect.DeepEqual(got, want) {
+			return fmt.Errorf("Get(%d) is not what a scan found: %v", want.Offset, err) //nolint:errorlint // err may be nil
+		}
+		first := c.records[slices.IndexFunc(c.records, func(r log.Record) bool { return !r.Time.Before(want.Time) })]
+		if got, err := p.OffsetAt(want.Time); len(c.damage) == 0 && (err != nil || got != first.Offset) {
+			return fmt.Errorf("OffsetAt gives %d, %v, and a scan %d", got, err, first.Offset) //nolint:errorlint // err may be nil
+		}
+	}
+	return nil
+}
+
+// idOf returns the id with which every value in a history starts, or -1.
+func idOf(r log.Record) int {
+	if len(r.Value) < 4 {
+		return -1
+	}
+	return int(binary.BigEndian.Uint32(r.Value))
+}
+
+// identify returns the ledger's entry for a record that was read from p.
+func (l *ledger) identify(p *partition, got log.Record) (*record, error) {
+	id := idOf(got)
+	if id < 0 || id >= len(l.records) {
+		return nil, fmt.Errorf("offset %d holds a record that was never appended", got.Offset)
+	}
+	r := l.records[id]
+	want := r.Record
+	if want.Offset < 0 {
+		want.Offset = got.Offset
+	}
+	if r.partition != p || !reflect.DeepEqual(got, want) {
+		return nil, fmt.Errorf("offset %d holds a wrong version of record %d, which belongs at %d", got.Offset, id, want.Offset)
+	}
+	return r, nil
+}
+
+// find returns the ledger's entry for a topic that a store has.
+func (l *ledger) find(name string, found topicContents) *topic {
+	for _, t := range l.topics {
+		if t.name == name && t.tag == found.config.MaxAppendBytes {
+			return t
+		}
+	}
+	return nil
+}
+
+// check compares what a store holds with what was promised by the moment.
+func (l *ledger) check(all contents, m moment) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	present := map[*topic]bool{}
+	for name, found := range all {
+		t := l.find(name, found)
+		if t == nil || t.at(m) == mustNot {
+			return fmt.Errorf("topic %s must not be there", name)
+		}
+		present[t] = true
+		if !slices.ContainsFunc(t.settings, func(s *setting) bool { return s.config == found.config && s.at(m) != mustNot }) {
+			return fmt.Errorf("topic %s has the settings %+v", name, found.config)
+		}
+		for i, c := range found.partitions {
+			if err := l.checkPartition(t.partitions[i], c, m); err != nil {
+				return fmt.Errorf("%s-%d, from %d to %d: %w", name, i, c.start, c.end, err)
+			}
+		}
+	}
+	for _, t := range l.topics {
+		if t.at(m) == must && !present[t] {
+			return fmt.Errorf("topic %s is lost", t.name)
+		}
+	}
+	return nil
+}
+
+func (l *ledger) checkPartition(p *partition, c partitionContents, m moment) error {
+	if len(c.damage) > 0 && l.damage.at(m) == mustNot {
+		return &c.damage[0]
+	}
+	offsets := map[*record]int64{}
+	next := c.start
+	for _, got := range append(slices.Clip(c.records), log.Record{Offset: c.end}) {
+		if got.Offset < next || got.Offset > max(next, p.gapsBelow) {
+			return fmt.Errorf("offset %d comes where %d is due", got.Offset, next)
+		}
+		if next = got.Offset + 1; got.Offset == c.end {
+			break
+		}
+		r, err := l.identify(p, got)
+		if err != nil {
+			return err
+		}
+		if _, twice := offsets[r]; twice || r.at(m) == mustNot {
+			return fmt.Errorf("record %d, at offset %d, must not be there", r.id, got.Offset)
+		}
+		offsets[r] = got.Offset
+	}
+	for _, r := range p.records {
+		offset, present := offsets[r]
+		if !present && r.at(m) == must {
+			return fmt.Errorf("record %d, at offset %d, is lost", r.id, r.Offset)
+		}
+		if r.durable.before(m.from) && r.doomed != 0 && r.Offset >= c.end && !r.cut.before(m.to) {
+			return fmt.Errorf("offset %d will be used again", r.Offset)
+		}
+		for _, mate := range r.mates {
+			if at, ok := offsets[mate]; present && mate.doomed == 0 && mate.gone == 0 && (!ok || at-offset != int64(mate.id-r.id)) {
+				return fmt.Errorf("the append of record %d, at offset %d, is not whole", r.id, offset)
+			}
+		}
+	}
+	return nil
+}
+
+// settle makes what a writable open found the truth from now on.
+func (l *ledger) settle(all contents, now tick) {
+	l.store.settle(true, now)
+	l.kafka.settle(false, now)
+	present := map[*record]bool{}
+	for _, t := range l.topics {
+		found, ok := all[t.name]
+		ok = ok && l.find(t.name, found) == t
+		if t.settle(ok, now); !ok {
+			continue
+		}
+		for _, s := range t.settings {
+			s.settle(s.config == found.config && s.began != 0, now)
+		}
+		for i, c := range found.partitions {
+			for _, got := range c.records {
+				r := l.records[idOf(got)]
+				r.Offset, present[r] = got.Offset, r.partition == t.partitions[i]
+			}
+		}
+	}
+	for _, r := range l.records {
+		r.settle(present[r], now)
+	}
+}
+
+// holds reports whether any of the files has those bytes in it, but for zeros at
+// their end.
+func holds(files map[string][]byte, wanted []byte) bool {
+	for _, data := range files {
+		if bytes.Contains(data, bytes.TrimRight(wanted, "\x00")) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,293 @@
+package crashtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/simfs"
+	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/segment"
+)
+
+// image is a crashed disk that awaits its check.
+type image struct {
+	disk *simfs.Disk
+	moment
+	where string // the call that was about to happen
+}
+
+// storePath is two levels down, so that Open has parents to create.
+func storePath(mountPoint string) string { return filepath.Join(mountPoint, "var", "data") }
+
+var silent = slog.New(slog.DiscardHandler)
+
+// visit opens the store on a disk, calls use, closes it, and checks that nothing
+// is left open.
+func visit(disk *simfs.Disk, readOnly bool, use func(store *log.Store, dir string) error) error {
+	mountPoint, unmount := disk.Mount()
+	defer unmount()
+	store, err := log.Open(storePath(mountPoint), log.Options{ReadOnly: readOnly, Logger: silent})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(use(store, storePath(mountPoint)), store.Close(), disk.Misuse()); err != nil {
+		return err
+	}
+	if n := disk.Handles(); n > 0 {
+		return fmt.Errorf("%d handles outlive Close", n)
+	}
+	return nil
+}
+
+// survey returns what the store on a disk holds.
+func survey(disk *simfs.Disk, readOnly bool, rng *rand.Rand) (all contents, err error) {
+	changes := disk.Changes()
+	err = visit(disk, readOnly, func(store *log.Store, _ string) error {
+		all, err = readWithLookups(store, rng)
+		return err
+	})
+	if readOnly && disk.Changes() != changes {
+		return nil, errors.New("a read-only open has written")
+	}
+	return all, err
+}
+
+func readWithLookups(store *log.Store, rng *rand.Rand) (contents, error) {
+	all, err := readAll(store)
+	for _, t := range store.Topics() {
+		for i, p := range t.Partitions() {
+			if err == nil {
+				err = checkLookups(p, all[t.Name()].partitions[i], rng.IntN)
+			}
+		}
+	}
+	return all, err
+}
+
+// checkImage opens a crashed disk read-only and then writable, and sometimes
+// crashes that recovery too.
+func (h *history) checkImage(img image, rng *rand.Rand) error {
+	h.result.States++
+	if err := h.checkFiles(img); err != nil {
+		return err
+	}
+	seen, err := survey(img.disk, true, rng)
+	if errors.Is(err, log.ErrNotFound) && h.ledger.store.at(img.moment) != must {
+		err = nil
+	}
+	if err == nil {
+		err = h.ledger.check(seen, img.moment)
+	}
+	if err != nil {
+		return fmt.Errorf("read-only: %w", err)
+	}
+
+	thorough := rng.IntN(16) == 0
+	var during []image
+	img.disk.Intercept(func(call simfs.Call) error {
+		// A recovery that cuts is rare, and has the most to get wrong.
+		cuts := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log)
+		if thorough = thorough || cuts; thorough && call.Op.Changes() {
+			again := image{img.disk.Kill(), img.moment, describe(call)}
+			if rng.IntN(2) > 0 {
+				again.disk, again.power = img.disk.PowerCut(rng.Uint64()), true
+			}
+			during = append(during, again)
+		}
+		return h.skip(call)
+	})
+	var recovered contents
+	var saved map[string][]byte
+	err = visit(img.disk, false, func(store *log.Store, dir string) (err error) {
+		img.disk.Intercept(nil)
+		saved = lostFiles(img.disk, dir, store)
+		if recovered, err = readWithLookups(store, rng); err != nil {
+			return err
+		}
+		if err := h.ledger.check(recovered, img.moment); err != nil {
+			return err
+		}
+		for name, want := range seen {
+			if got := recovered[name]; !(contents{name: got}).sameRecords(contents{name: want}) {
+				return fmt.Errorf("topic %s is not what the read-only open found", name)
+			}
+		}
+		if thorough {
+			return h.checkAfterwards(img, store, dir, recovered, rng)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("writable: %w", err)
+	}
+	for _, again := range during {
+		if err := h.checkInterrupted(again, img.power == again.power, recovered, saved, rng); err != nil {
+			return fmt.Errorf("after a crash in recovery, before %s: %w", again.where, err)
+		}
+	}
+	return nil
+}
+
+// checkFiles checks the promises that no read would show to be broken.
+func (h *history) checkFiles(img image) error {
+	mountPoint, unmount := img.disk.Mount()
+	defer unmount()
+	root, l := storePath(mountPoint), &h.ledger
+	if _, there := img.disk.Files(root)[sidefile.RecoveryCheckpoint]; there && l.kafka.at(img.moment) == mustNot {
+		return errors.New("the checkpoint that Kafka would trust is back")
+	}
+	for _, t := range l.topics {
+		for _, p := range t.partitions {
+			if t.at(img.moment) != must {
+				break
+			}
+			dir := filepath.Join(root, catalog.DirName(t.name, p.id))
+			files := img.disk.Files(dir)
+			state, valid, _ := sidefile.ParseState(files[sidefile.StateName])
+			for _, f := range p.floors {
+				if f.at(img.moment) == must && (!valid || state.Recovery.Offset < f.offset) {
+					return fmt.Errorf("%s has the recovery point %+v, and damage below %d would pass for a torn tail", dir, state.Recovery, f.offset)
+				}
+			}
+			for _, d := range p.damaged {
+				if d.at(img.moment) == must && !holds(files, d.bytes) {
+					return fmt.Errorf("%s has lost the bytes of a damaged batch", dir)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func lostFiles(disk *simfs.Disk, dir string, store *log.Store) map[string][]byte {
+	lost := map[string][]byte{}
+	for _, t := range store.Topics() {
+		for _, p := range t.Partitions() {
+			name := catalog.DirName(t.Name(), p.ID())
+			for file, data := range disk.Files(filepath.Join(dir, name)) {
+				if strings.HasSuffix(file, ".lost") {
+					lost[name+"/"+file] = data
+				}
+			}
+		}
+	}
+	return lost
+}
+
+// checkInterrupted checks a disk that was crashed while it was being recovered.
+// Unless that took away what the first crash had left, the outcome is the same.
+func (h *history) checkInterrupted(img image, same bool, recovered contents, saved map[string][]byte, rng *rand.Rand) error {
+	h.result.States++
+	img.disk.Intercept(h.skip)
+	return visit(img.disk, false, func(store *log.Store, dir string) error {
+		all, err := readWithLookups(store, rng)
+		if err != nil || !same {
+			return errors.Join(err, h.ledger.check(all, img.moment))
+		}
+		if !all.sameRecords(recovered) {
+			return errors.New("the log differs from what an undisturbed recovery finds")
+		}
+		lost := lostFiles(img.disk, dir, store)
+		for name, data := range saved {
+			if !holds(lost, data) {
+				return fmt.Errorf("the bytes that belong in %s are gone", name)
+			}
+		}
+		if img.disk.Unsynced() {
+			return h.checkAfterwards(img, store, dir, all, rng)
+		}
+		return nil
+	})
+}
+
+func (c contents) sameRecords(other contents) bool {
+	for name, t := range c {
+		o := other[name]
+		if len(t.partitions) != len(o.partitions) {
+			return false
+		}
+		for i, p := range t.partitions {
+			if q := o.partitions[i]; p.start != q.start || p.end != q.end || !reflect.DeepEqual(p.records, q.records) {
+				return false
+			}
+		}
+	}
+	return len(c) == len(other)
+}
+
+// checkAfterwards verifies a recovered store, appends to it, and cuts the power
+// again: all that recovery exposed must stay, with the new record behind it.
+func (h *history) checkAfterwards(img image, store *log.Store, dir string, recovered contents, rng *rand.Rand) error {
+	if _, err := log.Verify(context.Background(), dir, log.VerifyOptions{}); err != nil && h.ledger.damage.at(img.moment) == mustNot {
+		return err
+	}
+	var mu sync.Mutex
+	var cuts []*simfs.Disk
+	dice := rand.New(rand.NewPCG(rng.Uint64(), 0))
+	img.disk.Intercept(func(call simfs.Call) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if call.Op == simfs.Sync && strings.HasSuffix(call.Path, segment.Log) {
+			cuts = append(cuts, img.disk.PowerCut(dice.Uint64()), img.disk.PowerCut(dice.Uint64()))
+		}
+		return h.skip(call)
+	})
+	want := contents{}
+	for _, t := range store.Topics() {
+		found := topicContents{}
+		for i, p := range t.Partitions() {
+			c := recovered[t.Name()].partitions[i]
+			// It has the usual size, so that stale batches can line up behind it.
+			probe := log.Record{Offset: c.end, Time: someTime(rng), Key: []byte{probeKey}, Value: make([]byte, 4+usualSize)}
+			if rng.IntN(4) > 0 {
+				if err := errors.Join(p.AppendAt(c.end, probe), p.Sync()); err != nil {
+					return err
+				}
+				c.end, c.records = c.end+1, append(slices.Clip(c.records), probe)
+			}
+			found.partitions = append(found.partitions, c)
+		}
+		want[t.Name()] = found
+	}
+	img.disk.Intercept(nil)
+	mu.Lock()
+	defer mu.Unlock()
+	for i, disk := range append(cuts, img.disk.PowerCut(rng.Uint64())) {
+		h.result.States++
+		got, err := survey(disk, rng.IntN(2) == 0, rng)
+		if i < len(cuts) {
+			got.restoreProbes(want)
+		}
+		if err == nil && !got.sameRecords(want) {
+			err = errors.New("the log is not what recovery exposed and what was appended")
+		}
+		if err != nil {
+			return fmt.Errorf("after an append and another power cut: %w", err)
+		}
+	}
+	return nil
+}
+
+const probeKey = 0xff
+
+// restoreProbes adds the probes that a power cut before their sync may take.
+func (c contents) restoreProbes(want contents) {
+	for name, t := range c {
+		for i := range min(len(t.partitions), len(want[name].partitions)) {
+			got, full := &t.partitions[i], want[name].partitions[i]
+			if n := len(full.records); got.end == full.end-1 && n > 0 && full.records[n-1].Key[0] == probeKey {
+				got.end, got.records = full.end, append(got.records, full.records[n-1])
+			}
+		}
+	}
+}

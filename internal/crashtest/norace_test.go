@@ -1,0 +1,8 @@
+//go:build !race
+
+package crashtest
+
+const (
+	defaultStates = 30_000
+	raceDetector  = false
+)
