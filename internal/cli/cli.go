@@ -82,6 +82,8 @@ Data goes to standard output and all else to standard error. The exit code is
 	root.AddCommand(
 		newProduceCommand(streams),
 		newConsumeCommand(streams),
+		newVerifyCommand(streams),
+		newRepairCommand(streams),
 	)
 	return root
 }

@@ -20,6 +20,7 @@ type consumeFlags struct {
 	last        numberFlag
 	follow      bool
 	uncommitted bool
+	skipDamage  bool
 }
 
 func newConsumeCommand(streams Streams) *cobra.Command {
@@ -60,6 +61,7 @@ Control characters are escaped on a terminal, and raw in a pipe or file.`,
 	flags.Var(&f.last, "last", "start N records before the end")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "at the end, wait for more until interrupted")
 	flags.BoolVar(&f.uncommitted, "uncommitted", false, "include aborted and open transactions")
+	flags.BoolVar(&f.skipDamage, "skip-damage", false, "report damaged data and go on; the exit code is still 1")
 	return cmd
 }
 
@@ -70,6 +72,8 @@ func consume(ctx context.Context, streams Streams, dir, name string, f *consumeF
 	if f.last.given && f.from.text != "" {
 		return usageError{errors.New("--last and --from both say where to start; give one")}
 	}
+	damage := skipper{stderr: streams.Err}
+	defer func() { err = damage.outcome(dir, err) }()
 	store, err := openReadOnly(dir, streams.Err)
 	if err != nil {
 		return err
@@ -79,7 +83,7 @@ func consume(ctx context.Context, streams Streams, dir, name string, f *consumeF
 	if err != nil {
 		return err
 	}
-	cursors, err := placeCursors(ctx, topic, f)
+	cursors, err := placeCursors(ctx, topic, f, &damage)
 	if err != nil {
 		return err
 	}

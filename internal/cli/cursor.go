@@ -26,7 +26,7 @@ type cursor struct {
 }
 
 // placeCursors returns a cursor in each partition to read, at the start that the flags ask for.
-func placeCursors(ctx context.Context, topic *log.Topic, f *consumeFlags) ([]*cursor, error) {
+func placeCursors(ctx context.Context, topic *log.Topic, f *consumeFlags, damage *skipper) ([]*cursor, error) {
 	partitions := topic.Partitions()
 	if f.partition.given {
 		p, err := findPartition(topic, int(f.partition.value))
@@ -52,9 +52,15 @@ func placeCursors(ctx context.Context, topic *log.Topic, f *consumeFlags) ([]*cu
 		opts.MaxBytes = manyPartitionsReadBytes
 	}
 	if f.last.given {
+		if f.skipDamage { // reported on the way forward
+			opts.OnDamage = func(*log.CorruptError) bool { return true }
+		}
 		if err := seekLast(ctx, cursors, f.last.value, opts); err != nil {
 			return nil, err
 		}
+	}
+	if f.skipDamage {
+		opts.OnDamage = damage.skip
 	}
 	for _, c := range cursors {
 		c.reader = c.partition.NewReader(c.start, opts)

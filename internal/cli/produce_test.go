@@ -113,7 +113,7 @@ func TestOnlyNamedSettingsChange(t *testing.T) {
 	succeed(t, "a\n", "produce", dir, "t")
 	wantConfig()
 
-	run(t, "b\n", "produce", dir, "t", "--partitions", "3", "--compression", "gzip").wantExit(t, 1, "partitions")
+	run(t, "b\n", "produce", dir, "t", "--partitions", "3", "--compression", "gzip").wantExit(t, 1, "partition count is 2, not 3")
 	wantConfig()
 
 	succeed(t, "", "produce", dir, "t", "--partitions", "2", "--compression", "none")

@@ -20,10 +20,17 @@ func openWritable(dir string, stderr io.Writer) (*log.Store, error) {
 
 // openReadOnly opens the store in dir without locking or changing it.
 func openReadOnly(dir string, stderr io.Writer) (*log.Store, error) {
-	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("no store at %s: the directory does not exist", dir)
+	if err := requireDir(dir); err != nil {
+		return nil, err
 	}
 	return log.Open(dir, log.Options{ReadOnly: true, Logger: warningsTo(stderr)})
+}
+
+func requireDir(dir string) error {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("no store at %s: the directory does not exist", dir)
+	}
+	return nil
 }
 
 // warningsTo shows what the library has to report, such as a tail cut by recovery.
@@ -64,7 +71,10 @@ func findPartition(topic *log.Topic, id int) (*log.Partition, error) {
 		}
 		ids = append(ids, strconv.Itoa(p.ID()))
 	}
-	return nil, fmt.Errorf("no partition %d in topic %q, which has %s", id, topic.Name(), shortList(ids))
+	if len(ids) == 1 {
+		return nil, fmt.Errorf("no partition %d in topic %q: its only partition is number %s", id, topic.Name(), ids[0])
+	}
+	return nil, fmt.Errorf("no partition %d in topic %q: its partitions are numbered %s", id, topic.Name(), shortList(ids))
 }
 
 func shortList(items []string) string {
