@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+)
+
+// figures maps a unit to a measurement. Lower is better for every target.
+type figures map[string]float64
+
+// A trial is one system's turn in one round, in a directory of its own.
+type trial struct {
+	system
+	dir   string
+	scale float64
+}
+
+// A target asks that the best of against, over Furrow's figure, be at least
+// bound. With nobody to be against, bound is a ceiling on Furrow's figure.
+type target struct {
+	unit    string
+	against []string
+	bound   float64
+}
+
+type work struct {
+	name    string
+	durable bool
+	systems []system
+	run     func(trial) figures
+	targets []target
+}
+
+func (t trial) count(n int) int { return max(2, int(float64(n)*t.scale)/t.slowness) }
+
+// warm passes memory through the page cache: a virtual machine may have handed
+// free pages back to its host, and their first touch would dominate a burst.
+func (t trial) warm(size int) {
+	runtime.GC()
+	f, chunk := must(os.CreateTemp(t.dir, "warm")), make([]byte, 1<<20)
+	for n := 0; n < size*3/2; n += len(chunk) {
+		must(f.Write(chunk))
+	}
+	check(errors.Join(f.Close(), os.Remove(f.Name())))
+}
+
+func values(o options) [][]byte {
+	v := make([]byte, o.size)
+	for i := range v {
+		v[i] = byte('a' + i%26)
+	}
+	return slices.Repeat([][]byte{v}, o.batch)
+}
+
+// timed returns the cost of do for each of its n records.
+func timed(n int, do func()) figures {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	began := time.Now()
+	do()
+	took := time.Since(began)
+	runtime.ReadMemStats(&after)
+	return figures{"ns/record": float64(took) / float64(n), "allocs/record": float64(after.Mallocs-before.Mallocs) / float64(n)}
+}
+
+func quantile(v []float64, q float64) float64 { slices.Sort(v); return v[int(q*float64(len(v)))] }
+
+// settle makes everything readable: Pebble's log is whole only once closed.
+func settle(j journal) {
+	if p, ok := j.(*pebbleLog); ok {
+		check(p.close())
+	}
+}
+
+func readBack(j journal, want []byte, n int) {
+	check(j.scan(func(v []byte) {
+		if n--; !bytes.Equal(v, want) {
+			panic("read back a wrong value")
+		}
+	}))
+	if n != 0 {
+		panic(fmt.Sprintf("read back %d records too few", n))
+	}
+}
