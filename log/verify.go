@@ -69,9 +69,9 @@ func Verify(ctx context.Context, dir string, opts VerifyOptions) (Report, error)
 // gave up. Every intact batch stays at its offset, and the lost offsets become a
 // gap. Damaged bytes move to .lost files, which nothing deletes.
 //
-// A partition that is gone starts again, empty. Without a readable furrow.json,
-// topics get the default settings. The store must be closed, or the error is
-// [ErrLocked]. An interrupted repair can be run again.
+// A partition that is gone starts again, empty and at offset 0. Without a
+// readable furrow.json, topics get the default settings. The store must be
+// closed, or the error is [ErrLocked]. An interrupted repair can be run again.
 func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error) {
 	report, err := examine(ctx, dir, opts.Progress, !opts.DryRun)
 	if err != nil {
@@ -194,9 +194,12 @@ func (e *examination) partition(ctx context.Context, root *catalog.Root, entry c
 	if !e.mend {
 		return nil
 	}
-	if len(found.Damage) > 0 {
+	if entry, _ = root.Catalog.Find(entry.Name); len(found.Damage) > 0 && !entry.Gaps {
 		entry.Gaps = true
 		root.Catalog = root.Catalog.With(entry)
+		if err := root.Catalog.Save(e.env.FS, e.dir); err != nil {
+			return err
+		}
 	}
 	lost, err := found.Mend()
 	e.SetAside = append(e.SetAside, lost...)

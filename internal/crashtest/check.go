@@ -138,8 +138,10 @@ func (l *ledger) check(all contents, m moment) error {
 }
 
 func (l *ledger) checkPartition(p *partition, c partitionContents, m moment) error {
-	if len(c.damage) > 0 && l.damage.at(m) == mustNot {
-		return &c.damage[0]
+	for _, d := range c.damage {
+		if l.damage.at(m) == mustNot || d.First >= p.gapsBelow || len(p.damaged) == 0 {
+			return &d
+		}
 	}
 	offsets := map[*record]int64{}
 	next := c.start

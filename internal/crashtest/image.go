@@ -228,8 +228,16 @@ func (c contents) sameRecords(other contents) bool {
 // checkAfterwards verifies a recovered store, appends to it, and cuts the power
 // again: all that recovery exposed must stay, with the new record behind it.
 func (h *history) checkAfterwards(img image, store *log.Store, dir string, recovered contents, rng *rand.Rand) error {
-	if _, err := log.Verify(context.Background(), dir, log.VerifyOptions{}); err != nil && h.ledger.damage.at(img.moment) == mustNot {
+	report, err := log.Verify(context.Background(), dir, log.VerifyOptions{})
+	if err != nil && (!errors.Is(err, log.ErrCorrupt) || h.ledger.damage.at(img.moment) == mustNot) {
 		return err
+	}
+	for _, t := range recovered {
+		for _, c := range t.partitions {
+			if len(c.damage) > 0 && len(report.Damage) == 0 {
+				return fmt.Errorf("a reader meets damage that Verify does not report: %w", &c.damage[0])
+			}
+		}
 	}
 	var mu sync.Mutex
 	var cuts []*simfs.Disk

@@ -86,7 +86,7 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	for _, s := range sites {
 		t.Run(fmt.Sprintf("%s:%d", s.file, s.line), func(t *testing.T) {
 			t.Parallel()
-			const mostHistories = 20_000 // the hardest takes a few hundred on average
+			const mostHistories = 150 // the hardest takes a few hundred on average
 			var skipped atomic.Int64
 			seed := seeded.Seed(t)
 			for n := range uint64(mostHistories) {

@@ -1,12 +1,15 @@
 package recovery
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
 )
 
@@ -79,17 +82,17 @@ func (p *Plan) change(stage []change) error {
 // arrangeNames sets the cuts aside, removes what describes them, and creates
 // the files that are missing.
 func (p *Plan) arrangeNames(saved func(Cut, string)) error {
-	fsys := p.Source.FS
+	fsys, end := p.Source.FS, p.End.Segment
 	for _, cut := range p.Cuts {
 		from := p.path(Segment{cut.Base, segment.Log})
 		to, err := LostName(fsys, from, cut.Position)
 		if err != nil {
 			return err
 		}
-		if cut.Base > p.End.Segment {
+		if cut.Base > end {
 			err = fsys.Rename(from, to)
-		} else {
-			err = SetAside(fsys, from, to, cut.Position, cut.Length)
+		} else if err = SetAside(fsys, from, to, cut.Position, cut.Length); errors.Is(err, logerr.ErrFull) {
+			to, err = p.leave(cut, to)
 		}
 		if err != nil {
 			return err
@@ -107,6 +110,25 @@ func (p *Plan) arrangeNames(saved func(Cut, string)) error {
 		}
 	}
 	return p.StateFile.Touch()
+}
+
+// leave deals with a cut for whose copy there is no room, and returns where its
+// bytes are. They stay behind the segment's last batch, where no reader looks
+// once the log goes on in a new segment.
+func (p *Plan) leave(cut Cut, lost string) (string, error) {
+	fsys, log := p.Source.FS, p.path(Segment{cut.Base, segment.Log})
+	if err := vfs.IgnoreMissing(fsys.Remove(lost)); err != nil {
+		return "", err
+	}
+	i := slices.IndexFunc(p.tails, func(t tail) bool { return t.base == cut.Base })
+	if cut.Base == p.End.Offset { // it has no batch, and the new segment needs its name
+		p.create = true
+		return lost, fsys.Rename(log, lost)
+	}
+	if p.tails[i].to = cut.Position + cut.Length; cut.Base == p.End.Segment {
+		p.beginAt(p.End.Offset)
+	}
+	return log, nil
 }
 
 // LostName returns an unused name for the bytes of a log file from position on.

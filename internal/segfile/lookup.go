@@ -86,6 +86,9 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 				return err
 			}
 		}
+		if floor.position != 0 && floor.last >= offset {
+			continue // the entries are out of order, and this one would skip records
+		}
 		if ok, err = s.enter(scan, span, floor, stride); err != nil {
 			return err
 		} else if ok {
@@ -207,12 +210,17 @@ func (s *Segment) TimeFloor(timestamp int64) (int64, error) {
 // the largest timestamp was still too early.
 func (s *Segment) searchTime(x *indexes, timestamp int64) (floor int64, err error) {
 	// Seek checks an entry against its batch. Here a wrong one would go
-	// unnoticed, so files that were closed since their check get another.
+	// unnoticed, so files that were closed since their check get another, unless
+	// that would hold up the appender. A mapped file that has been shortened
+	// reads as zeros up to the end of its page.
 	for _, t := range []*table{&x.times, &x.offsets} {
-		if !t.isOpen() {
-			if _, err := t.verify(); err != nil {
-				return 0, err
-			}
+		if !t.isOpen() && !x.attached {
+			_, err = t.verify()
+		} else if t.stored.Count > 0 {
+			err = t.checkLength()
+		}
+		if err != nil {
+			return 0, err
 		}
 	}
 	reached := int64(-1)

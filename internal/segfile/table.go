@@ -83,6 +83,14 @@ func (t *table) verify() (exact bool, err error) {
 	return exact, err
 }
 
+func (t *table) checkLength() error {
+	info, err := t.dir.FS.Stat(t.path())
+	if err = vfs.IgnoreMissing(err); err == nil && info.Size < t.storedBytes() {
+		return errStale
+	}
+	return err
+}
+
 func (t *table) isOpen() bool { return t.mapping != nil || t.file != nil || t.stored.Count == 0 }
 
 func (t *table) open() error {

@@ -96,7 +96,7 @@ func newestSlot(data []byte) (newest slot, found, twice bool, err error) {
 		if !ok || !s.sound() || s.Sequence%2 != uint64(i) {
 			continue
 		}
-		if twice = found && s.State == newest.State; !found || s.Sequence > newest.Sequence {
+		if twice = found && s.State == newest.State; !found || int64(s.Sequence-newest.Sequence) > 0 {
 			newest, found = s, true
 		}
 	}
@@ -156,7 +156,7 @@ func (f *StateFile) commit(file vfs.File, s slot, written error) error {
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	f.twice = f.valid && s.Sequence > f.newest.Sequence && s.State == f.newest.State
+	f.twice = f.valid && s.Sequence != f.newest.Sequence && s.State == f.newest.State
 	f.newest, f.valid, f.settled = s, true, true
 	return nil
 }

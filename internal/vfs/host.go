@@ -91,8 +91,14 @@ func (host) Lock(name string) (io.Closer, error) {
 		}
 		return nil, err
 	}
-	return held, nil
+	return heldLock{held}, nil
 }
+
+type heldLock struct{ file *hostFile }
+
+// Close unlocks first, because a child process that is being started has a copy
+// of the descriptor until it execs, and the lock would last as long.
+func (l heldLock) Close() error { return errors.Join(l.file.control("unlock", unlock), l.file.Close()) }
 
 func (host) MapWindow(dir string) int64 {
 	if reservesSpace(dir) {

@@ -12,6 +12,8 @@ import (
 // macOS and the BSDs it also conflicts with a Kafka broker's POSIX lock.
 func lock(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_EX|unix.LOCK_NB) }
 
+func unlock(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_UN) }
+
 func (hostMapping) Populate(_, _ int64) error { return errors.ErrUnsupported }
 
 func (hostMapping) PreferHuge() {}

@@ -13,6 +13,10 @@ func lock(fd uintptr) error {
 	return unix.FcntlFlock(fd, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
 
+func unlock(fd uintptr) error {
+	return unix.FcntlFlock(fd, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
+}
+
 // reservesSpace leaves out copy-on-write file systems, where a store to an
 // allocated page can still run out of space.
 func reservesSpace(dir string) bool {

@@ -35,6 +35,10 @@ func lock(fd uintptr) error {
 	return windows.LockFileEx(windows.Handle(fd), flags, 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))
 }
 
+func unlock(fd uintptr) error {
+	return windows.UnlockFileEx(windows.Handle(fd), 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))
+}
+
 func isLocked(err error) bool { return errors.Is(err, windows.ERROR_LOCK_VIOLATION) }
 
 // Map is not offered, because Windows cannot shorten, rename or delete a

@@ -93,8 +93,8 @@ func MkdirAll(fsys FS, dir string) error {
 		}
 	}
 	if err != nil {
-		if there, _ := Exists(fsys, dir); !there {
-			return err
+		if there, statErr := Exists(fsys, dir); !there {
+			return errors.Join(err, statErr)
 		}
 	}
 	return nil

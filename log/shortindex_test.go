@@ -1,0 +1,39 @@
+package log_test
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"testing"
+
+	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/log"
+)
+
+func TestShorteningAnOpenIndexFromOutsideChangesNoAnswer(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not let a mapped file be shortened")
+	}
+	st := buildStore(t, 80)
+	for _, readOnly := range []bool{true, false} {
+		for _, suffix := range []string{".index", ".timeindex"} {
+			for _, size := range []int64{0, 13} {
+				t.Run(fmt.Sprint(suffix, " to ", size, ", read-only ", readOnly), func(t *testing.T) {
+					dir, want := st.files.write(t), st.records
+					_, p := reopen(t, dir, log.Options{ReadOnly: readOnly})
+					wantLookups(t, p, want)
+					for _, index := range partitionFiles(t, dir, suffix) {
+						check(t, os.Truncate(index, size))
+					}
+					wantLookups(t, p, want)
+					if !readOnly {
+						want = slices.Concat(want, fill(t, p, seeded.Rand(t), 20))
+						wantLookups(t, p, want)
+					}
+					wantLog(t, p, want)
+				})
+			}
+		}
+	}
+}
