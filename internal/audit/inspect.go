@@ -160,7 +160,10 @@ func (in *inspection) read(ctx context.Context, seg *segfile.Segment, f *finding
 			return err
 		}
 		padding := end == damage.Position && damage.Next == damage.First
-		if f.bad = append(f.bad, extent{damage.Position, damage.Position + damage.Length, padding}); !padding {
+		f.bad = append(f.bad, extent{damage.Position, damage.Position + damage.Length, padding})
+		if !padding && damage.First == span.Limit && span.Limit != 0 {
+			in.note(fmt.Sprintf("%s has %d stray bytes after its last batch", seg.Path(), damage.Length))
+		} else if !padding {
 			f.damage = append(f.damage, seg.Describe(damage))
 		}
 	}

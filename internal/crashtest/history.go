@@ -30,12 +30,9 @@ type Plan struct {
 	// is checked. Zero means one: a crash before every operation.
 	Sparse int
 
-	// SkipSync, if set, is asked at each sync whether to leave it out.
+	// SkipSync, if set, is asked at each sync whether to leave it out. The
+	// calls that follow get extra power cuts, however sparse the plan.
 	SkipSync func() bool
-
-	// Worthwhile, if set, can put off the checking of crashed copies, to get
-	// more quickly to the part of a history that matters.
-	Worthwhile func() bool
 }
 
 // Result is the outcome of a history.
@@ -78,6 +75,7 @@ type history struct {
 	faultIn int    // calls until one fails; 0 for never
 	deathIn int    // changes until the history moves to a crashed disk
 	death   *image // that disk
+	alert   int    // calls that get extra power cuts
 	faulted bool   // since the store was opened, so that calls may fail
 }
 
@@ -193,14 +191,23 @@ func (h *history) intercept(call simfs.Call) error {
 	if call.Op.Changes() {
 		h.crash(describe(call), dies)
 	}
-	return cmp.Or(fault, h.skip(call))
+	if fault = cmp.Or(fault, h.skip(call)); errors.Is(fault, simfs.ErrSkip) && h.disk.Pending(call.Path) {
+		h.mu.Lock()
+		h.alert = 10
+		h.mu.Unlock()
+	}
+	return fault
 }
 
 // crash takes a crashed copy of the disk, to check or to go on from.
 func (h *history) crash(where string, dies bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.death != nil || !dies && (h.dice.IntN(max(h.plan.Sparse, 1)) > 0 || h.plan.Worthwhile != nil && !h.plan.Worthwhile()) {
+	for i := 0; i < 3 && h.alert > 0 && h.death == nil; i++ {
+		from := h.ledger.now()
+		h.images = append(h.images, image{h.disk.PowerCut(h.dice.Uint64()), moment{from, h.ledger.now(), true}, where})
+	}
+	if h.alert--; h.death != nil || !dies && h.dice.IntN(max(h.plan.Sparse, 1)) > 0 {
 		return
 	}
 	img := image{where: where, moment: moment{from: h.ledger.now(), power: h.dice.IntN(5) > 0}}

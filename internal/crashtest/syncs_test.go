@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"math/rand/v2"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -86,20 +87,22 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	for _, s := range sites {
 		t.Run(fmt.Sprintf("%s:%d", s.file, s.line), func(t *testing.T) {
 			t.Parallel()
-			const mostHistories = 150 // the hardest takes a few hundred on average
+			const mostHistories = 2000 // the hardest takes some dozens on average
 			var skipped atomic.Int64
 			seed := seeded.Seed(t)
 			for n := range uint64(mostHistories) {
-				plan := planOf(seed + n)
-				before := skipped.Load()
-				plan.SkipSync = func() bool { return s.isOnStack() && skipped.Add(1) > 0 }
-				plan.Worthwhile = func() bool { return skipped.Load() > before }
-				if err := Run(t, plan).Err; err != nil && skipped.Load() == before {
-					t.Fatalf("history %d fails with no sync left out: %v", seed+n, err)
-				} else if err != nil {
-					t.Logf("caught in history %d: %s", n+1, strings.SplitN(err.Error(), "\n", 2)[0])
-					return
+				plan := func() Plan { return Plan{Choices: rand.NewPCG(seed+n, 0), Seed: seed + n, Steps: 60, Sparse: 15} }
+				careless := plan()
+				careless.SkipSync = func() bool { return s.isOnStack() && skipped.Add(1) > 0 }
+				missed := Run(t, careless).Err
+				if missed == nil {
+					continue
 				}
+				if err := Run(t, plan()).Err; err != nil {
+					t.Fatalf("history %d fails with no sync left out: %v", seed+n, err)
+				}
+				t.Logf("caught in history %d: %s", n+1, strings.SplitN(missed.Error(), "\n", 2)[0])
+				return
 			}
 			t.Fatalf("left out %d times, and never missed", skipped.Load())
 		})

@@ -141,6 +141,14 @@ func mangle(content []byte, w write, rng *rand.Rand) []byte {
 	return content
 }
 
+// Pending reports whether a file or directory has changes that are not synced.
+func (d *Disk) Pending(path string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_, _, n := d.find(path)
+	return n != nil && len(n.writes)+len(n.links) > 0
+}
+
 // Unsynced reports whether a power cut could change a log file, or bring back a name.
 func (d *Disk) Unsynced() bool {
 	d.mu.Lock()

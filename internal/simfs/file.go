@@ -115,7 +115,8 @@ func (f *file) WriteAt(p []byte, off int64) (done int, err error) {
 		done = len(p)
 		growth := off + int64(done) - int64(len(n.data))
 		if fault != nil {
-			done = f.disk.rng.IntN(max(done, 1))
+			// All but the last byte is the worst case, if that was to be a zero.
+			done = min(max(done-1, 0), f.disk.rng.IntN(2*done+1))
 		} else if short := growth - f.disk.room(growth); short > 0 {
 			done, fault = max(done-int(short), 0), ErrNoSpace
 		}
