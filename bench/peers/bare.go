@@ -54,9 +54,12 @@ func (b *bareLog) each(do func(*os.File) error) (err error) {
 func (b *bareLog) sync() error  { return b.each((*os.File).Sync) }
 func (b *bareLog) close() error { return b.each((*os.File).Close) }
 func (b *bareLog) scan(visit func([]byte)) error {
-	buf := make([]byte, b.o.size*2560)
+	buf := make([]byte, chunk/b.o.size*b.o.size)
 	return b.each(func(f *os.File) error {
 		for at := int64(0); ; at += int64(len(buf)) {
+			if b.o.owned {
+				buf = make([]byte, len(buf))
+			}
 			n, err := f.ReadAt(buf, at)
 			for v := range slices.Chunk(buf[:n], b.o.size) {
 				visit(v)

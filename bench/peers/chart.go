@@ -6,12 +6,25 @@ import (
 	"strings"
 )
 
-// chartPanel draws one work's records a second. The grey and the blue have
-// enough contrast on both white and black, so no background is needed.
+// These have enough contrast on both white and black, so the chart needs no
+// background and no knowledge of the page's theme.
+const (
+	ink  = "#737c87"
+	grey = "#8b949e"
+	blue = "#2f81f7"
+)
+
+const (
+	panelWidth, panelHeight = 430, 175
+	labelWidth, barWidth    = 140, 205
+	rowHeight               = 22
+)
+
+// chartPanel draws one work's records a second.
 func chartPanel(w work, got samples) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, `<text font-weight="bold">%s: thousand records a second</text>`, w.name)
-	least, y := math.Inf(1), 10
+	fmt.Fprintf(&b, `<text font-size="15" font-weight="bold">%s</text>`, w.title)
+	least, y := math.Inf(1), 12
 	for _, s := range got {
 		least = min(least, quantile(s["ns/record"], 0.5))
 	}
@@ -19,25 +32,50 @@ func chartPanel(w work, got samples) string {
 		if got[s.name] == nil {
 			continue
 		}
-		ns, fill := quantile(got[s.name]["ns/record"], 0.5), "#8b949e"
+		ns, fill, style := quantile(got[s.name]["ns/record"], 0.5), grey, ""
 		if s.name == furrow.name {
-			fill = "#2f81f7"
+			fill, style = blue, ` font-weight="bold" fill="`+blue+`"`
 		}
-		if s.name == pebble.name && strings.HasPrefix(w.name, "append") {
-			s.name += " (buffered)"
-		}
-		width := 220 * least / ns
-		fmt.Fprintf(&b, `<text y="%d">%s</text><rect x="120" y="%d" width="%.1f" height="14" fill="%s"/><text x="%.1f" y="%d">%.0f</text>`, y+12, s.name, y, width, fill, 126+width, y+12, 1e6/ns)
-		y += 20
+		width := max(1, barWidth*least/ns)
+		fmt.Fprintf(&b, `<g%s><text x="%d" y="%d" text-anchor="end">%s</text>`, style, labelWidth-8, y+12, chartLabel(w, s))
+		fmt.Fprintf(&b, `<rect x="%d" y="%d" width="%.1f" height="15" rx="2" fill="%s"/>`, labelWidth, y, width, fill)
+		fmt.Fprintf(&b, `<text x="%.1f" y="%d">%s</text></g>`, labelWidth+width+6, y+12, rate(1e9/ns))
+		y += rowHeight
 	}
 	return b.String()
 }
 
-func chart(panels []string) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 840 %d" font-family="sans-serif" font-size="13" fill="#737c87">`, (len(panels)+1)/2*165)
-	for i, p := range panels {
-		fmt.Fprintf(&b, "\n"+`<g transform="translate(%d %d)">%s</g>`, 10+i%2*420, 22+i/2*165, p)
+// chartLabel marks the bars that are not like for like.
+func chartLabel(w work, s system) string {
+	switch {
+	case s.name == bare.name && strings.HasPrefix(w.name, "scan"):
+		return "bare read, no CRC"
+	case s.name == bare.name:
+		return "bare write"
+	case s.name == pebble.name && strings.HasPrefix(w.name, "append"):
+		return "Pebble, buffered"
+	case s.checksummed == "no" && strings.HasPrefix(w.name, "scan"):
+		return s.name + ", no CRC"
 	}
-	return b.String() + "\n</svg>\n"
+	return s.name
+}
+
+func rate(perSecond float64) string {
+	if perSecond >= 999_500 {
+		return fmt.Sprintf("%.1f M", perSecond/1e6)
+	}
+	return fmt.Sprintf("%.3g k", perSecond/1e3)
+}
+
+func chart(panels []string) string {
+	const caption = "Records a second, 100 bytes each. Longer is better; each panel has its own scale."
+	var b strings.Builder
+	width, height := 2*panelWidth, (len(panels)+1)/2*panelHeight+32
+	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="%s">`, width, height, ink)
+	b.WriteString("\n<title>Furrow beside other logs</title>")
+	for i, p := range panels {
+		fmt.Fprintf(&b, "\n"+`<g transform="translate(%d %d)">%s</g>`, 10+i%2*panelWidth, 24+i/2*panelHeight, p)
+	}
+	fmt.Fprintf(&b, "\n"+`<text x="10" y="%d">%s</text>`+"\n</svg>\n", height-12, caption)
+	return b.String()
 }

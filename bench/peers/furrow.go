@@ -21,7 +21,7 @@ func openFurrow(dir string, o options) (journal, error) {
 		c.Sync = log.SyncAlways
 	}
 	s, ps := openStore(dir, log.Options{}, c)
-	return &furrowLog{s, ps[0], true}, nil
+	return &furrowLog{s, ps[0], !o.owned}, nil
 }
 
 func records(values [][]byte) []log.Record {

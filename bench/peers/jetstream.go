@@ -25,11 +25,17 @@ func openJetStream(dir string, o options) (journal, error) {
 	}
 	conn := must(nats.Connect("", nats.InProcessServer(srv)))
 	js := must(jetstream.New(conn))
+	// AsyncPersistMode is left off: its acknowledgements do not survive kill -9.
 	stream, err := js.CreateStream(context.Background(), jetstream.StreamConfig{Name: "b", Storage: jetstream.FileStorage, AllowDirect: true})
 	return &jetLog{srv, conn, js, stream}, err
 }
 
 func (j *jetLog) append(values [][]byte) error {
+	// A lone message has nothing to pipeline, and is spared the future.
+	if len(values) == 1 {
+		_, err := j.js.Publish(context.Background(), "b", values[0])
+		return err
+	}
 	acks := make([]jetstream.PubAckFuture, len(values))
 	for i, v := range values {
 		acks[i] = must(j.js.PublishAsync("b", v))

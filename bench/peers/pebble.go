@@ -13,10 +13,11 @@ import (
 )
 
 type pebbleLog struct {
-	mu              sync.Mutex
-	w               *record.LogWriter
-	path            string
-	durable, closed bool
+	mu   sync.Mutex
+	w    *record.LogWriter
+	path string
+	options
+	closed bool
 }
 
 func openPebble(dir string, o options) (journal, error) {
@@ -24,31 +25,39 @@ func openPebble(dir string, o options) (journal, error) {
 	// Pebble's own file type preallocates and uses fdatasync, as its database does.
 	f := vfs.NewSyncingFile(must(vfs.Default.Create(path, vfs.WriteCategoryUnspecified)), vfs.SyncingFileOptions{PreallocateSize: 4 << 20})
 	w := record.NewLogWriter(f, 1, record.LogWriterConfig{WriteWALSyncOffsets: func() bool { return false }})
-	return &pebbleLog{w: w, path: path, durable: o.durable}, nil
+	return &pebbleLog{w: w, path: path, options: o}, nil
 }
 
 func (p *pebbleLog) append(values [][]byte) error {
+	if p.durable {
+		return p.commit(values)
+	}
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, v := range values {
 		must(p.w.WriteRecord(v))
-	}
-	p.mu.Unlock()
-	if p.durable {
-		return p.sync()
 	}
 	return nil
 }
 
-// sync joins the group commit with an empty record, which scan skips.
-func (p *pebbleLog) sync() (err error) {
+// commit has the last record ask for the sync and waits outside the lock, as
+// Pebble's database does, so that writers share their syncs.
+func (p *pebbleLog) commit(values [][]byte) (err error) {
 	var done sync.WaitGroup
 	done.Add(1)
+	last := len(values) - 1
 	p.mu.Lock()
-	must(p.w.SyncRecord(nil, &done, &err))
+	for _, v := range values[:last] {
+		must(p.w.WriteRecord(v))
+	}
+	must(p.w.SyncRecord(values[last], &done, &err))
 	p.mu.Unlock()
 	done.Wait()
 	return err
 }
+
+// sync ends the log: only Close syncs without adding a record.
+func (p *pebbleLog) sync() error { return p.close() }
 func (p *pebbleLog) close() error {
 	if p.closed {
 		return nil
@@ -68,9 +77,14 @@ func (p *pebbleLog) scan(visit func([]byte)) error {
 		if err != nil {
 			return err
 		}
-		buf.Reset()
-		if must(buf.ReadFrom(next)) > 0 {
-			visit(buf.Bytes())
+		if !p.owned {
+			buf.Reset()
+		} else if room := p.size + bytes.MinRead; buf.Available() < room {
+			// Kept records share an allocation, as Furrow's do.
+			buf = *bytes.NewBuffer(make([]byte, 0, max(chunk, room)))
 		}
+		start := buf.Len()
+		must(buf.ReadFrom(next))
+		visit(buf.Bytes()[start:])
 	}
 }

@@ -31,18 +31,24 @@ func printWork(out io.Writer, w work, got samples) {
 func printTargets(out io.Writer, w work, got samples) {
 	verdict := map[bool]string{true: "met", false: "missed"}
 	for _, t := range w.targets {
-		if got[furrow.name] == nil {
+		subject := got[w.systems[0].name]
+		if subject == nil {
 			return
 		}
-		ours, best, rival := quantile(got[furrow.name][t.unit], 0.5), math.Inf(1), ""
+		ours, best, rival := quantile(subject[t.unit], 0.5), math.Inf(1), ""
 		for _, name := range t.against {
 			if v := got[name][t.unit]; v != nil && quantile(v, 0.5) < best {
 				best, rival = quantile(v, 0.5), name
 			}
 		}
-		if t.against == nil {
+		switch {
+		case t.against == nil:
 			fmt.Fprintf(out, "| %s | at most %g %s | %.4f | %s |\n", w.name, t.bound, t.unit, ours, verdict[ours <= t.bound])
-		} else if rival != "" {
+		case rival == "":
+			// The -systems flag left nobody to compare with.
+		case t.ceiling:
+			fmt.Fprintf(out, "| %s | %s at most %g× %s | %.2f× | %s |\n", w.name, t.unit, t.bound, rival, ours/best, verdict[ours <= best*t.bound])
+		default:
 			fmt.Fprintf(out, "| %s | %g× %s | %.2f× | %s |\n", w.name, t.bound, rival, best/ours, verdict[best/ours >= t.bound])
 		}
 	}

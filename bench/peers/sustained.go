@@ -11,7 +11,8 @@ func sustainedWork(t trial) figures {
 	defer func() { check(j.close()) }()
 	// Furrow syncs by itself, in the background; the bare side does likewise.
 	if t.name == bare.name {
-		n = max(2, n/8)
+		// Half is still 2 GiB: far past a burst, with as many syncs as Furrow sees.
+		n /= 2
 		var syncer sync.WaitGroup
 		stop, tick := make(chan struct{}), time.Tick(time.Second)
 		syncer.Go(func() {

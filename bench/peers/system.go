@@ -1,8 +1,12 @@
 package main
 
+// chunk is how much the bare side reads at once: the same as Furrow's readers.
+const chunk = 256 << 10
+
 // options says how a log is opened, and for what shape of append.
 type options struct {
 	durable     bool
+	owned       bool // scan hands out records that the caller may keep
 	batch, size int
 }
 
@@ -38,7 +42,10 @@ var (
 	allPeers  = append([]string{pebble.name}, safePeers...)
 )
 
-// check panics, so that deferred calls still delete what was written.
+// variant is Furrow under another name, by which a work tells its sides apart.
+func variant(name string) system { s := furrow; s.name = name; return s }
+
+// check panics, because no figure of a failed run is worth printing.
 func check(err error) {
 	if err != nil {
 		panic(err)

@@ -13,6 +13,8 @@ type tidwallLog struct {
 	last  uint64
 }
 
+// NoCopy serves owned scans too: the log drops a segment's buffer and never
+// reuses it, so records that point into it stay valid.
 func openTidwall(dir string, o options) (journal, error) {
 	l, err := wal.Open(dir, &wal.Options{NoSync: !o.durable, NoCopy: true})
 	return &tidwallLog{l: l}, err

@@ -18,33 +18,22 @@ type trial struct {
 	system
 	dir   string
 	scale float64
-}
-
-// A target asks that the best of against, over Furrow's figure, be at least
-// bound. With nobody to be against, bound is a ceiling on Furrow's figure.
-type target struct {
-	unit    string
-	against []string
-	bound   float64
-}
-
-type work struct {
-	name    string
-	durable bool
-	systems []system
-	run     func(trial) figures
-	targets []target
+	pace  float64
 }
 
 func (t trial) count(n int) int { return max(2, int(float64(n)*t.scale)/t.slowness) }
+
+// lasting ignores the scale, since a partition takes as long to go idle however
+// little it holds.
+func (t trial) lasting(d time.Duration) time.Duration { return time.Duration(float64(d) * t.pace) }
 
 // warm passes memory through the page cache: a virtual machine may have handed
 // free pages back to its host, and their first touch would dominate a burst.
 func (t trial) warm(size int) {
 	runtime.GC()
-	f, chunk := must(os.CreateTemp(t.dir, "warm")), make([]byte, 1<<20)
-	for n := 0; n < size*3/2; n += len(chunk) {
-		must(f.Write(chunk))
+	f, zeros := must(os.CreateTemp(t.dir, "warm")), make([]byte, 1<<20)
+	for n := 0; n < size*3/2; n += len(zeros) {
+		must(f.Write(zeros))
 	}
 	check(errors.Join(f.Close(), os.Remove(f.Name())))
 }
