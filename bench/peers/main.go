@@ -54,6 +54,10 @@ func run(out io.Writer, s settings) {
 		if !only.MatchString(w.name) {
 			continue
 		}
+		if err := onDisk(s.dir); w.disk && err != nil {
+			fmt.Fprintf(out, "\n### %s\n\nSkipped: %v.\n", w.name, err)
+			continue
+		}
 		began := time.Now()
 		got := measure(w, s)
 		printWork(out, w, got)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"runtime"
 )
@@ -48,9 +47,7 @@ func getWork(batch int) func(trial) figures {
 		g, gets := j.(getter), t.count(50_000)
 		return timed(gets, func() {
 			for range gets {
-				if !bytes.Equal(must(g.get(rand.IntN(n))), v) {
-					panic("got a wrong value")
-				}
+				expect(must(g.get(rand.IntN(n))), v)
 			}
 		})
 	}

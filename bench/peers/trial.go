@@ -57,6 +57,21 @@ func timed(n int, do func()) figures {
 	return figures{"ns/record": float64(took) / float64(n), "allocs/record": float64(after.Mallocs-before.Mallocs) / float64(n)}
 }
 
+// throughput adds the speed to what timed found for n records of size bytes in all.
+func throughput(f figures, size int64, n int) figures {
+	f["MB/s"] = 1e3 * float64(size) / (f["ns/record"] * float64(n))
+	return f
+}
+
+// liveHeap collects twice, since a sync.Pool outlasts one collection.
+func liveHeap() float64 {
+	runtime.GC()
+	runtime.GC()
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return float64(m.HeapAlloc)
+}
+
 func quantile(v []float64, q float64) float64 { slices.Sort(v); return v[int(q*float64(len(v)))] }
 
 // settle makes everything readable: Pebble's log is whole only once closed.
@@ -66,12 +81,14 @@ func settle(j journal) {
 	}
 }
 
+func expect(got, want []byte) {
+	if !bytes.Equal(got, want) {
+		panic("got a wrong value")
+	}
+}
+
 func readBack(j journal, want []byte, n int) {
-	check(j.scan(func(v []byte) {
-		if n--; !bytes.Equal(v, want) {
-			panic("read back a wrong value")
-		}
-	}))
+	check(j.scan(func(v []byte) { expect(v, want); n-- }))
 	if n != 0 {
 		panic(fmt.Sprintf("read back %d records too few", n))
 	}

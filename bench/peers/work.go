@@ -5,6 +5,7 @@ type work struct {
 	name    string
 	title   string // of its panel in the chart, if it has one
 	durable bool
+	disk    bool     // needs Linux and a real device
 	once    bool     // too long to repeat
 	systems []system // the targets are about the first
 	run     func(trial) figures

@@ -8,6 +8,9 @@ func works() []work {
 	batched := []target{faster(0.9, bare.name), faster(3, safePeers...)}
 	reused, owned := []target{faster(3, allPeers...), noAllocation}, []target{faster(1.5, allPeers...)}
 	indexed, alone := []system{furrow, raftWAL, jetStream}, variant("Furrow, one writer")
+	// CopyTo sends batches raw, and leaves their checksums to the receiver.
+	unchecked := furrow
+	unchecked.checksummed = "no"
 	return []work{
 		{name: "append-1", title: "Append, one at a time", systems: everyone, run: appendWork(one, 1, 600_000),
 			targets: []target{faster(8, bare.name), faster(12, safePeers...), noAllocation}},
@@ -27,5 +30,19 @@ func works() []work {
 		{name: "scan-owned-100", systems: everyone, run: scanWork(100, false), targets: owned},
 		{name: "get-1", systems: indexed, run: getWork(1), targets: []target{faster(4, raftWAL.name)}},
 		{name: "get-100", systems: indexed, run: getWork(100), targets: []target{faster(2, raftWAL.name)}},
+		{name: "follow", systems: []system{furrow, bare}, run: followWork,
+			targets: []target{atMost(2, fromCall, bare.name), atMost(2, handOff, bare.name)}},
+		{name: "copyto", systems: []system{unchecked, bare}, run: copyWork, targets: []target{faster(1.4, bare.name)}},
+		// Flat is taken to mean at most twice the cost for ten times the data.
+		{name: "stored", once: true, systems: []system{stored10, stored1}, run: storedWork,
+			targets: []target{atMost(2, openTime, stored1.name), atMost(2, openHeap, stored1.name), atMost(4, readsHeap)}},
+		// The CPU ceiling leaves room for the runtime and the measuring itself.
+		{name: "idle", once: true, disk: true, systems: []system{furrow}, run: idleWork,
+			targets: []target{atMost(0.1, idleCPU), atMost(0, idleWrites), atMost(16, idleHeap)}},
+		{name: "cold-scan", disk: true, systems: []system{furrow, dropBehind, bare}, run: coldScanWork},
+		{name: "cold-follow", disk: true, systems: []system{furrow, dropBehind, noScan}, run: coldFollowWork},
+		{name: "trickle", once: true, disk: true, systems: []system{furrow, unmapped}, run: trickleWork,
+			targets: []target{atMost(1.2, amplification, unmapped.name)}},
+		{name: "codecs", systems: codecVariants(), run: codecWork},
 	}
 }
