@@ -31,20 +31,22 @@ func storedWork(t trial) figures {
 		expect(must(p.Get(int64(n-1))).Value, value)
 		return s, p
 	}
-	var took []float64
+	// Both figures are small enough for one sample to be mostly noise.
+	var took, held []float64
 	for range 9 {
+		before := liveHeap()
 		began := time.Now()
 		s, _ := open()
 		took = append(took, time.Since(began).Seconds()*1e3)
+		held = append(held, liveHeap()-before)
 		check(s.Close())
 	}
 	before := liveHeap()
 	s, p := open()
 	defer func() { check(s.Close()) }()
-	opened := liveHeap() - before
 	for range t.count(10_000) {
 		expect(must(p.Get(rand.Int64N(int64(n)))).Value, value)
 	}
 	read := liveHeap() - before
-	return figures{openTime: quantile(took, 0.5), openHeap: opened / (1 << 10), readsHeap: read / (1 << 20)}
+	return figures{openTime: quantile(took, 0.5), openHeap: quantile(held, 0.5) / (1 << 10), readsHeap: read / (1 << 20)}
 }

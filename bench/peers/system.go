@@ -42,6 +42,8 @@ var (
 	allPeers  = append([]string{pebble.name}, safePeers...)
 )
 
+func (s system) slowed(times int) system { s.slowness *= times; return s }
+
 // variant is Furrow under another name, by which a work tells its sides apart.
 func variant(name string) system { s := furrow; s.name = name; return s }
 

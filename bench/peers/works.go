@@ -11,6 +11,8 @@ func works() []work {
 	// CopyTo sends batches raw, and leaves their checksums to the receiver.
 	unchecked := furrow
 	unchecked.checksummed = "no"
+	// Those that sync each append on its own would take seconds over a full share.
+	crowd := []system{furrow, bare.slowed(8), pebble, tidwall.slowed(4), raftWAL.slowed(2), jetStream}
 	return []work{
 		{name: "append-1", title: "Append, one at a time", systems: everyone, run: appendWork(one, 1, 600_000),
 			targets: []target{faster(8, bare.name), faster(12, safePeers...), noAllocation}},
@@ -22,7 +24,7 @@ func works() []work {
 		{name: "writers-8-on-8", systems: []system{furrow, alone}, run: writersWork(8), targets: []target{faster(1, alone.name)}},
 		{name: "durable-1", durable: true, systems: everyone, run: appendWork(durable, 1, 2000),
 			targets: []target{faster(1.2, bare.name), faster(1, allPeers...)}},
-		{name: "durable-64", title: "Durable append, 64 writers", durable: true, systems: everyone, run: appendWork(durable, 64, 12_800),
+		{name: "durable-64", title: "Durable append, 64 writers", durable: true, systems: crowd, run: appendWork(durable, 64, 12_800),
 			targets: []target{faster(1.25, pebble.name)}},
 		{name: "scan-reuse-1", systems: everyone, run: scanWork(1, true), targets: reused},
 		{name: "scan-reuse-100", title: "Scan, batches of 100", systems: everyone, run: scanWork(100, true), targets: reused},
