@@ -26,6 +26,17 @@ func filled(b *testing.B, perAppend int) *log.Partition {
 func BenchmarkScan(b *testing.B) {
 	for _, perAppend := range []int{1, 100} {
 		p := filled(b, perAppend)
+		b.Run(fmt.Sprintf("batch=%d/Records", perAppend), func(b *testing.B) {
+			b.ReportAllocs()
+			for read := 0; read < b.N; {
+				for _, err := range p.Records(log.Oldest) {
+					if read++; err != nil || read == b.N {
+						check(b, err)
+						break
+					}
+				}
+			}
+		})
 		for _, reuse := range []bool{true, false} {
 			b.Run(fmt.Sprintf("batch=%d/reuse=%t", perAppend, reuse), func(b *testing.B) {
 				r := p.NewReader(log.Oldest, log.ReadOptions{Reuse: reuse})

@@ -205,7 +205,7 @@ func TestOnlyABusyStreamOfSmallAppendsIsMapped(t *testing.T) {
 		"busy":     {mode: log.SyncPeriodic, size: 1000, mapped: true},
 		"manual":   {mode: log.SyncManual, size: 1000, mapped: true},
 		"slow":     {mode: log.SyncPeriodic, size: 1000, pause: 10 * time.Millisecond},
-		"large":    {mode: log.SyncPeriodic, size: 20_000},
+		"large":    {mode: log.SyncPeriodic, size: 40_000},
 		"durable":  {mode: log.SyncAlways, size: 1000},
 		"switched": {mode: log.SyncPeriodic, size: 1000, off: true},
 	} {
@@ -234,7 +234,7 @@ func TestMappedAndPlainAppendsMix(t *testing.T) {
 	sizes := make([]int, 60_000)
 	for i := range sizes {
 		if sizes[i] = 8 + rng.IntN(200); rng.IntN(500) == 0 {
-			sizes[i] = 30_000
+			sizes[i] = 40_000
 		}
 		v := make([]byte, sizes[i])
 		binary.BigEndian.PutUint64(v[len(v)-8:], uint64(i))

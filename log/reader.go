@@ -28,7 +28,7 @@ type ReadOptions struct {
 	DropBehind bool
 
 	// MaxBytes is about the most that one call reads. A larger batch is still
-	// read whole. The default is 256 KiB.
+	// read whole. The default is 32 KiB, or 128 KiB with Reuse.
 	MaxBytes int
 
 	// OnDamage is told of each stretch of offsets that cannot be read. If it

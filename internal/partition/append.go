@@ -90,7 +90,7 @@ func (p *Partition) admit(settings *Settings, recs []batch.Record) error {
 // sizeBound returns no less than the size of the uncompressed batch, if that is
 // small enough for the mapping, and otherwise any size that is not.
 func sizeBound(recs []batch.Record) int {
-	const perRecord, perHeader = 24, 6 // the most that the varints of a small batch take
+	const perRecord, perHeader = 26, 6 // the most that the varints of a small batch take
 	size := batch.HeaderSize
 	for i := 0; i < len(recs) && size <= tail.LargestMapped; i++ {
 		r := &recs[i]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/furrow/furrow/log/logerr"
@@ -22,12 +23,13 @@ type ReadOptions struct {
 
 const (
 	// A reader starts with small reads, in case it wants little, and doubles
-	// them up to the most.
-	leastRead       = 8 << 10
-	defaultMostRead = 256 << 10
+	// them up to the most. Memory that the caller keeps comes in pieces that
+	// the allocator has a size class for.
+	leastRead      = 8 << 10
+	mostReadOwned  = 32<<10 - batch.HeaderSize
+	mostReadReused = 128 << 10
 
-	// mostRecords bounds what one call returns, headers counting as records,
-	// however many a batch holds.
+	// mostRecords bounds what one call returns, however many a batch holds.
 	mostRecords = 4096
 )
 
@@ -55,7 +57,9 @@ func (p *Partition) NewReader(from int64, opts ReadOptions) *Reader {
 
 func (r *Reader) reset(p *Partition, from int64, opts ReadOptions) {
 	if opts.MaxBytes <= 0 {
-		opts.MaxBytes = defaultMostRead
+		if opts.MaxBytes = mostReadOwned; opts.Reuse {
+			opts.MaxBytes = mostReadReused
+		}
 	}
 	r.p, r.opts, r.stop, r.most, r.scan.Keep = p, opts, math.MaxInt64, mostRecords, !opts.Reuse
 	r.SetOffset(from)
@@ -155,41 +159,31 @@ func (r *Reader) end() (int64, error) {
 // collect appends the records of one read from the file. It returns records or
 // an error, never both: an error that follows records is met again next time.
 func (r *Reader) collect(recs []batch.Record, end int64) ([]batch.Record, error) {
-	budget, bytes := r.most, 0
-	for budget > 0 && r.offset < end {
+	for weight := 0; len(recs) < r.most && weight < r.opts.MaxBytes && r.offset < end; {
 		if r.batch == nil {
-			if bytes >= r.opts.MaxBytes {
-				break
-			}
 			if ok, err := r.nextBatch(end, len(recs) > 0); !ok {
 				return recs, errUnless(len(recs) > 0, err)
 			}
-			bytes += r.decoder.Len()
 		}
-		for budget > 0 && r.decoder.More() {
-			n := len(recs)
-			if n == cap(recs) {
-				recs = append(recs, batch.Record{})
-			}
-			recs = recs[:n+1]
-			rec := &recs[n]
-			if err := r.decoder.Next(rec); err != nil {
-				return recs[:n], errUnless(n > 0, r.abandon(err))
-			}
-			if rec.Offset >= end {
-				r.batch = nil
-				r.moveTo(end)
-				return recs[:n], nil
-			}
-			r.offset, budget = rec.Offset+1, budget-1-len(rec.Headers)
+		had, bytes := len(recs), r.decoder.Len()
+		if had == cap(recs) {
+			recs = slices.Grow(recs, min(r.batch.Count(), r.most-had))
 		}
-		if !r.decoder.More() {
-			if r.offset, r.batch = r.scan.Offset, nil; r.offset > end {
-				r.moveTo(end)
+		n, err := r.decoder.Read(recs[had:min(cap(recs), r.most)])
+		if recs = recs[:had+n]; n > 0 {
+			r.offset, weight = recs[had+n-1].Offset+1, weight+bytes-r.decoder.Len()
+		}
+		if err == nil && !r.decoder.More() {
+			r.offset, r.batch = r.scan.Offset, nil
+		}
+		if r.offset > end {
+			for len(recs) > had && recs[len(recs)-1].Offset >= end {
+				recs = recs[:len(recs)-1]
 			}
-			if len(recs) == 0 {
-				bytes = 0
-			}
+			r.batch = nil
+			r.moveTo(end)
+		} else if err != nil {
+			return recs, errUnless(len(recs) > 0, r.abandon(err))
 		}
 	}
 	return recs, nil

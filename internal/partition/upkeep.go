@@ -122,6 +122,7 @@ func (p *Partition) rest(next int64) bool {
 		return false
 	}
 	p.trim()
+	p.scratch = nil
 	// A file with unsynced data stays open: its descriptor is how we would
 	// hear of a failed write-back.
 	if p.writer != nil && !dirty {

@@ -5,11 +5,12 @@ package tail
 // as zeros again and again.
 const (
 	// LargestMapped is the size above which a batch goes by system call.
-	LargestMapped = 8 << 10
+	LargestMapped = 32 << 10
 
 	busyMillis  = 100 // a stream is busy if it fills the least window within this time
 	aheadMillis = 32  // a window should last this long
 	mostWindows = 128 // the largest window, as a multiple of the least
+	stepWindows = 8   // what the helper prepares in one call, likewise: a huge page
 )
 
 // pace decides from the rate of small appends how large a window to keep ready.

@@ -19,6 +19,7 @@ type window struct {
 	// The appender's.
 	asked    int64 // the file's size at the last request
 	refillAt int64 // the size at which to make the next
+	huge     bool
 	wanted   int64 // how far the helper was asked to go
 
 	requests chan stretch // closed to stop the helper
@@ -33,8 +34,8 @@ type stretch struct{ from, to int64 }
 
 // Room returns an empty slice of the mapping, at the end of the file, with space
 // for size bytes. It returns nil if the append should be a [Writer.Write]: the
-// stream is not busy, or the helper, for which it never waits, is behind. The
-// time is in milliseconds.
+// stream is not busy, or the space is not allocated yet. The time is in
+// milliseconds.
 //
 // Fill the room under vfs.Guard, the batch's length last, and then call
 // [Writer.Advance]; or leave it all zeros.
@@ -45,10 +46,36 @@ func (w *Writer) Room(size int, now int64) []byte {
 			return nil
 		}
 	}
-	if end > w.window.ready.Load() {
+	if end > w.window.ready.Load() && !w.catchUp(end) {
 		return nil
 	}
 	return w.window.bytes[w.size:w.size:end]
+}
+
+// catchUp prepares a few pages when the helper is behind, as it is when every
+// processor is busy. That costs a small part of what the system calls for the
+// same appends would, and unlike waiting it cannot meet a slow allocation.
+func (w *Writer) catchUp(end int64) bool {
+	win := w.window
+	to := min(end+w.pace.leastWindow, w.extent.Load(), int64(len(win.bytes)))
+	return to >= end && win.failure.Load() == nil && win.prepare(max(w.size, win.ready.Load()), to)
+}
+
+// prepare faults in a range that starts where the window is ready, or where the
+// appender is.
+func (win *window) prepare(from, to int64) bool {
+	if from >= to {
+		return true
+	}
+	if err := win.mapping.Populate(from, to-from); err != nil {
+		win.failure.Store(&err)
+		return false
+	}
+	for {
+		if ready := win.ready.Load(); ready >= to || win.ready.CompareAndSwap(ready, to) {
+			return true
+		}
+	}
 }
 
 // Advance takes note of a batch of that size in the last [Writer.Room].
@@ -69,8 +96,11 @@ func (w *Writer) steer(n, now int64) {
 	win := w.window
 	win.asked, win.refillAt = w.size, w.size+w.pace.span/8
 	to := w.size + w.pace.span
-	if step := 8 * w.pace.leastWindow; w.pace.span >= step {
-		to -= to % step
+	if step := stepWindows * w.pace.leastWindow; w.pace.span >= 2*step {
+		if to -= to % step; !win.huge {
+			win.huge = true
+			win.mapping.PreferHuge()
+		}
 	}
 	to = min(to, int64(len(win.bytes)))
 	if to <= win.wanted {
@@ -126,24 +156,17 @@ func (w *Writer) Rest() {
 // pages behind it.
 func (w *Writer) help(win *window, leastWindow int64) {
 	defer close(win.stopped)
-	step := 8 * leastWindow
-	released, huge := int64(-1), false
+	step := stepWindows * leastWindow
+	released := int64(-1)
 	for want := range win.requests {
-		err := w.allocate(want.to)
-		if !huge && want.to-want.from >= 4*step {
-			huge = true
-			win.mapping.PreferHuge()
-		}
-		for at := max(want.from, win.ready.Load()); err == nil && at < want.to && !win.stopping.Load(); {
-			to := min(at/step*step+step, want.to)
-			if err = win.mapping.Populate(at, to-at); err == nil {
-				win.ready.Store(to)
-			}
-			at = to
-		}
-		if err != nil {
+		if err := w.allocate(want.to); err != nil {
 			win.failure.Store(&err)
 			return
+		}
+		for at := max(want.from, win.ready.Load()); at < want.to && !win.stopping.Load(); at = win.ready.Load() {
+			if !win.prepare(at, min(at/step*step+step, want.to)) {
+				return
+			}
 		}
 		// Pages that stay mapped count as the process's memory, and cost a
 		// TLB flush each when they are written back.

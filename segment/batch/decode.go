@@ -28,7 +28,7 @@ type Decoder struct {
 
 	// Neighbours mostly share a millisecond, and converting one costs as
 	// much as decoding the rest of the record.
-	lastMillis int64
+	lastMillis int64 // plus one, so that the zero Decoder has the time of -1
 	lastTime   time.Time
 
 	inflated []byte   // holds decompressed records, handed out up to its length
@@ -89,22 +89,76 @@ func (d *Decoder) More() bool { return d.left > 0 }
 // Len returns how many bytes, decompressed, the records that are left take.
 func (d *Decoder) Len() int { return len(d.rest) }
 
-// Next decodes the next record into r. Call it only while [Decoder.More]
-// holds. The error matches ErrCorrupt or ErrTooLarge, and ends the batch.
-func (d *Decoder) Next(r *Record) error {
+// Read decodes the next records into recs, and returns how many. It stops at the
+// end of the batch, and after a record with many headers, so that one call's
+// memory is bounded by len(recs). The error matches ErrCorrupt or ErrTooLarge,
+// and ends the batch.
+func (d *Decoder) Read(recs []Record) (n int, err error) {
+	for headers := 0; n < len(recs) && d.left > 0 && headers < 4*len(recs); {
+		if n += d.readPlain(recs[n:min(len(recs), n+d.left)]); n == len(recs) || d.left == 0 {
+			break
+		}
+		if err := d.readAny(&recs[n]); err != nil {
+			return n, err
+		}
+		n, headers = n+1, headers+len(recs[n].Headers)
+	}
+	return n, nil
+}
+
+// readPlain decodes records for as long as they have the common shape: the next
+// offset, short varints and no headers. It leaves all else, errors included, to
+// readAny.
+func (d *Decoder) readPlain(recs []Record) int {
+	rest, offset, n := d.rest, d.floor, 0
+	for ; n < len(recs) && offset < d.next; n, offset = n+1, offset+1 {
+		size, at := shortVarint(rest, 0)
+		end := at + int(size)
+		if size < 1 || end > len(rest) || (end == len(rest)) != (n == d.left-1) || rest[end-1] != 0 {
+			break
+		}
+		body := rest[:end]
+		timeDelta, at := shortVarint(body, at+1)
+		delta, at := shortVarint(body, at)
+		keyLen, at := shortVarint(body, at)
+		if at < 0 || keyLen < -1 || delta != offset-d.base {
+			break
+		}
+		key := at
+		valueLen, at := shortVarint(body, at+max(int(keyLen), 0))
+		if at < 0 || valueLen < 0 || at+int(valueLen) != end-1 {
+			break
+		}
+		r := &recs[n]
+		if r.Key = nil; keyLen >= 0 {
+			r.Key = body[key : key+int(keyLen) : key+int(keyLen)]
+		}
+		r.Offset, r.Value, r.Headers = offset, body[at:end-1:end-1], nil
+		if ts := d.baseTime + timeDelta&d.timeMask; ts != d.lastMillis-1 {
+			d.convert(ts)
+		}
+		r.Time, rest = d.lastTime, rest[end:]
+	}
+	d.rest, d.floor, d.left = rest, offset, d.left-n
+	return n
+}
+
+// convert makes lastTime the time of a stored timestamp.
+func (d *Decoder) convert(timestamp int64) {
+	if d.lastMillis, d.lastTime = timestamp+1, (time.Time{}); timestamp >= 0 {
+		d.lastTime = time.UnixMilli(timestamp)
+	}
+}
+
+func (d *Decoder) readAny(r *Record) error {
 	body, at, timeDelta, offset := d.peek()
 	if at < 0 {
 		return d.fail(errMalformed)
 	}
-	r.Offset = offset
-	if ts := d.baseTime + timeDelta&d.timeMask; ts < 0 {
-		r.Time = time.Time{}
-	} else {
-		if ts != d.lastMillis || ts == 0 {
-			d.lastMillis, d.lastTime = ts, time.UnixMilli(ts)
-		}
-		r.Time = d.lastTime
+	if ts := d.baseTime + timeDelta&d.timeMask; ts != d.lastMillis-1 {
+		d.convert(ts)
 	}
+	r.Offset, r.Time = offset, d.lastTime
 	r.Key, at = field(body, at)
 	r.Value, at = field(body, at)
 	if at == len(body)-1 && body[at] == 0 {
@@ -115,9 +169,22 @@ func (d *Decoder) Next(r *Record) error {
 	return d.advance(len(body), offset)
 }
 
+// Next is [Decoder.Read] for one record. Call it only while [Decoder.More] holds.
+func (d *Decoder) Next(r *Record) error { return d.readAny(r) }
+
 // Skip passes over the records below offset, more cheaply than decoding them.
 // It fails as [Decoder.Next] does.
 func (d *Decoder) Skip(offset int64) error {
+	if int64(d.left) == d.next-d.floor {
+		// No offset is absent, so the records need only be counted.
+		for ; d.left > 1 && d.floor < offset; d.left, d.floor = d.left-1, d.floor+1 {
+			size, at := shortVarint(d.rest, 0)
+			if size < 1 || size > int64(len(d.rest)-at) {
+				break
+			}
+			d.rest = d.rest[at+int(size):]
+		}
+	}
 	for d.left > 0 && d.floor < offset {
 		body, at, _, found := d.peek()
 		if at < 0 {
