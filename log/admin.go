@@ -131,7 +131,7 @@ func (s *Store) create(entry catalog.Topic) error {
 	var added []*Partition
 	for _, id := range entry.All() {
 		if !slices.Contains(entry.Held, id) {
-			added = append(added, &Partition{id: id})
+			added = append(added, &Partition{id: id, store: s})
 		}
 	}
 	err = cmp.Or(each(added, func(p *Partition) (err error) {

@@ -30,23 +30,40 @@ type Config struct {
 
 	// SegmentBytes is the size at which a partition starts a new file. It is
 	// under 2 GiB; a larger append gets a segment to itself. The default is
-	// 256 MiB, or an eighth of RetainBytes if that is less.
+	// 256 MiB, or an eighth of RetainBytes if that is less. With
+	// [Options.MaxBytes] it is at most a sixteenth of that.
 	SegmentBytes int64
 
 	// Compression applies to each append as a whole. The default is none.
 	Compression Codec
 
-	// RetainAge is how long records are kept, by their arrival and not by
-	// Record.Time. The default is for ever.
+	// RetainAge is how long records are kept at least, by their arrival and not
+	// by Record.Time. A segment goes once its newest record is that old. The
+	// default is for ever.
 	RetainAge time.Duration
 
-	// RetainBytes is how much each partition keeps, its active segment
-	// included. The default is everything.
+	// RetainBytes is how many bytes of log each partition keeps, its active
+	// segment included. Beyond it the oldest segments go, in the background,
+	// but never the one with the newest record. The default is everything.
 	RetainBytes int64
 
-	// Compact keeps only the newest record of each key, and requires a key on
-	// every record. The default is to keep them all.
+	// Compact removes, in the background, the records for whose key there is a
+	// newer one. Offsets do not change. Every record needs a key, and a nil
+	// Value is a tombstone, which deletes its key. The default is to keep all.
 	Compact bool
+
+	// TombstoneAge is how long a tombstone stays after compaction has removed
+	// its key's older records, for readers that lag. The default is a day.
+	TombstoneAge time.Duration
+
+	// SegmentAge is how long after its first record a segment is ended, even if
+	// it is not full. The default is a quarter of RetainAge, or no limit.
+	SegmentAge time.Duration
+
+	// KeyIndex keeps an index on disk that makes [Partition.Latest] and
+	// [Partition.History] fast, and allows [Partition.AppendIfLatest]. It takes
+	// 16 bytes a record. The default is none.
+	KeyIndex bool
 
 	// IndexInterval is the number of log bytes between index entries, and so
 	// about how many a lookup scans. The default is 4096.
@@ -99,6 +116,8 @@ func (c Config) validate() error {
 		{"SegmentBytes", c.SegmentBytes, math.MaxInt32, ErrTooLarge},
 		{"Compression", int64(c.Compression), int64(Zstd), ErrInvalid},
 		{"RetainAge", int64(c.RetainAge), math.MaxInt64, nil},
+		{"TombstoneAge", int64(c.TombstoneAge), math.MaxInt64, nil},
+		{"SegmentAge", int64(c.SegmentAge), math.MaxInt64, nil},
 		{"RetainBytes", c.RetainBytes, math.MaxInt64, nil},
 		{"IndexInterval", int64(c.IndexInterval), math.MaxInt32, ErrTooLarge},
 		{"MaxAppendBytes", int64(c.MaxAppendBytes), batch.MaxSize, ErrTooLarge},
@@ -130,7 +149,12 @@ func (c Config) effective() partition.Settings {
 		SegmentBytes:  cmp.Or(c.SegmentBytes, 256<<20),
 		IndexInterval: int64(cmp.Or(c.IndexInterval, 4096)),
 		Encoding:      batch.Encoding{Codec: c.Compression, MaxSize: cmp.Or(c.MaxAppendBytes, 16<<20)},
-		NeedsKeys:     c.Compact,
+		RetainAge:     c.RetainAge,
+		RetainBytes:   c.RetainBytes,
+		SegmentAge:    cmp.Or(c.SegmentAge, c.RetainAge/4),
+		Compact:       c.Compact,
+		TombstoneAge:  cmp.Or(c.TombstoneAge, 24*time.Hour),
+		KeyIndex:      c.KeyIndex,
 	}
 	if c.Sync == SyncPeriodic {
 		s.SyncInterval = cmp.Or(c.SyncInterval, time.Second)
@@ -146,6 +170,7 @@ func (c Config) stored() catalog.Settings {
 		Sync: c.Sync.String(), SyncInterval: c.SyncInterval, SegmentBytes: c.SegmentBytes,
 		IndexInterval: c.IndexInterval, MaxAppendBytes: c.MaxAppendBytes, Compression: c.Compression,
 		RetainAge: c.RetainAge, RetainBytes: c.RetainBytes, Compact: c.Compact,
+		TombstoneAge: c.TombstoneAge, SegmentAge: c.SegmentAge, KeyIndex: c.KeyIndex,
 	}
 }
 
@@ -156,6 +181,7 @@ func configOf(t catalog.Topic) (Config, error) {
 		Sync:       SyncMode(slices.Index(syncModeNames, s.Sync)), SyncInterval: s.SyncInterval, SegmentBytes: s.SegmentBytes,
 		IndexInterval: s.IndexInterval, MaxAppendBytes: s.MaxAppendBytes, Compression: s.Compression,
 		RetainAge: s.RetainAge, RetainBytes: s.RetainBytes, Compact: s.Compact,
+		TombstoneAge: s.TombstoneAge, SegmentAge: s.SegmentAge, KeyIndex: s.KeyIndex,
 	}
 	if err := c.validate(); err != nil {
 		return Config{}, fmt.Errorf("%w: topic %q in %s: %s", ErrCorrupt, t.Name, catalog.FileName, err.Error())

@@ -24,6 +24,7 @@ const (
 type Partition struct {
 	id     int
 	engine *partition.Partition
+	store  *Store
 }
 
 // ID returns the partition's number within its topic.

@@ -11,15 +11,14 @@ import (
 
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/vfs"
 )
 
 // Store is a directory of topics. It is safe for concurrent use.
 type Store struct {
-	dir  string
-	env  partition.Env
-	lock io.Closer // nil when read-only
+	dir     string
+	options Options
+	env     partition.Env
+	lock    io.Closer // nil when read-only
 
 	mu      sync.Mutex // guards the rest; appends and reads never take it
 	catalog catalog.Catalog
@@ -125,22 +124,4 @@ func each[T any](items []T, do func(T) error) []error {
 	work(0)
 	workers.Wait()
 	return errs
-}
-
-// saveStarts keeps Kafka's list of start offsets true. Given an entry beyond a
-// partition's end, Kafka would delete all of the partition.
-func (s *Store) saveStarts() error {
-	starts := sidefile.Checkpoint{}
-	for _, t := range s.topics {
-		for _, p := range t.shape.Load().partitions {
-			if start, _ := p.Bounds(); start > 0 {
-				starts[sidefile.TopicPartition{Topic: t.name, Partition: p.id}] = start
-			}
-		}
-	}
-	path := s.path(sidefile.StartCheckpoint)
-	if stored, err := sidefile.ReadCheckpoint(s.env.FS, path); err == nil && maps.Equal(stored, starts) {
-		return nil
-	}
-	return vfs.Replace(s.env.FS, path, starts.Marshal())
 }

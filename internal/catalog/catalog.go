@@ -72,6 +72,9 @@ type Settings struct {
 	RetainAge      time.Duration `json:"retainAgeNanos,omitempty"`
 	RetainBytes    int64         `json:"retainBytes,omitempty"`
 	Compact        bool          `json:"compact,omitempty"`
+	TombstoneAge   time.Duration `json:"tombstoneAgeNanos,omitempty"`
+	SegmentAge     time.Duration `json:"segmentAgeNanos,omitempty"`
+	KeyIndex       bool          `json:"keyIndex,omitempty"`
 }
 
 // Existing returns the partitions whose directories must be there.

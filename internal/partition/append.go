@@ -22,7 +22,7 @@ type Condition struct {
 // Append stores recs as one batch and returns the first one's offset.
 func (p *Partition) Append(cond Condition, recs []batch.Record) (int64, error) {
 	settings := p.settings.Load()
-	if p.watch != nil || len(recs) == 0 || settings.NeedsKeys {
+	if p.watch != nil || len(recs) == 0 || settings.Compact {
 		if err := p.admit(settings, recs); err != nil {
 			return -1, err
 		}
@@ -80,7 +80,7 @@ func (p *Partition) admit(settings *Settings, recs []batch.Record) error {
 		return p.name(logerr.ErrReadOnly)
 	}
 	for i := range recs {
-		if settings.NeedsKeys && recs[i].Key == nil {
+		if settings.Compact && recs[i].Key == nil {
 			return p.name(fmt.Errorf("%w: record %d has no key, and the topic is compacted", logerr.ErrInvalid, i))
 		}
 	}
@@ -165,6 +165,7 @@ func (p *Partition) writeAndUnlock(cond Condition, b batch.Batch, now int64) (in
 func (p *Partition) publish(position int64, b batch.Batch, now int64) {
 	p.active.Appended(position, b)
 	p.next, p.arrival = b.NextOffset(), now
+	p.appends, p.appendedBytes = p.appends+1, p.appendedBytes+int64(len(b))
 	p.end.Store(p.next)
 }
 

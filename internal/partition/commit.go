@@ -164,7 +164,7 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 		if r.err == nil {
 			p.active.Appended(position, r.batch)
 			position += int64(len(r.batch))
-			p.arrival = r.now
+			p.arrival, p.appends, p.appendedBytes = r.now, p.appends+1, p.appendedBytes+int64(len(r.batch))
 		}
 	}
 	p.next = next

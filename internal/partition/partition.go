@@ -32,7 +32,12 @@ type Settings struct {
 	SegmentBytes  int64
 	IndexInterval int64
 	Encoding      batch.Encoding
-	NeedsKeys     bool
+	RetainAge     time.Duration // 0: no limit, as for the next two
+	RetainBytes   int64
+	SegmentAge    time.Duration
+	Compact       bool
+	TombstoneAge  time.Duration
+	KeyIndex      bool
 }
 
 // Partition is safe for concurrent use. Its locks are taken in the order
@@ -55,18 +60,19 @@ type Partition struct {
 	synced   signal // likewise for durable
 
 	// mu is the append lock.
-	mu       sync.Mutex
-	next     int64 // the offset that the next record gets
-	arrival  int64 // when the last one came, in Unix milliseconds
-	active   *segfile.Segment
-	writer   *tail.Writer // nil while the partition is idle
-	mustRoll bool         // active takes no more appends
-	settled  bool         // see settle
-	rolled   []rolled     // segments that await their sync, oldest first
-	parent   vfs.Dir      // open while a new segment's name awaits its sync
-	scratch  []byte
-	clock    clock
-	upkeep   upkeep
+	mu                     sync.Mutex
+	next                   int64 // the offset that the next record gets
+	arrival                int64 // when the last one came, in Unix milliseconds
+	appends, appendedBytes int64
+	active                 *segfile.Segment
+	writer                 *tail.Writer // nil while the partition is idle
+	mustRoll               bool         // active takes no more appends
+	settled                bool         // see settle
+	rolled                 []rolled     // segments that await their sync, oldest first
+	parent                 vfs.Dir      // open while a new segment's name awaits its sync
+	scratch                []byte
+	clock                  clock
+	upkeep                 upkeep
 
 	commits commitQueue
 
@@ -97,6 +103,20 @@ func (p *Partition) Configure(s Settings) {
 func (p *Partition) Bounds() (start, end int64) {
 	_ = p.refresh() // the bounds last known are still true, and a read will report the error
 	return p.start.Load(), p.end.Load()
+}
+
+// StartInSegment returns the first offset, and whether it lies beyond the base
+// of its segment, so that the files alone do not tell it.
+func (p *Partition) StartInSegment() (start int64, inside bool) {
+	start = p.start.Load()
+	return start, start > p.segmentOf(start).Base
+}
+
+// Appended returns the number of bytes appended since the store was opened.
+func (p *Partition) Appended() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.appendedBytes
 }
 
 // segmentOf returns the segment that offset falls in.

@@ -383,6 +383,15 @@ func (d *Disk) Lock(path string) (io.Closer, error) {
 	return h, nil
 }
 
+// Free implements vfs.FS.
+func (d *Disk) Free(path string) (free int64, err error) {
+	err = d.at(Stat, path, func(*node, string, *node) error {
+		free = d.room(1 << 40)
+		return nil
+	})
+	return free, err
+}
+
 // MapWindow implements vfs.FS. It is tiny, so that short histories get to map.
 func (d *Disk) MapWindow(string) int64 {
 	if d.traits.Plain {

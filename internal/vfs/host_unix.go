@@ -17,6 +17,14 @@ var fullErrors = []error{unix.ENOSPC, unix.EDQUOT}
 
 func inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
 
+func (host) Free(dir string) (int64, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(dir, &stat); err != nil {
+		return 0, &fs.PathError{Op: "statfs", Path: dir, Err: err}
+	}
+	return int64(stat.Bavail) * int64(stat.Bsize), nil //nolint:unconvert // the types differ between systems
+}
+
 func rename(from, to string) error { return os.Rename(from, to) }
 
 func (d hostDir) Sync() error {

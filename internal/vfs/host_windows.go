@@ -12,6 +12,18 @@ var fullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL
 
 func inode(os.FileInfo) uint64 { return 0 }
 
+func (host) Free(dir string) (int64, error) {
+	var free uint64
+	dir16, err := windows.UTF16PtrFromString(dir)
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(dir16, &free, nil, nil)
+	}
+	if err != nil {
+		return 0, &os.PathError{Op: "GetDiskFreeSpaceEx", Path: dir, Err: err}
+	}
+	return int64(free), nil
+}
+
 // rename writes through, since no directory sync can make it durable later.
 func rename(from, to string) error {
 	from16, fromErr := windows.UTF16PtrFromString(from)

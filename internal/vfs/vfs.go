@@ -31,6 +31,9 @@ type FS interface {
 	// process too. It fails at once with logerr.ErrLocked.
 	Lock(name string) (io.Closer, error)
 
+	// Free returns how many more bytes the disk that holds dir can take.
+	Free(dir string) (int64, error)
+
 	// MapWindow returns the smallest number of bytes worth preparing for
 	// mapped writes to files in dir. It is 0 where such writes are unsafe
 	// because Allocate does not reserve space.
