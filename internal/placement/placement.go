@@ -1,0 +1,81 @@
+// Package placement decides which disk takes each new partition.
+//
+// Placing by count overfills a small disk, and placing by free space sends all
+// the writes to a large one. Here a disk's load follows the square root of its
+// free space: with a hundred times the room, it gets ten times the load.
+package placement
+
+import "math"
+
+// Disk is a disk that may take new partitions.
+type Disk struct {
+	FreeBytes  int64
+	Partitions []Partition
+}
+
+// Partition is one that a disk already holds.
+type Partition struct {
+	AppendedBytes int64 // over the same period for all
+	GrowthBytes   int64 // what it will still take up, as far as that is known
+}
+
+// leastTraffic keeps the first few records from passing for a heavy load.
+const leastTraffic = 1 << 20
+
+// tally is a disk as the partitions placed so far leave it. It counts in floats
+// because limits on size may add up to more than an integer holds.
+type tally struct{ free, promised, load float64 }
+
+// Place returns an index into disks for each of n new partitions, which will grow
+// to retainBytes each, or to an unknown size if that is 0. There must be a disk.
+//
+// A disk that cannot hold a partition besides what it has promised to the others
+// is passed over, unless that goes for all of them.
+func Place(disks []Disk, n int, retainBytes int64) []int {
+	tallies, size := weigh(disks), float64(retainBytes)
+	chosen := make([]int, n)
+	for i := range chosen {
+		best := 0
+		for j, t := range tallies {
+			if t.beats(tallies[best], size) {
+				best = j
+			}
+		}
+		chosen[i] = best
+		tallies[best].load++
+		tallies[best].promised += size
+	}
+	return chosen
+}
+
+// weigh gives each partition a load of one unit, and shares out as many units
+// again by the bytes appended.
+func weigh(disks []Disk) []tally {
+	var count, traffic float64
+	for _, d := range disks {
+		for _, p := range d.Partitions {
+			count, traffic = count+1, traffic+float64(p.AppendedBytes)
+		}
+	}
+	tallies := make([]tally, len(disks))
+	for i, d := range disks {
+		tallies[i].free = float64(max(d.FreeBytes, 0))
+		for _, p := range d.Partitions {
+			tallies[i].load += 1 + count*float64(p.AppendedBytes)/max(traffic, leastTraffic)
+			tallies[i].promised += float64(p.GrowthBytes)
+		}
+	}
+	return tallies
+}
+
+func (t tally) beats(other tally, size float64) bool {
+	if t.holds(size) != other.holds(size) {
+		return t.holds(size)
+	}
+	return t.strain() < other.strain()
+}
+
+func (t tally) holds(size float64) bool { return t.promised+max(size, 1) <= t.free }
+
+// strain counts the new partition in, so that empty disks differ too.
+func (t tally) strain() float64 { return (t.load + 1) / math.Sqrt(t.free) }
