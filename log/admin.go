@@ -21,6 +21,8 @@ import (
 // A broker may hold only some of a topic's partitions. So for a topic that Kafka
 // wrote, the first cfg.Partitions gives the count, and the missing partitions are
 // created empty.
+//
+// A change of settings works on a full disk, so a lower RetainBytes can drain it.
 func (s *Store) EnsureTopic(name string, cfg Config) (*Topic, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -41,6 +43,9 @@ func (s *Store) ensure(name string, cfg Config) error {
 		}
 		old, exists = catalog.Topic{}, false
 	}
+	t := s.topics[name]
+	// Partitions that could not be added earlier must not hold up the settings.
+	onlySettings := t != nil && (cfg.Partitions == 0 || cfg.Partitions == t.Config().Partitions)
 	entry := old
 	entry.Settings, entry.Gaps = cfg.stored(), old.Gaps || cfg.Compact
 	switch {
@@ -50,7 +55,7 @@ func (s *Store) ensure(name string, cfg Config) error {
 		}
 		entry.Name, entry.ID, entry.Partitions, entry.Creating = name, catalog.NewID(), max(cfg.Partitions, 1), true
 	case cfg.Partitions == 0:
-	case cfg.Partitions == old.Partitions:
+	case cfg.Partitions == old.Partitions || onlySettings:
 		entry.Guessed = false
 	case old.Partitions > 0 && !old.Guessed:
 		return fmt.Errorf("%w: its partition count is %d, not %d", ErrConflict, old.Partitions, cfg.Partitions)
@@ -60,16 +65,21 @@ func (s *Store) ensure(name string, cfg Config) error {
 		entry.Partitions, entry.Held, entry.Creating, entry.Guessed = cfg.Partitions, old.Existing(), true, false
 	}
 	if entry.Creating && !old.Creating {
-		if err := s.checkVacant(entry); err != nil {
+		var err error
+		if entry, err = s.place(entry, old.All()); err != nil {
 			return err
 		}
 	}
 	if entry.Creating || entry.Settings != old.Settings || entry.Guessed != old.Guessed || s.unsure {
-		if err := s.record(s.catalog.With(entry)); err != nil {
+		write := s.replace
+		if onlySettings {
+			write = s.replaceFromReserve
+		}
+		if err := s.record(s.catalog.With(entry), write); err != nil {
 			return err
 		}
 	}
-	if t := s.topics[name]; t != nil {
+	if t != nil {
 		was := t.shape.Load()
 		cfg.Partitions = was.config.Partitions
 		for _, p := range was.partitions {
@@ -82,32 +92,22 @@ func (s *Store) ensure(name string, cfg Config) error {
 			each(was.partitions, (*Partition).Sync)
 		}
 	}
+	if onlySettings {
+		return nil
+	}
 	return s.finish(entry)
 }
 
-// checkVacant refuses to take over a directory that is not the topic's. On a
-// file system that ignores case it may be another topic's.
-func (s *Store) checkVacant(entry catalog.Topic) error {
-	for _, id := range entry.All() {
-		path := s.path(catalog.DirName(entry.Name, id))
-		if slices.Contains(entry.Held, id) {
-			continue
-		}
-		if entries, err := s.env.FS.List(path); len(entries) > 0 {
-			return fmt.Errorf("%w: %s is in the way", ErrConflict, path)
-		} else if vfs.IgnoreMissing(err) != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // record saves the catalog. After a failure the file may hold either version.
-func (s *Store) record(c catalog.Catalog) error {
-	err := c.Save(s.env.FS, s.dir)
+func (s *Store) record(c catalog.Catalog, write func(path string, data []byte) error) error {
+	data, err := c.Marshal()
+	if err == nil {
+		err = write(s.path(catalog.FileName), data)
+	}
 	if s.unsure = err != nil; err == nil {
 		s.catalog = c
 	}
+	s.keepReserve()
 	return err
 }
 
@@ -138,11 +138,13 @@ func (s *Store) create(entry catalog.Topic) error {
 		p.engine, err = s.createPartition(entry, p.id, config)
 		return err
 	})...)
-	if err == nil {
-		err = vfs.SyncDir(s.env.FS, s.dir)
+	for _, dir := range s.homes(entry) {
+		if err == nil {
+			err = vfs.SyncDir(s.env.FS, dir)
+		}
 	}
 	if entry.Creating, entry.Held = false, nil; err == nil {
-		err = s.record(s.catalog.With(entry))
+		err = s.record(s.catalog.With(entry), s.replace)
 	}
 	if err != nil {
 		return errors.Join(err, closeAll(slices.DeleteFunc(added, func(p *Partition) bool { return p.engine == nil })))
@@ -150,7 +152,7 @@ func (s *Store) create(entry catalog.Topic) error {
 
 	t := s.topics[entry.Name]
 	if t == nil {
-		t = &Topic{name: entry.Name, id: entry.ID}
+		t = &Topic{store: s, name: entry.Name, id: entry.ID}
 		s.topics[t.name] = t
 	} else {
 		added = append(added, t.shape.Load().partitions...)
@@ -163,7 +165,7 @@ func (s *Store) create(entry catalog.Topic) error {
 // createPartition is the recovery of a directory that may be empty, so it also
 // finishes an earlier attempt, and overwrites nothing.
 func (s *Store) createPartition(entry catalog.Topic, id int, config Config) (*partition.Partition, error) {
-	source := entry.Source(s.env.FS, s.dir, id)
+	source := entry.Source(s.env.FS, s.home(entry, id), id)
 	source.New = true
 	if err := s.env.FS.Mkdir(source.Path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
@@ -172,12 +174,13 @@ func (s *Store) createPartition(entry catalog.Topic, id int, config Config) (*pa
 	if err != nil {
 		return nil, err
 	}
-	return partition.Open(s.env, plan, config.effective())
+	return partition.Open(s.envOn(entry.Placed[id]), plan, config.effective())
 }
 
 // DeleteTopic deletes the topic and all its records, durably. Calls on the
 // [Topic] and its partitions return [ErrClosed] from then on, even if the
-// deletion fails; calling DeleteTopic again then retries it.
+// deletion fails; calling DeleteTopic again then retries it. It works on a full
+// disk.
 func (s *Store) DeleteTopic(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -208,17 +211,19 @@ func (s *Store) delete(name string) error {
 
 func (s *Store) erase(entry catalog.Topic) error {
 	if s.unsure {
-		if err := s.record(s.catalog); err != nil {
+		if err := s.record(s.catalog, s.replaceFromReserve); err != nil {
 			return err
 		}
 	}
 	for _, id := range entry.All() {
-		if err := vfs.RemoveAll(s.env.FS, s.path(catalog.DirName(entry.Name, id))); err != nil {
+		if err := vfs.RemoveAll(s.env.FS, s.partitionPath(entry, id)); err != nil {
 			return err
 		}
 	}
-	if err := cmp.Or(s.saveStarts(), vfs.SyncDir(s.env.FS, s.dir)); err != nil {
-		return err
+	for _, dir := range s.homes(entry) {
+		if err := cmp.Or(s.saveStartsIn(dir, s.replaceFromReserve), vfs.SyncDir(s.env.FS, dir)); err != nil {
+			return err
+		}
 	}
-	return s.record(s.catalog.Without(entry.Name))
+	return s.record(s.catalog.Without(entry.Name), s.replaceFromReserve)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/recovery"
+	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -17,21 +18,33 @@ const lockName = ".lock"
 // The directory may be one that Kafka wrote. After a crash, Open recovers each
 // partition by reading only what was not yet known to be on disk.
 //
-// It fails with [ErrLocked] while another writer has the store open.
+// It fails with [ErrLocked] while another writer has the store open, and with
+// [ErrCorrupt] while a disk that holds a partition is missing; see [Options.Dirs].
 func Open(dir string, opts Options) (*Store, error) {
 	s, err := newStore(dir, opts)
-	if err == nil && opts.ReadOnly {
+	if err == nil {
+		err = s.open()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", dir, err)
+	}
+	return s, nil
+}
+
+// open holds mu against what it starts in the background.
+func (s *Store) open() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.options.Dirs, err = extraDirs(s.dir, s.options.Dirs); err == nil && s.env.ReadOnly {
 		err = s.reload()
 	} else if err == nil {
 		err = s.takeOver()
 	}
 	if err != nil {
-		if s != nil {
-			_ = s.release() // the first error is the one that matters
-		}
-		return nil, fmt.Errorf("open %s: %w", dir, err)
+		s.closed = true
+		_ = s.release() // the first error is the one that matters
 	}
-	return s, nil
+	return err
 }
 
 func (s *Store) path(name string) string { return filepath.Join(s.dir, name) }
@@ -43,9 +56,13 @@ type surveyed struct {
 	plans  []*recovery.Plan // those of entry.Existing
 }
 
-// survey plans the recovery of every topic that skip does not rule out.
+// survey plans the recovery of every topic that skip does not rule out. A store
+// that holds the main directory's lock takes the others' before it reads a log.
 func (s *Store) survey(newID func() catalog.ID, skip func(catalog.Topic) bool) (*catalog.Root, []surveyed, error) {
-	root, err := catalog.Discover(s.env.FS, s.dir, newID)
+	root, err := catalog.Discover(s.env.FS, s.dir, s.options.Dirs, newID)
+	if err == nil {
+		err = s.attach(root)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -72,18 +89,18 @@ func (s *Store) survey(newID func() catalog.ID, skip func(catalog.Topic) bool) (
 
 // openTopic opens a surveyed topic's partitions and adds it to the store.
 func (s *Store) openTopic(found surveyed) error {
-	t := &Topic{name: found.entry.Name, id: found.entry.ID}
+	t := &Topic{store: s, name: found.entry.Name, id: found.entry.ID}
 	var partitions []*Partition
 	var err error
 	for i, id := range found.entry.Existing() {
 		var engine *partition.Partition
-		if engine, err = partition.Open(s.env, found.plans[i], found.config.effective()); err != nil {
+		if engine, err = partition.Open(s.envOn(found.entry.Placed[id]), found.plans[i], found.config.effective()); err != nil {
 			return errors.Join(err, closeAll(partitions))
 		}
 		partitions = append(partitions, &Partition{id: id, engine: engine, store: s})
 	}
 	if found.entry.Creating {
-		found.config.Partitions = 0
+		found.config.Partitions = found.entry.Count()
 	}
 	t.shape.Store(&shape{found.config, partitions})
 	s.topics[t.name] = t
@@ -92,7 +109,7 @@ func (s *Store) openTopic(found surveyed) error {
 
 // takeOver locks the store and recovers it. All is planned before anything
 // changes, so a store that is refused stays as it was.
-func (s *Store) takeOver() (err error) {
+func (s *Store) takeOver() error {
 	fsys, all := s.env.FS, func(catalog.Topic) bool { return false }
 	if locked, _ := vfs.Exists(fsys, s.path(lockName)); !locked {
 		// Even the lock file would be a change.
@@ -100,16 +117,21 @@ func (s *Store) takeOver() (err error) {
 			return err
 		}
 	}
-	if s.lock, err = fsys.Lock(s.path(lockName)); err != nil {
+	if err := s.lockDir(s.dir); err != nil {
 		return err
 	}
 	root, topics, err := s.survey(catalog.NewID, all)
 	if err != nil {
 		return err
 	}
-	// The last writer may have died between changing a name here and syncing it.
-	if err := vfs.SyncDir(fsys, s.dir); err != nil {
+	if err := s.claimFresh(root); err != nil {
 		return err
+	}
+	// The last writer may have died between changing a name here and syncing it.
+	for _, dir := range s.directories() {
+		if err := vfs.SyncDir(fsys, dir); err != nil {
+			return err
+		}
 	}
 	for _, t := range topics {
 		if err := s.openTopic(t); err != nil {
@@ -117,23 +139,44 @@ func (s *Store) takeOver() (err error) {
 		}
 	}
 	if s.catalog = root.Catalog; root.Changed {
-		// A store is new until it has a catalog.
-		if err := vfs.SyncParents(fsys, s.dir); err != nil {
+		// A directory is new until a catalog knows of it.
+		for _, dir := range s.directories() {
+			if err := vfs.SyncParents(fsys, dir); err != nil {
+				return err
+			}
+		}
+		if err := s.record(s.catalog, s.replaceFromReserve); err != nil {
 			return err
 		}
-		if err := s.catalog.Save(fsys, s.dir); err != nil {
-			return err
-		}
+	}
+	if err := s.markDisks(); err != nil {
+		return err
 	}
 	if err := s.forgetKafka(root.KafkaFiles); err != nil {
 		return err
 	}
+	s.sweep(root.Dirs)
 	for _, entry := range s.catalog.Topics {
 		if err := s.finish(entry); err != nil {
 			s.env.Logger.Warn("cannot finish creating or deleting a topic", "topic", entry.Name, "error", err)
 		}
 	}
+	if err := s.saveStarts(); err != nil {
+		s.env.Logger.Warn("cannot save the start offsets for Kafka", "store", s.dir, "error", err)
+	}
+	s.keepReserve()
 	return nil
+}
+
+// sweep removes what a crash has left of the replacement of a file.
+func (s *Store) sweep(dirs []catalog.Dir) {
+	for _, d := range dirs {
+		for _, name := range []string{catalog.FileName, catalog.MarkerName, sidefile.StartCheckpoint} {
+			if d.Has(name + scratchSuffix) {
+				_ = s.env.FS.Remove(filepath.Join(d.Path, name+scratchSuffix)) // it does no harm where it is
+			}
+		}
+	}
 }
 
 // forgetKafka removes Kafka's word on what is on disk, now that it is imported.

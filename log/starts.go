@@ -1,26 +1,36 @@
 package log
 
 import (
+	"errors"
 	"maps"
+	"path/filepath"
 
 	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/vfs"
 )
 
-// saveStarts keeps Kafka's list of start offsets true. Given an entry beyond a
-// partition's end, Kafka would delete all of the partition. It needs mu.
-func (s *Store) saveStarts() error {
+// saveStarts keeps Kafka's lists of start offsets true, one in each directory.
+// Given an entry beyond a partition's end, Kafka would delete all of the
+// partition. It needs mu.
+func (s *Store) saveStarts() (err error) {
+	for _, dir := range s.directories() {
+		err = errors.Join(err, s.saveStartsIn(dir, s.replace))
+	}
+	return err
+}
+
+func (s *Store) saveStartsIn(dir string, write func(path string, data []byte) error) error {
 	starts := sidefile.Checkpoint{}
 	for _, t := range s.topics {
+		entry, _ := s.catalog.Find(t.name)
 		for _, p := range t.shape.Load().partitions {
-			if start, inside := p.engine.StartInSegment(); inside {
+			if start, inside := p.engine.StartInSegment(); inside && s.home(entry, p.id) == dir {
 				starts[sidefile.TopicPartition{Topic: t.name, Partition: p.id}] = start
 			}
 		}
 	}
-	path := s.path(sidefile.StartCheckpoint)
+	path := filepath.Join(dir, sidefile.StartCheckpoint)
 	if stored, err := sidefile.ReadCheckpoint(s.env.FS, path); err == nil && maps.Equal(stored, starts) {
 		return nil
 	}
-	return vfs.Replace(s.env.FS, path, starts.Marshal())
+	return write(path, starts.Marshal())
 }

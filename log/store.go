@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
@@ -18,9 +19,11 @@ type Store struct {
 	dir     string
 	options Options
 	env     partition.Env
-	lock    io.Closer // nil when read-only
 
-	mu      sync.Mutex // guards the rest; appends and reads never take it
+	mu      sync.Mutex  // guards the rest; appends and reads never take it
+	locks   []io.Closer // of the directories, the main one first; none when read-only
+	disks   []disk      // the extra directories that are there
+	refill  *time.Timer // set while the reserve is short
 	catalog catalog.Catalog
 	unsure  bool // furrow.json may not hold catalog
 	topics  map[string]*Topic
@@ -97,8 +100,11 @@ func (s *Store) release() error {
 		partitions = append(partitions, t.shape.Load().partitions...)
 	}
 	err := closeAll(partitions)
-	if s.lock != nil {
-		err = errors.Join(err, s.lock.Close())
+	if s.refill != nil {
+		s.refill.Stop()
+	}
+	for _, lock := range slices.Backward(s.locks) {
+		err = errors.Join(err, lock.Close())
 	}
 	return err
 }

@@ -12,13 +12,14 @@ import (
 
 // Topic is a named set of partitions. It is safe for concurrent use.
 type Topic struct {
+	store   *Store
 	name    string
 	id      catalog.ID
 	shape   atomic.Pointer[shape]
 	keyless atomic.Uint64 // how many records without a key it has placed
 }
 
-// shape is the part of a topic that EnsureTopic can change.
+// shape is the part of a topic that EnsureTopic and AddPartitions can change.
 type shape struct {
 	config     Config       // its Partitions is 0 while the count is unknown
 	partitions []*Partition // by id

@@ -12,7 +12,6 @@ import (
 	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
-	"github.com/furrow/furrow/segment"
 )
 
 // Report is what [Verify] or [Repair] found.
@@ -20,8 +19,8 @@ type Report struct {
 	Partitions, Segments int
 	Records, Bytes       int64 // those that are intact
 
-	// Damage lists what cannot be read. An entry without a Topic is a file in
-	// the store's root; one whose File is a directory is a whole partition.
+	// Damage lists what cannot be read. An entry without a Topic is a disk, or a
+	// file in the store's root; one whose File is a directory is a whole partition.
 	Damage []*CorruptError
 
 	// Notes describe what is not damage and is set right by itself, such as an
@@ -53,7 +52,7 @@ type RepairOptions struct {
 // too damaged to open. If it finds damage, the report lists all of it and the
 // error matches [ErrCorrupt].
 func Verify(ctx context.Context, dir string, opts VerifyOptions) (Report, error) {
-	report, err := examine(ctx, dir, opts.Progress, false)
+	report, err := examine(ctx, dir, examination{progress: opts.Progress})
 	if n := len(report.Damage); err == nil && n > 1 {
 		err = fmt.Errorf("%w (and %d more)", report.Damage[0], n-1)
 	} else if err == nil && n == 1 {
@@ -72,8 +71,11 @@ func Verify(ctx context.Context, dir string, opts VerifyOptions) (Report, error)
 // A partition that is gone starts again, empty and at offset 0. Without a
 // readable furrow.json, topics get the default settings. The store must be
 // closed, or the error is [ErrLocked]. An interrupted repair can be run again.
+//
+// A missing disk may only be unmounted, so Repair gives up none of its partitions
+// and fails as [Open] does.
 func Repair(ctx context.Context, dir string, opts RepairOptions) (Report, error) {
-	report, err := examine(ctx, dir, opts.Progress, !opts.DryRun)
+	report, err := examine(ctx, dir, examination{progress: opts.Progress, mend: !opts.DryRun, needsAll: true})
 	if err != nil {
 		err = fmt.Errorf("repair %s: %w", dir, err)
 	}
@@ -85,18 +87,18 @@ type examination struct {
 	*Store
 	Report
 	mend        bool
+	needsAll    bool // of the disks
 	done, total int64
 	progress    func(done, total int64)
 }
 
-func examine(ctx context.Context, dir string, progress func(done, total int64), mend bool) (Report, error) {
+func examine(ctx context.Context, dir string, e examination) (Report, error) {
 	s, err := newStore(dir, Options{ReadOnly: true})
 	if err != nil {
 		return Report{}, err
 	}
-	e := examination{Store: s, mend: mend, progress: progress}
-	if mend {
-		if s.lock, err = s.env.FS.Lock(s.path(lockName)); errors.Is(err, fs.ErrNotExist) {
+	if e.Store = s; e.mend {
+		if err = s.lockDir(s.dir); errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w: %w", ErrNotFound, err)
 		}
 	}
@@ -109,6 +111,12 @@ func examine(ctx context.Context, dir string, progress func(done, total int64), 
 func (e *examination) run(ctx context.Context) error {
 	root, err := catalog.Salvage(e.env.FS, e.dir, e.garbled)
 	if err != nil {
+		return err
+	}
+	if err := e.absences(root); err != nil {
+		return err
+	}
+	if err := e.attach(root); err != nil {
 		return err
 	}
 	if err := e.measure(root); err != nil {
@@ -126,6 +134,23 @@ func (e *examination) run(ctx context.Context) error {
 	}
 	if e.mend && len(e.Damage) > 0 {
 		return root.Catalog.Save(e.env.FS, e.dir)
+	}
+	return nil
+}
+
+// absences reports the disks that are missing and of which nothing more is known.
+// The others are reported with each of their partitions.
+func (e *examination) absences(root *catalog.Root) error {
+	if e.needsAll {
+		return root.Complete()
+	}
+	for _, a := range root.Absent {
+		if err := a.Err(); !errors.Is(err, ErrCorrupt) {
+			return err
+		}
+		if len(a.Partitions) == 0 {
+			e.Damage = append(e.Damage, &CorruptError{File: a.Path, Reason: a.Reason()})
+		}
 	}
 	return nil
 }
@@ -155,17 +180,11 @@ func (e *examination) measure(root *catalog.Root) error {
 	}
 	for _, entry := range root.Catalog.Topics {
 		for _, id := range entry.Existing() {
-			dir := catalog.DirName(entry.Name, id)
-			files, err := e.env.FS.List(e.path(dir))
-			if vfs.IgnoreMissing(err) != nil {
+			size, err := logBytes(e.env.FS, root.Source(entry, id, true).Path)
+			if err != nil {
 				return err
 			}
-			for _, f := range files {
-				if _, suffix, _ := segment.ParseName(f.Name); suffix == segment.Log {
-					info, _ := e.env.FS.Stat(e.path(dir + "/" + f.Name)) // the inspection reports any trouble
-					e.total += info.Size
-				}
-			}
+			e.total += size
 		}
 	}
 	return nil
@@ -174,10 +193,16 @@ func (e *examination) measure(root *catalog.Root) error {
 func (e *examination) partition(ctx context.Context, root *catalog.Root, entry catalog.Topic, id int) error {
 	e.Partitions++
 	source := root.Source(entry, id, true)
+	for _, a := range root.Absent {
+		if a.ID == entry.Placed[id] {
+			e.Damage = append(e.Damage, &CorruptError{Topic: entry.Name, Partition: id, File: source.Path, Reason: a.Reason()})
+			return nil
+		}
+	}
 	plan, err := recovery.Survey(source)
 	if errors.Is(err, recovery.ErrGone) {
 		e.Damage = append(e.Damage, &CorruptError{Topic: entry.Name, Partition: id, File: source.Path, Reason: "the partition is gone"})
-		return e.replace(source)
+		return e.restart(root.Catalog, entry.Placed[id], source)
 	}
 	if err != nil {
 		return err
@@ -206,8 +231,8 @@ func (e *examination) partition(ctx context.Context, root *catalog.Root, entry c
 	return err
 }
 
-// replace makes an empty partition in place of one that is gone.
-func (e *examination) replace(source recovery.Source) error {
+// restart makes an empty partition in place of one that is gone.
+func (e *examination) restart(c catalog.Catalog, disk catalog.ID, source recovery.Source) error {
 	if !e.mend {
 		return nil
 	}
@@ -219,5 +244,13 @@ func (e *examination) replace(source recovery.Source) error {
 	if err != nil {
 		return err
 	}
-	return plan.Apply(nil) // saving the catalog syncs the new directory's name
+	if err := plan.Apply(nil); err != nil {
+		return err
+	}
+	// Replacing a file beside it syncs the new directory's name: the marker on an
+	// extra disk, and later the catalog in the main one.
+	if d, extra := c.Disk(disk); extra {
+		return c.Mark(e.env.FS, d)
+	}
+	return nil
 }

@@ -31,6 +31,7 @@ const format = 1
 // others may hold.
 type Catalog struct {
 	Store  ID
+	Disks  []Disk  // the extra directories
 	Topics []Topic // by name
 }
 
@@ -48,6 +49,9 @@ type Topic struct {
 
 	// Held lists the partitions that exist, when those are not all of them.
 	Held []int `json:"held,omitempty"`
+
+	// Placed gives the disk of each partition that is not in the main directory.
+	Placed map[int]ID `json:"placed,omitempty"`
 
 	// Creating and Deleting are recorded before any directory is touched, and
 	// the next writable open finishes the job.
@@ -97,7 +101,23 @@ func (t Topic) All() []int {
 	return all
 }
 
-// ID identifies a store, or a topic among those that have had its name.
+// lists reports whether a partition is one of All.
+func (t Topic) lists(id int) bool {
+	_, held := slices.BinarySearch(t.Held, id)
+	return held || id >= 0 && id < t.Partitions
+}
+
+// Count returns the number of partitions by which keys are routed, or 0 if that
+// is unknown. While partitions are being added it is the old number.
+func (t Topic) Count() int {
+	ids := t.Existing()
+	if n := len(ids); n > 0 && n <= MostPartitions && ids[n-1] == n-1 {
+		return n
+	}
+	return 0
+}
+
+// ID identifies a store, a disk, or a topic among those that have had its name.
 type ID [16]byte
 
 // NewID returns a random ID.
@@ -106,10 +126,11 @@ func NewID() (id ID) {
 	return id
 }
 
-// MarshalText spells the ID as Kafka spells a topic's.
-func (id ID) MarshalText() ([]byte, error) {
-	return base64.RawURLEncoding.AppendEncode(nil, id[:]), nil
-}
+// String spells the ID as Kafka spells a topic's.
+func (id ID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// MarshalText spells the ID as String does.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
 
 // UnmarshalText undoes MarshalText.
 func (id *ID) UnmarshalText(text []byte) error {
@@ -147,19 +168,23 @@ func (c Catalog) Without(name string) Catalog {
 	return c
 }
 
-// document is the file. The checksum covers the topics without white space. It
-// is there because one flipped digit in a setting could delete data; whoever
-// edits the file by hand removes it.
+// document is the file. The checksum covers the topics and then any disks,
+// without white space. It is there because one flipped digit in a setting could
+// delete data; whoever edits the file by hand removes it.
 type document struct {
 	Format   int             `json:"format"`
 	Store    ID              `json:"store"`
+	Disks    json.RawMessage `json:"disks,omitempty"`
 	Topics   json.RawMessage `json:"topics"`
 	Checksum *uint32         `json:"checksum,omitempty"`
 }
 
-func checksum(topics []byte) (uint32, error) {
+func (doc document) checksum() (uint32, error) {
 	var compact bytes.Buffer
-	err := json.Compact(&compact, topics)
+	err := json.Compact(&compact, doc.Topics)
+	if err == nil && doc.Disks != nil {
+		err = json.Compact(&compact, doc.Disks)
+	}
 	return crc32.Checksum(compact.Bytes(), crc32.MakeTable(crc32.Castagnoli)), err
 }
 
@@ -169,11 +194,18 @@ func (c Catalog) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	sum, err := checksum(topics)
+	doc := document{Format: format, Store: c.Store, Topics: topics}
+	if len(c.Disks) > 0 {
+		if doc.Disks, err = json.Marshal(c.Disks); err != nil {
+			return nil, err
+		}
+	}
+	sum, err := doc.checksum()
 	if err != nil {
 		return nil, err
 	}
-	data, err := json.MarshalIndent(document{format, c.Store, topics, &sum}, "", "  ")
+	doc.Checksum = &sum
+	data, err := json.MarshalIndent(doc, "", "  ")
 	return append(data, '\n'), err
 }
 
@@ -199,7 +231,7 @@ func parse(data []byte) (Catalog, error) {
 	if doc.Format != format {
 		return Catalog{}, errors.New("it names no format")
 	}
-	if sum, err := checksum(doc.Topics); err != nil || doc.Checksum != nil && sum != *doc.Checksum {
+	if sum, err := doc.checksum(); err != nil || doc.Checksum != nil && sum != *doc.Checksum {
 		return Catalog{}, errors.New(`its checksum does not match (after editing it by hand, remove "checksum")`)
 	}
 	topics, err := decodeStrictly[[]Topic](doc.Topics)
@@ -215,10 +247,16 @@ func parse(data []byte) (Catalog, error) {
 			return Catalog{}, fmt.Errorf("topic %q is listed twice", t.Name)
 		}
 	}
-	return Catalog{doc.Store, topics}, nil
+	c := Catalog{Store: doc.Store, Topics: topics}
+	if doc.Disks != nil {
+		if c.Disks, err = decodeStrictly[[]Disk](doc.Disks); err != nil {
+			return Catalog{}, err
+		}
+	}
+	return c, c.checkDisks()
 }
 
-func decodeStrictly[T document | []Topic](data []byte) (v T, err error) {
+func decodeStrictly[T document | []Topic | []Disk](data []byte) (v T, err error) {
 	if !json.Valid(data) {
 		return v, errors.New("it is not valid JSON")
 	}

@@ -1,24 +1,23 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"slices"
 
 	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
-	"github.com/furrow/furrow/segment"
 )
 
-// Root is what a store's directory holds.
+// Root is what a store's directories hold.
 type Root struct {
-	// Catalog includes the partitions that furrow.json does not list, because
-	// Kafka made them or the file is an older copy. Changed says that it is
-	// not what is stored.
+	// Catalog includes the partitions and disks that furrow.json does not list,
+	// because Kafka made them or the file is an older copy. Changed says that it
+	// is not what is stored.
 	Catalog Catalog
 	Changed bool
 
@@ -26,50 +25,58 @@ type Root struct {
 	// last was. With any, every partition is imported.
 	KafkaFiles []string
 
-	fsys                   vfs.FS
-	dir                    string
-	foreign                map[sidefile.TopicPartition]bool // unlisted, and with no trace of Furrow
-	recoveryPoints, starts sidefile.Checkpoint
+	Dirs   []Dir    // those found, the main one first
+	Fresh  []string // named, and not yet the store's
+	Absent []Absence
+
+	fsys           vfs.FS
+	garbled        func(path string, cause error) error
+	troubles       map[string]error                 // why a path is not among Dirs
+	forgotten      []Disk                           // known only from the main directory's marker
+	foreign        map[sidefile.TopicPartition]bool // unlisted, and with no trace of Furrow
+	recoveryPoints sidefile.Checkpoint
 }
 
 // Source returns what recovery needs to know about one of the topic's
-// partitions, in a store at root that Kafka has not touched.
-func (t Topic) Source(fsys vfs.FS, root string, id int) recovery.Source {
+// partitions, in a directory home that Kafka has not touched.
+func (t Topic) Source(fsys vfs.FS, home string, id int) recovery.Source {
 	return recovery.Source{
-		FS: fsys, Path: filepath.Join(root, DirName(t.Name, id)), Topic: t.Name,
+		FS: fsys, Path: filepath.Join(home, DirName(t.Name, id)), Topic: t.Name,
 		ID: sidefile.Identity{Topic: t.ID, Partition: int32(id)}, HasGaps: t.Gaps,
 	}
 }
 
 // Source returns what recovery needs to know about a partition.
 func (r *Root) Source(t Topic, id int, live bool) recovery.Source {
-	source := t.Source(r.fsys, r.dir, id)
+	source := t.Source(r.fsys, r.Catalog.Home(r.Dirs[0].Path, t, id), id)
 	tp := sidefile.TopicPartition{Topic: t.Name, Partition: id}
-	if len(r.KafkaFiles) > 0 || r.foreign[tp] {
+	home, _ := r.found(t.Placed[id])
+	if len(r.KafkaFiles) > 0 && home.IsMain() || r.foreign[tp] {
 		source.Kafka = &recovery.Import{RecoveryPoint: r.recoveryPoints[tp]}
 	}
-	source.Start, source.Live = r.starts[tp], live
+	source.Start, source.Live = home.starts[tp], live
 	return source
 }
 
-// Discover reads a store's root. Topics that nothing gives an id get newID's.
-func Discover(fsys vfs.FS, dir string, newID func() ID) (*Root, error) {
-	return discover(fsys, dir, newID, func(_ string, cause error) error { return cause })
+// Discover reads a store's main directory and its extra ones, which it looks for
+// where they were and in named. It fails if one that is needed is absent. Topics
+// that nothing gives an id get newID's.
+func Discover(fsys vfs.FS, dir string, named []string, newID func() ID) (*Root, error) {
+	root, err := discover(fsys, dir, named, newID, func(_ string, cause error) error { return cause })
+	if err != nil {
+		return nil, err
+	}
+	return root, cmp.Or(root.Complete(), root.sortOut(named))
 }
 
 // Salvage is Discover for a store that may be damaged. It tells garbled of each
-// file that it cannot parse, and goes on without it unless that fails.
+// file that it cannot parse, and goes on without it unless that fails. It also
+// goes on without the directories that are absent.
 func Salvage(fsys vfs.FS, dir string, garbled func(path string, cause error) error) (*Root, error) {
-	return discover(fsys, dir, NewID, garbled)
+	return discover(fsys, dir, nil, NewID, garbled)
 }
 
-func discover(fsys vfs.FS, dir string, newID func() ID, garbled func(string, error) error) (*Root, error) {
-	excuse := func(name string, err error) error {
-		if errors.Is(err, logerr.ErrCorrupt) {
-			return garbled(filepath.Join(dir, name), err)
-		}
-		return err
-	}
+func discover(fsys vfs.FS, dir string, named []string, newID func() ID, garbled func(string, error) error) (*Root, error) {
 	// The listing comes first. A live writer records a topic before it makes
 	// the directories, so then none that it is making seems unlisted.
 	entries, err := fsys.List(dir)
@@ -79,43 +86,93 @@ func discover(fsys vfs.FS, dir string, newID func() ID, garbled func(string, err
 	if err != nil {
 		return nil, err
 	}
-	stored, found, err := Load(fsys, dir)
-	if err := excuse(FileName, err); err != nil {
+	r := &Root{
+		Dirs: []Dir{{Disk: Disk{Path: dir}, entries: entries}},
+		fsys: fsys, garbled: garbled, troubles: map[string]error{}, foreign: map[sidefile.TopicPartition]bool{},
+	}
+	if err := r.load(named, newID); err != nil {
 		return nil, err
 	}
-	root := &Root{Catalog: stored, Changed: !found, fsys: fsys, dir: dir, foreign: map[sidefile.TopicPartition]bool{}}
-	if !found {
-		root.Catalog.Store = newID()
-	}
-	unlisted := map[string][]int{}
-	for _, e := range entries {
-		if e.Name == sidefile.RecoveryCheckpoint || e.Name == sidefile.CleanShutdown {
-			root.KafkaFiles = append(root.KafkaFiles, e.Name)
-		}
-		if name, id, ok := ParseDirName(e.Name); ok && e.IsDir {
-			if t, _ := stored.Find(name); id >= t.Partitions && !slices.Contains(t.Held, id) || t.Deleting {
-				unlisted[name] = append(unlisted[name], id)
-			}
+	for _, name := range []string{sidefile.CleanShutdown, sidefile.RecoveryCheckpoint} {
+		if r.Dirs[0].Has(name) {
+			r.KafkaFiles = append(r.KafkaFiles, name)
 		}
 	}
-	for name, ids := range unlisted {
-		if err := root.adopt(name, ids, newID); err != nil {
-			return nil, err
-		}
-	}
-	root.starts, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.StartCheckpoint))
-	if len(root.KafkaFiles)+len(root.foreign) == 0 {
-		if errors.Is(err, logerr.ErrCorrupt) {
-			err = nil // it is only a second copy of what the state files say
-		}
-		return root, err
-	}
-	if err := excuse(sidefile.StartCheckpoint, err); err != nil {
+	if err := r.adoptAll(newID); err != nil {
 		return nil, err
 	}
-	root.markGaps()
-	root.recoveryPoints, err = sidefile.ReadCheckpoint(fsys, filepath.Join(dir, sidefile.RecoveryCheckpoint))
-	return root, excuse(sidefile.RecoveryCheckpoint, err)
+	r.noteAbsences()
+	return r, r.readCheckpoints()
+}
+
+// load reads the catalog, and finds the extra directories.
+func (r *Root) load(named []string, newID func() ID) error {
+	main := r.Dirs[0]
+	var own marker
+	var marked, found bool
+	var err error
+	if main.Has(MarkerName) {
+		if own, marked, err = readMarker(r.fsys, main.Path); err != nil {
+			return err
+		}
+	}
+	if own.Disk != (ID{}) {
+		return fmt.Errorf("%w: it is an extra directory of store %v; open that store's main one", logerr.ErrInvalid, own.Store)
+	}
+	r.Catalog, found, err = Load(r.fsys, main.Path)
+	if err := r.excuse(main.Path, FileName, err); err != nil {
+		return err
+	}
+	if r.Changed = !found; !found && marked {
+		r.Catalog.Store = own.Store
+	} else if !found {
+		r.Catalog.Store = newID()
+	}
+	if own.Store != r.Catalog.Store {
+		own.Others = nil
+	}
+	if err := r.locate(named, own.Others); err != nil {
+		return err
+	}
+	if found && len(r.Dirs) > 1 {
+		// These listings too must come before the catalog that they are held against.
+		if r.Catalog, _, err = Load(r.fsys, main.Path); err != nil {
+			return err
+		}
+	}
+	for _, d := range r.Dirs[1:] {
+		if stored, _ := r.Catalog.Disk(d.ID); stored != d.Disk {
+			r.Catalog, r.Changed = r.Catalog.WithDisk(d.Disk), true
+		}
+	}
+	return nil
+}
+
+func (r *Root) excuse(dir, name string, err error) error {
+	if errors.Is(err, logerr.ErrCorrupt) {
+		return r.garbled(filepath.Join(dir, name), err)
+	}
+	return err
+}
+
+func (r *Root) readCheckpoints() (err error) {
+	imports := len(r.KafkaFiles)+len(r.foreign) > 0
+	for i, d := range r.Dirs {
+		r.Dirs[i].starts, err = sidefile.ReadCheckpoint(r.fsys, filepath.Join(d.Path, sidefile.StartCheckpoint))
+		if !imports && errors.Is(err, logerr.ErrCorrupt) {
+			continue // it is only a second copy of what the state files say
+		}
+		if err := r.excuse(d.Path, sidefile.StartCheckpoint, err); err != nil {
+			return err
+		}
+	}
+	if !imports {
+		return nil
+	}
+	r.markGaps()
+	main := r.Dirs[0].Path
+	r.recoveryPoints, err = sidefile.ReadCheckpoint(r.fsys, filepath.Join(main, sidefile.RecoveryCheckpoint))
+	return r.excuse(main, sidefile.RecoveryCheckpoint, err)
 }
 
 // markGaps allows for Kafka's cleaner having run on any topic.
@@ -126,74 +183,4 @@ func (r *Root) markGaps() {
 			r.Catalog, r.Changed = r.Catalog.With(t), true
 		}
 	}
-}
-
-// adopt adds the directories that hold a log to their topic's entry.
-func (r *Root) adopt(name string, ids []int, newID func() ID) error {
-	t, listed := r.Catalog.Find(name)
-	var adopted []int
-	for _, id := range ids {
-		found, err := inspect(r.fsys, filepath.Join(r.dir, DirName(name, id)))
-		if err != nil {
-			return err
-		}
-		if t.Deleting && found.topic != (ID{}) && found.topic != t.ID {
-			// The catalog is an older copy, and this is the name's next topic.
-			r.Catalog = r.Catalog.Without(name)
-			return r.adopt(name, ids, newID)
-		}
-		if !found.isLog || t.Deleting {
-			continue
-		}
-		adopted = append(adopted, id)
-		if !found.isOurs {
-			r.foreign[sidefile.TopicPartition{Topic: name, Partition: id}] = true
-		}
-		if !listed && t.ID == (ID{}) {
-			t.ID = found.topic
-		}
-	}
-	if len(adopted) == 0 {
-		return nil
-	}
-	if !listed {
-		if t.Name, t.Settings.Sync = name, "always"; t.ID == (ID{}) {
-			t.ID = newID()
-		}
-	}
-	t.Held = slices.Sorted(slices.Values(slices.Concat(t.Existing(), adopted)))
-	t.Partitions, t.Creating, t.Gaps = 0, false, true
-	if n := len(t.Held); t.Held[n-1] == n-1 && n <= MostPartitions {
-		t.Partitions, t.Held, t.Guessed = n, nil, true
-	}
-	r.Catalog, r.Changed = r.Catalog.With(t), true
-	return nil
-}
-
-// directory is what a partition's directory says about itself.
-type directory struct {
-	isLog  bool // and not just somebody's folder with a number in its name
-	isOurs bool
-	topic  ID // zero if unknown
-}
-
-func inspect(fsys vfs.FS, path string) (directory, error) {
-	var d directory
-	entries, err := fsys.List(path)
-	if err != nil {
-		return d, vfs.IgnoreMissing(err)
-	}
-	for _, e := range entries {
-		_, suffix, _ := segment.ParseName(e.Name)
-		d.isLog = d.isLog || suffix == segment.Log || suffix == segment.Log+".swap"
-		d.isOurs = d.isOurs || suffix == sidefile.SealSuffix
-	}
-	file, err := sidefile.ReadState(fsys, path)
-	if err != nil {
-		return d, err
-	}
-	if state, ok := file.State(); ok {
-		d = directory{isLog: true, isOurs: true, topic: state.Topic}
-	}
-	return d, nil
 }
