@@ -80,5 +80,7 @@ type (
 	//	Partition int
 	//	Expected  int64 // the offset that the caller named
 	//	Next      int64 // the offset that the next record will really get
+	//	Key       []byte // for AppendIfLatest, the key
+	//	Latest    int64  // and the offset of its newest record, or NoRecord
 	ConflictError = logerr.ConflictError
 )

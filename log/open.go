@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/furrow/furrow/internal/capfs"
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/recovery"
@@ -127,6 +128,13 @@ func (s *Store) takeOver() error {
 	if err := s.claimFresh(root); err != nil {
 		return err
 	}
+	if capped, ok := fsys.(*capfs.FS); ok {
+		for _, dir := range s.directories()[1:] {
+			if err := capped.Count(dir); err != nil {
+				return err
+			}
+		}
+	}
 	// The last writer may have died between changing a name here and syncing it.
 	for _, dir := range s.directories() {
 		if err := vfs.SyncDir(fsys, dir); err != nil {
@@ -161,9 +169,7 @@ func (s *Store) takeOver() error {
 			s.env.Logger.Warn("cannot finish creating or deleting a topic", "topic", entry.Name, "error", err)
 		}
 	}
-	if err := s.saveStarts(); err != nil {
-		s.env.Logger.Warn("cannot save the start offsets for Kafka", "store", s.dir, "error", err)
-	}
+	s.tellKafka()
 	s.keepReserve()
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"path/filepath"
 
+	"github.com/furrow/furrow/internal/capfs"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/segfile"
 	"github.com/furrow/furrow/internal/vfs"
@@ -21,9 +22,29 @@ type Options struct {
 	// The default is [slog.Default]. Only warnings and errors are logged.
 	Logger *slog.Logger
 
-	// MaxOpenSegments limits how many segments have their files open for
-	// reading at once, over the whole store. The default is 256.
+	// MaxOpenSegments limits how many segments have their files open or mapped
+	// at once, over the whole store. Three quarters of them may be open for
+	// writing; with more busy partitions than that, they take turns, at the
+	// cost of a sync each time. The default is 256.
 	MaxOpenSegments int
+
+	// MaxBytes is a hard cap on the total size of the store's files: logs,
+	// indexes, space allocated ahead and scratch files. Appends may fill seven
+	// eighths of it, so that upkeep has room to work. The default is no cap.
+	MaxBytes int64
+
+	// WhenFull says what an append does at MaxBytes. The default is [Refuse].
+	// A disk that is really full always refuses.
+	WhenFull FullPolicy
+
+	// CompactionMemory is about how many bytes one compaction uses for keys:
+	// each takes its length and 25 to 35 bytes. More keys than fit take several
+	// passes. The default is 64 MiB.
+	CompactionMemory int
+
+	// CompactionRate limits how many bytes a second one compaction reads and
+	// writes. The default is no limit.
+	CompactionRate int64
 
 	// Dirs are more directories, on other disks, among which and the store's
 	// own the new partitions are placed, by free space and write load. The store
@@ -38,10 +59,21 @@ type Options struct {
 	NoMappedWrites bool
 }
 
-func newStore(dir string, opts Options) (*Store, error) {
-	if dir == "" || opts.MaxOpenSegments < 0 {
-		return nil, fmt.Errorf("%w: the directory has no name, or MaxOpenSegments is negative", ErrInvalid)
+func (o Options) validate() error {
+	if min(int64(o.MaxOpenSegments), o.MaxBytes, int64(o.CompactionMemory), o.CompactionRate) < 0 {
+		return fmt.Errorf("%w: MaxOpenSegments, MaxBytes, CompactionMemory and CompactionRate cannot be negative", ErrInvalid)
 	}
+	if o.WhenFull != Refuse && o.WhenFull != DropOldest {
+		return fmt.Errorf("%w: WhenFull is %d", ErrInvalid, o.WhenFull)
+	}
+	return nil
+}
+
+func newStore(dir string, opts Options) (*Store, error) {
+	if err := opts.validate(); err != nil || dir == "" {
+		return nil, cmp.Or(err, fmt.Errorf("%w: the directory has no name", ErrInvalid))
+	}
+	mostOpen := cmp.Or(opts.MaxOpenSegments, 256)
 	// Files are opened for as long as the store is, whatever becomes of the
 	// working directory.
 	dir, err := filepath.Abs(dir)
@@ -49,16 +81,27 @@ func newStore(dir string, opts Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, options: opts, topics: map[string]*Topic{}, env: partition.Env{
-		FS:       vfs.For(dir),
-		Pool:     segfile.NewPool(cmp.Or(opts.MaxOpenSegments, 256)),
-		Logger:   cmp.Or(opts.Logger, slog.Default()),
-		ReadOnly: opts.ReadOnly,
+		FS:               vfs.For(dir),
+		Pool:             segfile.NewPool(mostOpen),
+		Writers:          partition.NewWriters(mostOpen - mostOpen/4),
+		Chores:           partition.NewChores(),
+		CompactionMemory: cmp.Or(opts.CompactionMemory, 64<<20),
+		CompactionRate:   opts.CompactionRate,
+		Logger:           cmp.Or(opts.Logger, slog.Default()),
+		ReadOnly:         opts.ReadOnly,
 	}}
 	if opts.ReadOnly {
 		return s, nil
 	}
 	if err := vfs.MkdirAll(s.env.FS, dir); err != nil {
 		return nil, err
+	}
+	if opts.MaxBytes > 0 {
+		capped := capfs.New(s.env.FS, opts.MaxBytes)
+		if err := capped.Count(dir); err != nil {
+			return nil, err
+		}
+		s.env.FS, s.env.MostSegmentBytes = capped, max(opts.MaxBytes/16, 1)
 	}
 	if !opts.NoMappedWrites {
 		s.env.LeastWindow = s.env.FS.MapWindow(dir)

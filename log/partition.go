@@ -36,14 +36,22 @@ func (p *Partition) ID() int { return p.id }
 //
 // After any error but [ErrFailed], none of the records is stored.
 func (p *Partition) Append(recs ...Record) (first int64, err error) {
-	return p.engine.Append(partition.Condition{}, recs)
+	return p.append(partition.Condition{}, recs)
+}
+
+func (p *Partition) append(cond partition.Condition, recs []Record) (first int64, err error) {
+	for try := 0; ; try++ {
+		if first, err = p.engine.Append(cond, recs); err == nil || !p.store.makeRoom(err, try) {
+			return first, err
+		}
+	}
 }
 
 // AppendAt is [Partition.Append] on the condition that the first record gets
 // offset next. Otherwise it stores nothing, and returns a [*ConflictError] with
 // the true next offset.
 func (p *Partition) AppendAt(next int64, recs ...Record) error {
-	_, err := p.engine.Append(partition.Condition{Set: true, Next: next}, recs)
+	_, err := p.append(partition.Condition{Set: true, Next: next}, recs)
 	return err
 }
 

@@ -102,7 +102,8 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 // rewind takes the engine back to the first record that nobody has seen.
 func (r *Reader) rewind() {
 	if len(r.unread) > 0 {
-		r.SetOffset(r.unread[0].Offset)
+		r.engine.Rewind(r.unread[0].Offset)
+		r.unread = nil
 	}
 }
 

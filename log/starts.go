@@ -34,3 +34,11 @@ func (s *Store) saveStartsIn(dir string, write func(path string, data []byte) er
 	}
 	return write(path, starts.Marshal())
 }
+
+// tellKafka is saveStarts where a failure harms nobody, since the state files are
+// what counts here. It needs mu.
+func (s *Store) tellKafka() {
+	if err := s.saveStarts(); err != nil {
+		s.env.Logger.Warn("cannot save the start offsets for Kafka", "error", err)
+	}
+}

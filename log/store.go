@@ -91,6 +91,9 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
+	if !s.env.ReadOnly {
+		s.tellKafka()
+	}
 	return s.release()
 }
 
@@ -100,6 +103,7 @@ func (s *Store) release() error {
 		partitions = append(partitions, t.shape.Load().partitions...)
 	}
 	err := closeAll(partitions)
+	s.env.Chores.Close()
 	if s.refill != nil {
 		s.refill.Stop()
 	}

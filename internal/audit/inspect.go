@@ -66,7 +66,7 @@ func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 		in.note(fmt.Sprintf("%s is named for offsets that the log has, and the next writable open sets it aside",
 			dir.File(stray.Base, stray.Suffix)))
 	}
-	all := slices.Concat(plan.Segments, plan.Beyond[beyond:])
+	all := slices.Concat(plan.Segments[plan.Leftovers():], plan.Beyond[beyond:])
 	for i, planned := range all {
 		seg := dir.Segment(planned.Base, planned.Suffix)
 		switch {

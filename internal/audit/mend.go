@@ -12,7 +12,7 @@ import (
 
 // mended ends the name of a segment's replacement. Recovery and Kafka both
 // remove such a file, should it be left behind.
-const mended = segment.Log + ".cleaned"
+const mended = segment.Log + recovery.CleanedSuffix
 
 // Mend keeps every intact batch at its offset, moves all other bytes to .lost
 // files, whose paths it returns, and records the lost offsets as a gap. The
@@ -43,10 +43,8 @@ func (m *mender) mend() error {
 	// The state comes before the new segments. Its recovery point moves to an
 	// empty segment at the end, away from positions that are about to change,
 	// and without the gap a batch that follows one would look damaged.
-	state := sidefile.State{
-		Identity: m.plan.Source.ID, Start: m.plan.Start, GapsBelow: min(m.gapsBelow, m.end),
-		Recovery: sidefile.Point{Offset: m.end, Segment: m.end},
-	}
+	state := m.plan.NewState()
+	state.GapsBelow, state.Recovery, state.Born = min(m.gapsBelow, m.end), sidefile.Point{Offset: m.end, Segment: m.end}, 0
 	for _, d := range m.Damage {
 		state.GapsBelow = max(state.GapsBelow, d.Next)
 	}

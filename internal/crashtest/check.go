@@ -62,9 +62,17 @@ func readPartition(p *log.Partition) (c partitionContents, err error) {
 // checkLookups compares a few lookups through the indexes with what a scan found.
 func checkLookups(p *log.Partition, c partitionContents, pick func(n int) int) error {
 	for range min(len(c.records), 2) {
-		want := c.records[pick(len(c.records))]
+		want, newest := c.records[pick(len(c.records))], log.Record{}
 		if got, err := p.Get(want.Offset); err != nil || !reflect.DeepEqual(got, want) {
 			return fmt.Errorf("Get(%d) is not what a scan found: %v", want.Offset, err) //nolint:errorlint // err may be nil
+		}
+		for _, r := range c.records {
+			if string(r.Key) == string(want.Key) {
+				newest = r
+			}
+		}
+		if got, err := p.Latest(want.Key); len(c.damage) == 0 && (err != nil || !reflect.DeepEqual(got, newest)) {
+			return fmt.Errorf("the latest record of key %v is at %d, not %d: %w", want.Key, newest.Offset, got.Offset, err)
 		}
 		first := c.records[slices.IndexFunc(c.records, func(r log.Record) bool { return !r.Time.Before(want.Time) })]
 		if got, err := p.OffsetAt(want.Time); len(c.damage) == 0 && (err != nil || got != first.Offset) {
@@ -76,6 +84,9 @@ func checkLookups(p *log.Partition, c partitionContents, pick func(n int) int) e
 
 // idOf returns the id with which every value in a history starts, or -1.
 func idOf(r log.Record) int {
+	if len(r.Headers) > 0 { // a tombstone
+		r.Value = r.Headers[0].Value
+	}
 	if len(r.Value) < 4 {
 		return -1
 	}
@@ -163,19 +174,19 @@ func (l *ledger) checkPartition(p *partition, c partitionContents, m moment) err
 	}
 	for _, r := range p.records {
 		offset, present := offsets[r]
-		if !present && r.at(m) == must {
+		if !present && r.at(m) == must && !r.replaceable.before(m.to) {
 			return fmt.Errorf("record %d, at offset %d, is lost", r.id, r.Offset)
 		}
-		if r.durable.before(m.from) && r.doomed != 0 && r.Offset >= c.end && !r.cut.before(m.to) {
+		if r.durable.before(m.from) && r.Offset >= c.end && r.cut == 0 && !r.vanished {
 			return fmt.Errorf("offset %d will be used again", r.Offset)
 		}
 		for _, mate := range r.mates {
-			if at, ok := offsets[mate]; present && mate.doomed == 0 && mate.gone == 0 && (!ok || at-offset != int64(mate.id-r.id)) {
+			if at, ok := offsets[mate]; present && mate.doomed == 0 && mate.gone == 0 && mate.replaceable == 0 && (!ok || at-offset != int64(mate.id-r.id)) {
 				return fmt.Errorf("the append of record %d, at offset %d, is not whole", r.id, offset)
 			}
 		}
 	}
-	return nil
+	return checkKeys(p, c, offsets, m)
 }
 
 // settle makes what a writable open found the truth from now on.
@@ -200,7 +211,14 @@ func (l *ledger) settle(all contents, now tick) {
 		}
 	}
 	for _, r := range l.records {
-		r.settle(present[r], now)
+		wasDurable := r.durable != 0
+		if r.settle(present[r], now); present[r] && r.partition.fleeting {
+			r.doomed = now
+		} else if present[r] {
+			r.cut = 0
+		} else if !wasDurable {
+			r.vanished = true
+		}
 	}
 }
 

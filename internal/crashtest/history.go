@@ -262,6 +262,7 @@ func (h *history) open() error {
 		return h.repair()
 	}
 	h.options = log.Options{Logger: silent, MaxOpenSegments: h.rng.IntN(3), NoMappedWrites: h.rng.IntN(6) == 0}
+	h.options.CompactionMemory = h.rng.IntN(2) * 170 // room for three keys
 	h.logf("Open")
 	h.ledger.note(func(now tick) {
 		h.ledger.store.began, h.ledger.kafka.doomed = cmp.Or(h.ledger.store.began, now), cmp.Or(h.ledger.kafka.doomed, now)
@@ -271,6 +272,7 @@ func (h *history) open() error {
 		return cmp.Or(h.tolerate(err), h.checkHandles())
 	}
 	h.store = store
+	synctest.Wait()
 
 	// A copy is read, so that the store itself has not used its indexes yet.
 	now := moment{from: h.ledger.now()}

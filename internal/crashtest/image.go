@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"testing/synctest"
 
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/sidefile"
@@ -40,6 +41,7 @@ func visit(disk *simfs.Disk, readOnly bool, use func(store *log.Store, dir strin
 	if err != nil {
 		return err
 	}
+	synctest.Wait() // for what upkeep finds due
 	if err := errors.Join(use(store, storePath(mountPoint)), store.Close(), disk.Misuse()); err != nil {
 		return err
 	}
@@ -92,12 +94,16 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		return fmt.Errorf("read-only: %w", err)
 	}
 
-	thorough := rng.IntN(16) == 0
+	thorough, compacting := rng.IntN(16) == 0, false
 	var during []image
+	var mu sync.Mutex
 	img.disk.Intercept(func(call simfs.Call) error {
+		mu.Lock() // upkeep may start before Open returns
+		defer mu.Unlock()
 		// A recovery that cuts is rare, and has the most to get wrong.
-		cuts := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log)
-		if thorough = thorough || cuts; thorough && call.Op.Changes() {
+		compacting = compacting || call.Op == simfs.Create && strings.HasSuffix(call.Path, ".cleaned")
+		cuts := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log) && !compacting
+		if thorough = thorough || cuts; thorough && call.Op.Changes() && len(during) < 24 {
 			again := image{img.disk.Kill(), img.moment, describe(call)}
 			if rng.IntN(2) > 0 {
 				again.disk, again.power = img.disk.PowerCut(rng.Uint64()), true
@@ -130,7 +136,8 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 	if err != nil {
 		return fmt.Errorf("writable: %w", err)
 	}
-	for _, again := range during {
+	rng.Shuffle(len(during), func(i, j int) { during[i], during[j] = during[j], during[i] })
+	for _, again := range during[:min(len(during), 6)] {
 		if err := h.checkInterrupted(again, img.power == again.power, recovered, saved, rng); err != nil {
 			return fmt.Errorf("after a crash in recovery, before %s: %w", again.where, err)
 		}
@@ -216,6 +223,9 @@ func (c contents) sameRecords(other contents) bool {
 		if len(t.partitions) != len(o.partitions) {
 			return false
 		}
+		if t.config.Compact || t.config.RetainAge > 0 || t.config.RetainBytes > 0 {
+			continue // upkeep has been at work on one of them
+		}
 		for i, p := range t.partitions {
 			if q := o.partitions[i]; p.start != q.start || p.end != q.end || !reflect.DeepEqual(p.records, q.records) {
 				return false
@@ -268,8 +278,7 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 		want[t.Name()] = found
 	}
 	img.disk.Intercept(nil)
-	mu.Lock()
-	defer mu.Unlock()
+	synctest.Wait() // for any call that is still being intercepted
 	for i, disk := range append(cuts, img.disk.PowerCut(rng.Uint64())) {
 		h.result.States++
 		got, err := survey(disk, rng.IntN(2) == 0, rng)

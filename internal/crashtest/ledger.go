@@ -85,12 +85,14 @@ func (l *lifetime) settle(present bool, now tick) {
 
 type record struct {
 	lifetime
-	log.Record // its Offset is -1 until that is known
-	id         int
-	mates      []*record // all of its append, itself included
-	partition  *partition
-	always     bool // appended under SyncAlways
-	cut        tick // a call began that lets its offset be used again
+	log.Record  // its Offset is -1 until that is known
+	id          int
+	replaceable tick      // compaction may have had a look at it
+	vanished    bool      // a crash took it, so its offset is free
+	mates       []*record // all of its append, itself included
+	partition   *partition
+	always      bool // appended under SyncAlways
+	cut         tick // a call began that lets its offset be used again
 }
 
 type partition struct {
@@ -104,6 +106,10 @@ type partition struct {
 	floors []floor
 
 	damaged []garbled
+
+	fleeting  bool // retention may remove any record
+	compacted bool
+	changed   bool // something other than damage may have removed records
 }
 
 // garbled is a batch that was damaged on purpose, and must never be deleted.
@@ -197,7 +203,7 @@ func (p *partition) synced(began, now tick) {
 // end returns the offset after the last record that was acknowledged.
 func (p *partition) end() (end int64) {
 	for _, r := range p.records {
-		if r.acked != 0 && r.gone == 0 {
+		if r.acked != 0 && r.gone == 0 && r.cut == 0 {
 			end = max(end, r.Offset+1)
 		}
 	}

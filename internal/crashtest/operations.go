@@ -45,6 +45,10 @@ var operations = []struct {
 	{5, (*history).ensureTopic},
 	{2, (*history).deleteTopic},
 	{2, (*history).damage},
+	{4, (*history).truncateBefore},
+	{4, (*history).truncateAfter},
+	{2, (*history).reset},
+	{6, (*history).compact},
 	{6, func(h *history, _ target) error { return h.close() }},
 }
 
@@ -102,12 +106,19 @@ func (h *history) newRecords(p *partition, rng *rand.Rand, always bool) (entries
 			r := &record{lifetime: lifetime{began: now}, id: len(h.ledger.records), partition: p, always: always}
 			r.Record = log.Record{Offset: -1, Time: someTime(rng), Key: []byte{byte(rng.IntN(5))}}
 			r.Value = append(binary.BigEndian.AppendUint32(nil, uint32(r.id)), seeded.Bytes(rng, size)...)
+			if rng.IntN(8) == 0 {
+				r.Headers, r.Value = []log.Header{{Key: "id", Value: r.Value[:4]}}, nil // a tombstone
+			}
+			if p.fleeting {
+				r.doomed = now
+			}
 			h.ledger.records, p.records = append(h.ledger.records, r), append(p.records, r)
 			entries, recs = append(entries, r), append(recs, r.Record)
 		}
 		for _, r := range entries {
 			r.mates = entries
 		}
+		p.supersede(now)
 	})
 	return entries, recs
 }
@@ -136,7 +147,7 @@ func (h *history) append(t target, rng *rand.Rand) error {
 		}
 	})
 	h.logf("Append to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, first)
-	if errors.Is(err, log.ErrConflict) {
+	if errors.Is(err, log.ErrConflict) || errors.Is(err, log.ErrFull) && h.options.MaxBytes > 0 {
 		return nil
 	}
 	return h.tolerate(err)
@@ -178,6 +189,8 @@ func (h *history) appendConcurrently(t target) error {
 func (h *history) follow(ctx context.Context, t target, durableOnly bool) error {
 	for got, err := range t.actual.NewReader(log.Newest, log.ReadOptions{DurableOnly: durableOnly}).Follow(ctx) {
 		if errors.Is(err, context.Canceled) {
+			return nil
+		} else if errors.Is(err, log.ErrOutOfRange) && t.model.fleeting {
 			return nil
 		} else if err != nil {
 			return h.tolerate(err)
@@ -254,6 +267,16 @@ func (h *history) ensureTopic(target) error {
 		IndexInterval: 1 + h.rng.IntN(300),
 		Compression:   []log.Codec{log.Uncompressed, log.Snappy, log.LZ4, log.Gzip}[h.rng.IntN(4)*(h.rng.IntN(5)/4)],
 	}
+	switch config.KeyIndex = h.rng.IntN(3) == 0; h.rng.IntN(12) {
+	case 0:
+		config.RetainBytes = 600
+	case 1:
+		config.RetainAge = 2 * time.Second
+	case 2:
+		config.SegmentAge = 500 * time.Millisecond
+	case 3, 4, 5, 6:
+		config.Compact, config.TombstoneAge = true, []time.Duration{time.Millisecond, time.Hour}[h.rng.IntN(2)]
+	}
 	var t *topic
 	s := new(setting)
 	h.ledger.note(func(now tick) {
@@ -274,6 +297,9 @@ func (h *history) ensureTopic(target) error {
 		config.Partitions, config.MaxAppendBytes = len(t.partitions), t.tag
 		*s = setting{lifetime{began: now}, config}
 		t.settings = append(t.settings, s)
+		for _, p := range t.partitions {
+			p.allow(config, h.options, now)
+		}
 	})
 	h.logf("EnsureTopic %s: %+v", name, config)
 	_, err := h.store.EnsureTopic(name, config)
@@ -308,7 +334,7 @@ func (h *history) deleteTopic(t target) error {
 
 // damage garbles a batch of a closed store. The next step repairs it.
 func (h *history) damage(t target) error {
-	if err := cmp.Or(h.close(), h.checkImages()); err != nil || h.faulted || h.death != nil {
+	if err := cmp.Or(h.close(), h.checkImages()); err != nil || h.faulted || h.death != nil || t.model.changed {
 		return err
 	}
 	dir := filepath.Join(h.dir, t.String())

@@ -20,8 +20,16 @@ type Condition struct {
 }
 
 // Append stores recs as one batch and returns the first one's offset.
-func (p *Partition) Append(cond Condition, recs []batch.Record) (int64, error) {
+func (p *Partition) Append(cond Condition, recs []batch.Record) (first int64, err error) {
 	settings := p.settings.Load()
+	if !settings.KeyIndex {
+		return p.append(settings, cond, recs)
+	}
+	p.keys.guarded(recs, -1, func() { first, err = p.append(settings, cond, recs) })
+	return first, err
+}
+
+func (p *Partition) append(settings *Settings, cond Condition, recs []batch.Record) (int64, error) {
 	if p.watch != nil || len(recs) == 0 || settings.Compact {
 		if err := p.admit(settings, recs); err != nil {
 			return -1, err
@@ -124,6 +132,7 @@ func (p *Partition) appendEncoded(settings *Settings, cond Condition, recs []bat
 		return -1, p.name(err)
 	}
 	if settings.SyncAlways {
+		defer p.env.Writers.thin()
 		return p.commit(r)
 	}
 	p.mu.Lock()
@@ -149,8 +158,9 @@ func (p *Partition) writeAndUnlock(cond Condition, b batch.Batch, now int64) (in
 			err = p.writeFailed(err)
 		}
 	}
-	behind := len(p.rolled) > mostRolled
+	behind := len(p.rolled) > mostRolled || len(p.rolled) > 0 && p.dir.Pool.Crowded()
 	p.mu.Unlock()
+	p.env.Writers.thin()
 	if err != nil {
 		return -1, err
 	}
@@ -163,10 +173,17 @@ func (p *Partition) writeAndUnlock(cond Condition, b batch.Batch, now int64) (in
 
 // publish shows readers a batch that has been written at position.
 func (p *Partition) publish(position int64, b batch.Batch, now int64) {
-	p.active.Appended(position, b)
-	p.next, p.arrival = b.NextOffset(), now
-	p.appends, p.appendedBytes = p.appends+1, p.appendedBytes+int64(len(b))
+	p.written(position, b, now)
+	p.next = b.NextOffset()
 	p.end.Store(p.next)
+}
+
+// written takes note of a batch that is in the file at position.
+func (p *Partition) written(position int64, b batch.Batch, now int64) {
+	if p.active.Appended(position, b); position == 0 {
+		p.born.Store(now)
+	}
+	p.arrival, p.appends, p.appendedBytes = now, p.appends+1, p.appendedBytes+int64(len(b))
 }
 
 // check decides whether count records may be appended at next.

@@ -56,7 +56,11 @@ func (r *Reader) stretchBelow(high int64, recs []batch.Record) ([]batch.Record, 
 	seg := p.segmentOf(high - 1)
 	low, _ := seg.Before(high, stretchBytes) // on failure that is the base, and the read says why
 	low = min(max(low, p.start.Load()), high-1)
-	r.SetOffset(low)
+	r.Rewind(high)
+	if err := r.followCuts(); err != nil {
+		return nil, 0, err
+	}
+	r.Rewind(low)
 	for r.stop = high; r.offset < high; {
 		more, err := r.Poll()
 		if err != nil {

@@ -162,9 +162,8 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 	}
 	for _, r := range group[:n] {
 		if r.err == nil {
-			p.active.Appended(position, r.batch)
+			p.written(position, r.batch, r.now)
 			position += int64(len(r.batch))
-			p.arrival, p.appends, p.appendedBytes = r.now, p.appends+1, p.appendedBytes+int64(len(r.batch))
 		}
 	}
 	p.next = next

@@ -29,8 +29,23 @@ func (p *Partition) CopyTo(w io.Writer, from, maxBytes int64) (int64, error) {
 		if part.length == 0 {
 			break
 		}
-		if _, err = zerocopy.Copy(w, part.segment, part.position, part.length); err != nil {
-			return c.offset, c.copyFailed(part, err)
+		if r.epoch.next.Load() != nil { // the stretch may be from after a cut
+			end, err = r.end()
+			continue
+		}
+		// The file stays open throughout, so that retention or compaction
+		// cannot leave w with half a batch.
+		source, release, failure := part.segment.Borrow()
+		if failure != nil && part.segment.Retired() {
+			c.segment = nil
+			continue
+		}
+		if failure == nil {
+			_, failure = zerocopy.Copy(w, source, part.position, part.length)
+			release()
+		}
+		if failure != nil {
+			return c.offset, c.copyFailed(part, failure)
 		}
 		sent += part.length
 		c.moveTo(part.next)
@@ -39,6 +54,9 @@ func (p *Partition) CopyTo(w io.Writer, from, maxBytes int64) (int64, error) {
 }
 
 func (c *cursor) copyFailed(part stretch, err error) error {
+	if c.p.closed.Load() {
+		return c.p.usable()
+	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return part.segment.Describe(&logerr.CorruptError{
 			Position: part.position, First: c.offset, Next: part.next, Reason: "the segment was shortened",

@@ -17,6 +17,8 @@ type cursor struct {
 	offset  int64            // all below it is behind the cursor
 	segment *segfile.Segment // nil: seek before reading
 	scan    segment.Scanner
+
+	belowStart bool // it may read what is left of the first segment before the start
 }
 
 func (c *cursor) moveTo(offset int64) { c.offset, c.segment = offset, nil }
@@ -36,7 +38,7 @@ func (c *cursor) next(end int64, onlyBuffered bool) (batch.Batch, error) {
 		}
 		if c.segment == nil {
 			seg := c.p.segmentOf(c.offset)
-			if start := c.p.start.Load(); c.offset < start { // loaded second, since it moves first
+			if start := c.p.start.Load(); c.offset < start && !c.belowStart { // loaded second, since it moves first
 				return nil, c.p.outOfRange(c.offset, start, c.p.end.Load())
 			}
 			if err := seg.Seek(&c.scan, c.offset); err != nil && seg.Retired() {

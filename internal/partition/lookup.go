@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -20,6 +21,10 @@ func (p *Partition) Get(offset int64) (batch.Record, error) {
 	offset = r.offset
 	r.stop, r.most = offset+1, 1
 	recs, err := r.Poll()
+	for errors.Is(err, logerr.ErrTruncated) { // a Get has read nothing that a cut could undo
+		r.SetOffset(offset)
+		recs, err = r.Poll()
+	}
 	switch {
 	case err != nil:
 		return batch.Record{}, err
@@ -78,6 +83,9 @@ func (p *Partition) OffsetAt(timestamp int64) (int64, error) {
 		}
 		r.SetOffset(min(max(floor, from), r.stop))
 		if offset, err := r.findTime(timestamp); offset >= 0 || err != nil && r.offset >= p.start.Load() {
+			if errors.Is(err, logerr.ErrTruncated) {
+				return p.OffsetAt(timestamp)
+			}
 			return offset, err
 		}
 	}

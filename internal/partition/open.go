@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"errors"
 	"log/slog"
 
 	"github.com/furrow/furrow/internal/recovery"
@@ -16,6 +15,12 @@ type Env struct {
 	Logger      *slog.Logger
 	ReadOnly    bool
 	LeastWindow int64 // for mapped writes; 0 turns them off
+
+	Writers          *Writers
+	Chores           *Chores
+	MostSegmentBytes int64 // overrides a topic's setting, unless 0
+	CompactionMemory int
+	CompactionRate   int64 // in bytes a second; 0 for no limit
 }
 
 // Dir returns what the planned partition's segments have in common.
@@ -33,21 +38,31 @@ func (env Env) Dir(plan *recovery.Plan) *segfile.Dir {
 // Open carries out a partition's recovery, unless the store is read-only, and
 // returns the partition.
 func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
-	p := &Partition{dir: env.Dir(plan), identity: plan.Source.ID, leastWindow: env.LeastWindow, state: plan.StateFile}
-	p.Configure(settings)
+	p := &Partition{
+		dir: env.Dir(plan), env: env, source: plan.Source, state: plan.StateFile,
+		closing: make(chan struct{}), compacting: make(chan struct{}, 1),
+	}
+	p.epoch.Store(new(epoch))
+	p.configure(settings)
+	state := plan.NewState()
+	p.truncations.Store(state.Truncations)
 	if env.ReadOnly {
 		p.watch = newWatch(plan)
-		p.adopt(plan, false)
+		p.adopt(plan, nil)
 		return p, nil
 	}
 	if err := p.recover(plan); err != nil {
 		return nil, p.name(err)
 	}
 	plan.Durable = plan.End.Offset
-	p.adopt(plan, false)
+	p.adopt(plan, nil)
 	list := *p.segments.Load()
 	p.active, p.mustRoll, p.settled = list[len(list)-1], plan.Short, plan.Source.New
 	p.next, p.point = plan.End.Offset, plan.End
+	p.source.New, p.source.Kafka = false, nil
+	p.born.Store(state.Born)
+	p.leftovers.Store(plan.Leftovers() > 0)
+	p.scheduleChores()
 	return p, nil
 }
 
@@ -67,9 +82,8 @@ func (p *Partition) recover(plan *recovery.Plan) error {
 }
 
 // adopt makes the plan's log what readers see. It keeps the segments that it
-// has in common with the present one, after a look at their files if recheck is
-// set.
-func (p *Partition) adopt(plan *recovery.Plan, recheck bool) {
+// has in common with the present one, unless they are outdated.
+func (p *Partition) adopt(plan *recovery.Plan, outdated func(*segfile.Segment) bool) {
 	known := map[string]*segfile.Segment{}
 	if old := p.segments.Load(); old != nil {
 		for _, seg := range *old {
@@ -87,7 +101,7 @@ func (p *Partition) adopt(plan *recovery.Plan, recheck bool) {
 		}
 		path := p.dir.File(planned.Base, planned.Suffix)
 		seg := known[path]
-		if seg == nil || seg.Limit() != 0 && seg.Limit() != limit || (recheck || seg.Limit() == 0) && seg.Replaced() {
+		if seg == nil || seg.Limit() != 0 && seg.Limit() != limit || outdated(seg) {
 			seg = p.dir.Segment(planned.Base, planned.Suffix)
 		} else {
 			delete(known, path)
@@ -116,6 +130,7 @@ func (p *Partition) Close() error {
 	if wasClosed {
 		return nil
 	}
+	close(p.closing)
 	p.wakeReaders()
 	var err error
 	if p.watch != nil {
@@ -123,11 +138,13 @@ func (p *Partition) Close() error {
 		defer p.watch.mu.Unlock()
 	} else {
 		p.stopUpkeep()
+		p.stopChores()
 		err = p.closeFiles()
 	}
 	for _, seg := range *p.segments.Load() {
 		seg.Close()
 	}
+	p.dir.Recall()
 	return err
 }
 
@@ -146,15 +163,6 @@ func (p *Partition) closeFiles() error {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, r := range p.rolled {
-		vfs.CloseQuietly(r.writer)
-	}
-	if p.parent != nil {
-		vfs.CloseQuietly(p.parent)
-	}
-	if p.writer != nil {
-		err = errors.Join(err, p.name(p.writer.Close()))
-	}
-	p.rolled, p.parent, p.writer = nil, nil, nil
+	p.closeWriter()
 	return err
 }

@@ -66,7 +66,7 @@ func (r *Reader) outcomeOf(b batch.Batch) (outcome, error) {
 
 // findEnding looks for a producer's next marker from an offset on.
 func (p *Partition) findEnding(producer, from int64) (ending, error) {
-	c := cursor{p: p, offset: from}
+	c := cursor{p: p, offset: from, belowStart: true}
 	c.scan.ReadSize = 64 << 10
 	for end := p.end.Load(); ; c.offset = c.scan.Offset {
 		b, err := c.next(end, false)

@@ -3,14 +3,15 @@
 package partition
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"sort"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/segfile"
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/tail"
@@ -41,12 +42,12 @@ type Settings struct {
 }
 
 // Partition is safe for concurrent use. Its locks are taken in the order
-// syncMu, mu; readers take neither.
+// keys.stripes, compacting, changeMu, keys.mu, syncMu, mu; readers take none.
 type Partition struct {
-	dir         *segfile.Dir
-	identity    sidefile.Identity
-	leastWindow int64 // for mapped writes; 0 turns them off
-	settings    atomic.Pointer[Settings]
+	dir      *segfile.Dir
+	env      Env
+	source   recovery.Source
+	settings atomic.Pointer[Settings]
 
 	// What readers see. A segment is in the list, and has grown, before end
 	// says that it holds a record.
@@ -56,14 +57,18 @@ type Partition struct {
 	durable  atomic.Int64
 	failure  atomic.Pointer[error]
 	closed   atomic.Bool
-	grown    signal // end has moved, or never will again
-	synced   signal // likewise for durable
+	closing  chan struct{}
+	epoch    atomic.Pointer[epoch]
+	version  atomic.Int64 // rises when records may have been removed from the middle or the end
+	grown    signal       // end has moved, or never will again
+	synced   signal       // likewise for durable
 
 	// mu is the append lock.
 	mu                     sync.Mutex
 	next                   int64 // the offset that the next record gets
 	arrival                int64 // when the last one came, in Unix milliseconds
 	appends, appendedBytes int64
+	born                   atomic.Int64 // when the active segment's first one came; 0 if none has, or nobody knows
 	active                 *segfile.Segment
 	writer                 *tail.Writer // nil while the partition is idle
 	mustRoll               bool         // active takes no more appends
@@ -80,6 +85,26 @@ type Partition struct {
 	syncMu sync.Mutex
 	point  sidefile.Point // all before it is on disk
 	state  *sidefile.StateFile
+	syncs  syncStats
+
+	// changeMu is held to remove records or replace segments.
+	changeMu         sync.Mutex
+	swap             *swap       // one that is unfinished
+	doomed           []int64     // segments that are out of the log and still have files
+	leftovers        atomic.Bool // there may be such
+	truncations      atomic.Int64
+	expired, dropped atomic.Int64
+
+	compacting  chan struct{} // a lock whose wait can be cancelled
+	scratchFile string        // compaction's, while it may exist
+
+	keys        keys
+	hadKeyIndex atomic.Bool
+
+	troubleMu                           sync.Mutex // guards the four below
+	retentionTrouble, compactionTrouble trouble
+	stateTrouble                        error
+	resident                            residency
 
 	watch *watch // for a read-only partition
 }
@@ -89,6 +114,14 @@ func (p *Partition) String() string { return fmt.Sprintf("%s-%d", p.dir.Topic, p
 
 // Configure changes the settings for the appends that follow.
 func (p *Partition) Configure(s Settings) {
+	defer p.scheduleChores()
+	p.configure(s)
+}
+
+func (p *Partition) configure(s Settings) {
+	if p.env.MostSegmentBytes > 0 {
+		s.SegmentBytes = min(s.SegmentBytes, p.env.MostSegmentBytes)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.settings.Store(&s)
@@ -156,7 +189,7 @@ func (p *Partition) wakeReaders() {
 
 // name makes err say which partition it is about.
 func (p *Partition) name(err error) error {
-	if _, named := errors.AsType[*logerr.CorruptError](err); named || err == nil {
+	if err == nil || strings.HasPrefix(err.Error(), p.String()+": ") {
 		return err
 	}
 	return fmt.Errorf("%v: %w", p, err)

@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -36,6 +37,7 @@ const (
 // Reader reads records in order. It is not safe for concurrent use.
 type Reader struct {
 	cursor
+	epoch              *epoch // the last in which its offset was known to be good
 	opts               ReadOptions
 	stop               int64 // it reads nothing from here on
 	oldest, unobserved bool  // see Unobserved
@@ -67,13 +69,22 @@ func (r *Reader) reset(p *Partition, from int64, opts ReadOptions) {
 
 // SetOffset moves the reader. Oldest and Newest mean the bounds as they are now.
 func (r *Reader) SetOffset(offset int64) {
-	r.oldest = offset == Oldest
+	if r.oldest = offset == Oldest; offset == Oldest || offset == Newest {
+		_ = r.p.refresh() // the read reports a failure
+	}
+	r.epoch = r.p.epoch.Load()
 	switch offset {
 	case Oldest:
-		offset, _ = r.p.Bounds()
+		offset = r.p.start.Load()
 	case Newest:
-		_, offset = r.p.Bounds()
+		offset = r.p.end.Load()
 	}
+	r.Rewind(offset)
+}
+
+// Rewind moves the reader back to a record that it has returned, in the log as
+// it was then.
+func (r *Reader) Rewind(offset int64) {
 	r.moveTo(offset)
 	r.batch, r.scan.ReadSize = nil, min(leastRead, r.opts.MaxBytes)
 	clear(r.outcomes)
@@ -97,7 +108,16 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 	for relisted := false; ; {
 		end, err := r.end()
 		if err == nil {
-			if r.records, err = r.collect(r.records[:0], end); err == nil {
+			from := r.offset
+			r.records, err = r.collect(r.records[:0], end)
+			if failure := r.p.confirm(); failure != nil || r.epoch.next.Load() != nil {
+				// What was read may be from after a cut.
+				if r.Rewind(from); failure != nil {
+					return nil, failure
+				}
+				continue
+			}
+			if err == nil {
 				return r.records, nil
 			}
 		}
@@ -124,7 +144,7 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 // relisted reports whether a read that has failed is worth another try, because
 // the writer of a read-only store may have moved its files since they were listed.
 func (p *Partition) relisted(once *bool, err *error) bool {
-	if p.watch == nil || *once || errors.Is(*err, logerr.ErrOutOfRange) {
+	if p.watch == nil || *once || errors.Is(*err, logerr.ErrOutOfRange) || errors.Is(*err, logerr.ErrTruncated) {
 		return false
 	}
 	if failure := p.look(true); failure != nil {
@@ -150,10 +170,31 @@ func (r *Reader) end() (int64, error) {
 			return 0, err
 		}
 	}
-	if start, end := p.start.Load(), p.end.Load(); r.offset < start || r.offset > end {
-		return 0, p.outOfRange(r.offset, start, end)
+	for {
+		if err := r.followCuts(); err != nil {
+			return 0, err
+		}
+		start, end, limit := p.start.Load(), p.end.Load(), bound.Load()
+		if r.epoch.next.Load() != nil {
+			continue
+		}
+		if r.offset < start || r.offset > end {
+			return 0, p.outOfRange(r.offset, start, end)
+		}
+		return min(limit, r.stop), nil
 	}
-	return min(bound.Load(), r.stop), nil
+}
+
+// followCuts fails, until the reader is moved, if the log has been cut behind it.
+func (r *Reader) followCuts() error {
+	for next := r.epoch.next.Load(); next != nil; next = next.next.Load() {
+		if r.offset > next.cutAt {
+			return r.p.name(fmt.Errorf("%w: it was cut at offset %d, and the reader is at %d", logerr.ErrTruncated, next.cutAt, r.offset))
+		}
+		r.epoch = next
+		r.Rewind(r.offset)
+	}
+	return nil
 }
 
 // collect appends the records of one read from the file. It returns records or
@@ -255,7 +296,7 @@ func (r *Reader) Fetch(ctx context.Context) ([]batch.Record, error) {
 			return recs, err
 		}
 		wake := moved.arm()
-		if bound.Load() != seen {
+		if bound.Load() != seen || r.epoch.next.Load() != nil || r.offset < p.start.Load() {
 			continue
 		}
 		if err := p.usable(); err != nil {

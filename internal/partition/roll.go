@@ -38,17 +38,30 @@ func (p *Partition) fits(pending, size int, next int64) bool {
 
 // makeRoom wakes an idle partition, and rolls if b does not fit.
 func (p *Partition) makeRoom(b batch.Batch) error {
+	if err := p.wake(); err != nil || p.fits(0, len(b), p.next+int64(b.Count())) {
+		return err
+	}
+	return p.rollNow()
+}
+
+// wake gets what an idle partition has let go of.
+func (p *Partition) wake() error {
 	p.startUpkeep()
 	if p.writer == nil && p.active.Limit() == 0 {
 		if err := p.openWriter(); err != nil {
 			return p.name(err)
 		}
 	}
-	if err := p.settle(); err != nil {
+	return p.settle()
+}
+
+// rollNow ends the active segment, unless it is empty.
+func (p *Partition) rollNow() error {
+	if err := p.usable(); err != nil || p.next == p.active.Base {
 		return err
 	}
-	if p.fits(0, len(b), p.next+int64(b.Count())) {
-		return nil
+	if err := p.wake(); err != nil {
+		return err
 	}
 	// Once begun, a roll stays due, so that no file left by a failed attempt
 	// can come to lie in the middle of the active segment's offsets.
@@ -68,7 +81,10 @@ func (p *Partition) openWriter() error {
 	if err := p.active.Attach(); err != nil {
 		return err
 	}
-	p.writer, err = tail.Open(p.dir.FS, p.active.Path(), span.End, p.settings.Load().SegmentBytes, p.leastWindow)
+	writer, err := tail.Open(p.dir.FS, p.active.Path(), span.End, p.settings.Load().SegmentBytes, p.env.LeastWindow)
+	if err == nil {
+		p.opened(writer)
+	}
 	return err
 }
 
@@ -110,7 +126,7 @@ func (p *Partition) roll() (err error) {
 	}
 	next := p.dir.Segment(p.next, segment.Log)
 	next.Grow(0)
-	writer, err := tail.Open(p.dir.FS, next.Path(), 0, p.settings.Load().SegmentBytes, p.leastWindow)
+	writer, err := tail.Open(p.dir.FS, next.Path(), 0, p.settings.Load().SegmentBytes, p.env.LeastWindow)
 	if err != nil {
 		return err
 	}
@@ -122,10 +138,15 @@ func (p *Partition) roll() (err error) {
 		writer.Succeed(p.writer)
 		p.rolled = append(p.rolled, rolled{p.active, p.writer, p.active.Mark(p.next, p.arrival, true)})
 		p.active.Roll(p.next)
+		if p.arrival > 0 {
+			p.active.SetArrival(p.arrival)
+		}
 	}
 	list := append(slices.Clip(*p.segments.Load()), next)
 	p.segments.Store(&list)
-	p.active, p.writer = next, writer
+	p.active, p.arrival = next, 0
+	p.born.Store(0)
+	p.opened(writer)
 	p.wakeUpkeep()
 	return nil
 }

@@ -2,6 +2,8 @@ package partition
 
 import (
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
@@ -48,14 +50,22 @@ func (p *Partition) catchUp() {
 
 // sync makes the rolled segments durable, and with all the active one too. It
 // needs syncMu, and takes the append lock only to look and to publish.
-func (p *Partition) sync(all bool) error {
+func (p *Partition) sync(all bool) error { return p.syncHolding(all, &p.mu) }
+
+// unlocked stands in for a lock that the caller holds throughout.
+type unlocked struct{}
+
+func (unlocked) Lock()   {}
+func (unlocked) Unlock() {}
+
+func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 	if failure := p.failure.Load(); failure != nil {
 		return *failure
 	}
-	p.mu.Lock()
+	appendLock.Lock()
 	rolled, parent, writer := p.rolled, p.parent, p.writer
 	if writer == nil {
-		p.mu.Unlock()
+		appendLock.Unlock()
 		return nil
 	}
 	target := sidefile.Point{Offset: p.active.Base, Segment: p.active.Base}
@@ -63,8 +73,12 @@ func (p *Partition) sync(all bool) error {
 		target.Offset, target.Position = p.next, writer.Size()
 	}
 	p.parent = nil
-	p.mu.Unlock()
+	appendLock.Unlock()
 
+	if parent == nil && len(rolled) == 0 && !all {
+		return nil
+	}
+	began := time.Now()
 	if parent != nil {
 		err := parent.Sync()
 		if vfs.CloseQuietly(parent); err != nil {
@@ -81,12 +95,13 @@ func (p *Partition) sync(all bool) error {
 			return p.fail(err)
 		}
 	}
+	p.syncs.add(time.Since(began))
 
-	p.mu.Lock()
+	appendLock.Lock()
 	// The removal of a failed write has a sync of its own, which may have been
 	// the one to be told that our pages were lost.
 	if failure := p.failure.Load(); failure != nil {
-		p.mu.Unlock()
+		appendLock.Unlock()
 		return *failure
 	}
 	p.rolled = slices.Clone(p.rolled[len(rolled):])
@@ -95,19 +110,58 @@ func (p *Partition) sync(all bool) error {
 		p.end.Store(max(target.Offset, p.end.Load()))
 		p.durable.Store(target.Offset)
 	}
-	p.mu.Unlock()
+	appendLock.Unlock()
 	p.wakeReaders()
 
 	for _, r := range rolled {
-		vfs.CloseQuietly(r.writer)
+		p.closeFile(r.writer)
 		r.segment.Seal(r.seal)
 	}
 	return nil
 }
 
-// snapshot returns the state to save. It needs syncMu.
+// syncThrough moves the recovery point to offset at least, and into the segment
+// with that base at least.
+func (p *Partition) syncThrough(offset, base int64) error {
+	p.syncMu.Lock()
+	defer p.syncMu.Unlock()
+	for _, all := range []bool{false, true} {
+		if p.point.Offset >= offset && p.point.Segment >= base {
+			break
+		}
+		if err := p.sync(all); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// snapshot returns the state with the present recovery point. It needs syncMu.
 func (p *Partition) snapshot() sidefile.State {
-	return sidefile.State{Identity: p.identity, Start: p.start.Load(), Recovery: p.point, GapsBelow: p.dir.GapsBelow.Load()}
+	state, _ := p.state.State()
+	if state.Recovery, state.Born = p.point, p.born.Load(); p.point.Position == 0 {
+		state.Born = 0
+	}
+	return state
+}
+
+func (p *Partition) savedState() sidefile.State {
+	p.syncMu.Lock()
+	defer p.syncMu.Unlock()
+	state, _ := p.state.State()
+	return state
+}
+
+// persist changes the state, so that files can be deleted on the strength of it.
+func (p *Partition) persist(edit func(*sidefile.State)) error {
+	p.syncMu.Lock()
+	defer p.syncMu.Unlock()
+	if failure := p.failure.Load(); failure != nil {
+		return *failure
+	}
+	state := p.snapshot()
+	edit(&state)
+	return p.name(p.state.SaveTwice(state))
 }
 
 // saveState records the recovery point, if it has moved. It needs syncMu.

@@ -3,8 +3,6 @@ package partition
 import (
 	"sync"
 	"time"
-
-	"github.com/furrow/furrow/internal/vfs"
 )
 
 const (
@@ -59,11 +57,13 @@ func (p *Partition) stopUpkeep() {
 type schedule struct {
 	synced, saved, grown time.Time
 	next                 int64 // the partition's next offset at grown
+	segment              int64 // the recovery point's, when chores were last scheduled
 }
 
 func (p *Partition) keepUp(wake <-chan struct{}) {
 	now := time.Now()
 	last := schedule{synced: now, saved: now, grown: now}
+	p.scheduleChores()
 	timer := time.NewTimer(saveEvery)
 	defer timer.Stop()
 	for {
@@ -94,11 +94,18 @@ func (p *Partition) tend(last *schedule) bool {
 	if p.sync(all) != nil {
 		return false // fail has reported it
 	}
+	if p.point.Segment != last.segment || now.Sub(last.saved) >= saveEvery {
+		last.segment = p.point.Segment
+		p.scheduleChores()
+	}
 	if now.Sub(last.saved) < saveEvery {
 		return true
 	}
 	last.saved = now
-	if err := p.saveState(); err != nil {
+	err := p.saveState()
+	p.troubleMu.Lock()
+	p.stateTrouble = p.name(err)
+	if p.troubleMu.Unlock(); err != nil {
 		p.dir.Logger.Warn("cannot save the recovery point; will try again", "partition", p.String(), "error", err)
 		return true
 	}
@@ -122,12 +129,10 @@ func (p *Partition) rest(next int64) bool {
 		return false
 	}
 	p.trim()
-	p.scratch = nil
 	// A file with unsynced data stays open: its descriptor is how we would
 	// hear of a failed write-back.
 	if p.writer != nil && !dirty {
-		vfs.CloseQuietly(p.writer)
-		p.writer = nil
+		p.closeWriter()
 	}
 	p.upkeep.running = false
 	return true

@@ -1,14 +1,18 @@
 package partition
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/furrow/furrow/internal/recovery"
+	"github.com/furrow/furrow/internal/segfile"
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
@@ -22,6 +26,8 @@ type watch struct {
 	hadState bool           // so that another's state means another topic of the same name
 	gaps     bool           // any new offsets may have gaps
 	listed   time.Time
+	looks    atomic.Int64 // the directory's count when the state was last read
+	last     []byte       // the bytes before the end, in a broker's log
 }
 
 func newWatch(plan *recovery.Plan) *watch {
@@ -40,6 +46,20 @@ func (p *Partition) refresh() error {
 	return p.look(false)
 }
 
+// confirm makes sure that the files just opened for a read-only partition are not
+// from after a cut that it has yet to hear of.
+func (p *Partition) confirm() error {
+	if p.watch == nil || p.watch.looks.Load() == p.dir.Looks.Load() {
+		return nil
+	}
+	return p.look(false)
+}
+
+// cutError is a look's finding that the end of the log has been cut.
+type cutError struct{ at int64 }
+
+func (cutError) Error() string { return "the log has been cut" }
+
 // look lists the directory only if there is a sign of change, since that costs as
 // much as the log is long. Recheck is such a sign: a read has failed.
 func (p *Partition) look(recheck bool) error {
@@ -50,12 +70,19 @@ func (p *Partition) look(recheck bool) error {
 		return p.name(logerr.ErrClosed)
 	}
 	plan := w.plan
-	seen := sidefile.State{Start: plan.Start, Recovery: plan.End, GapsBelow: plan.GapsBelow}
+	if plan.Source.Kafka != nil {
+		defer func() { w.last, _ = p.lastBytes(w.plan.End) }()
+	}
+	seen := plan.NewState()
+	w.looks.Store(p.dir.Looks.Load())
 	learn := p.learnFromState
 	if plan.Source.Kafka != nil {
 		learn = p.learnFromKafka
 	}
 	durable, relist, err := learn(&seen, recheck)
+	if cut, ok := errors.AsType[cutError](err); ok {
+		return p.lookAfresh(cut.at)
+	}
 	if err != nil {
 		return p.name(err)
 	}
@@ -72,7 +99,25 @@ func (p *Partition) look(recheck bool) error {
 	}
 	plan.Durable, plan.Start = durable, min(plan.Start, plan.End.Offset)
 	w.plan, w.listed = plan, time.Now()
-	p.adopt(plan, recheck)
+	p.adopt(plan, func(seg *segfile.Segment) bool { return (recheck || seg.Limit() == 0) && seg.Replaced() })
+	return nil
+}
+
+// lookAfresh forgets what was seen of a log that has been cut.
+func (p *Partition) lookAfresh(cutAt int64) error {
+	source := p.watch.plan.Source
+	if source.Kafka != nil {
+		source.Kafka, source.Start = &recovery.Import{RecoveryPoint: cutAt}, p.start.Load()
+	}
+	plan, err := recovery.Survey(source)
+	if err != nil {
+		return err
+	}
+	if before := p.watch.plan.NewState(); plan.NewState().Truncations > before.Truncations+1 {
+		cutAt = min(before.Start, plan.Start) // only the last cut is on record
+	}
+	p.watch.plan = plan
+	p.adoptCut(plan, cutAt)
 	return nil
 }
 
@@ -83,15 +128,18 @@ func (p *Partition) learnFromState(seen *sidefile.State, recheck bool) (durable 
 		return 0, false, err
 	}
 	saved, ok := file.State()
-	if !ok || saved.Identity != p.identity {
+	if !ok || saved.Identity != p.source.ID {
 		if ok && p.watch.hadState {
 			err = errDeleted
 		}
 		return 0, recheck, err
 	}
+	if saved.Truncations != seen.Truncations {
+		return 0, false, cutError{saved.TruncatedTo}
+	}
 	relist = recheck || saved.Start != seen.Start || saved.Recovery.Segment > seen.Recovery.Segment
 	seen.Start, seen.GapsBelow = saved.Start, saved.GapsBelow
-	if saved.Recovery.Offset > seen.Recovery.Offset {
+	if saved.Recovery.Offset > seen.Recovery.Offset || saved.Recovery.Segment > seen.Recovery.Segment {
 		seen.Recovery = saved.Recovery
 	}
 	return saved.Recovery.Offset, relist, nil
@@ -100,6 +148,11 @@ func (p *Partition) learnFromState(seen *sidefile.State, recheck bool) (durable 
 // learnFromKafka is learnFromState for a broker's checkpoints. They list all its
 // partitions, so they are read only now and then.
 func (p *Partition) learnFromKafka(seen *sidefile.State, recheck bool) (durable int64, relist bool, err error) {
+	// A follower cuts its active segment in place for a new leader. Where is not
+	// on record. A file that has gone is for the listing to find.
+	if now, err := p.lastBytes(seen.Recovery); err == nil && p.watch.last != nil && !bytes.Equal(now, p.watch.last) {
+		return 0, false, cutError{seen.Recovery.Segment}
+	}
 	if p.watch.gaps {
 		seen.GapsBelow = math.MaxInt64
 	}
@@ -119,6 +172,15 @@ func (p *Partition) learnFromKafka(seen *sidefile.State, recheck bool) (durable 
 		}
 	}
 	return durable, true, err
+}
+
+func (p *Partition) lastBytes(end sidefile.Point) ([]byte, error) {
+	last := make([]byte, min(end.Position, 256))
+	n, err := p.segmentOf(end.Segment).ReadAt(last, end.Position-int64(len(last)))
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return last[:n], nil
 }
 
 // lookAtTail takes in the active segment's new batches, and reports whether a

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
@@ -41,16 +40,23 @@ func (p *Plan) Apply(saved func(cut Cut, path string)) error {
 			return err
 		}
 	}
-	return p.StateFile.Save(sidefile.State{Identity: p.Source.ID, Start: p.Start, Recovery: p.End, GapsBelow: p.GapsBelow})
+	return p.StateFile.Save(p.NewState())
 }
 
 // FinishSwaps is the first step of Apply. It gives the segments their plain names.
 func (p *Plan) FinishSwaps() error {
-	for _, stage := range p.stages {
-		if err := p.change(stage); err != nil {
+	if p.cutting {
+		if err := p.StateFile.Settle(); err != nil {
 			return err
 		}
+	}
+	// Each stage builds on the one before, and the first on what the last writer
+	// did and may not have lived to sync.
+	for _, stage := range p.stages {
 		if err := vfs.SyncDir(p.Source.FS, p.Source.Path); err != nil {
+			return err
+		}
+		if err := p.change(stage); err != nil {
 			return err
 		}
 	}

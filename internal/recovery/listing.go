@@ -14,15 +14,16 @@ import (
 // files go from .cleaned to .swap, then the old ones become .deleted, and last
 // the new ones lose their suffix.
 const (
-	cleaned = ".cleaned"
-	swap    = ".swap"
-	deleted = ".deleted"
+	CleanedSuffix = ".cleaned"
+	SwapSuffix    = ".swap"
+	deleted       = ".deleted"
 )
 
-const snapshot = ".snapshot"
+// Snapshot ends the name of Kafka's record of its producers at an offset.
+const Snapshot = ".snapshot"
 
-// companions are the files that describe a segment and mean nothing without it.
-var companions = []string{segment.Index, segment.TimeIndex, ".txnindex", sidefile.SealSuffix}
+// Companions are the files that describe a segment and mean nothing without it.
+var Companions = []string{segment.Index, segment.TimeIndex, ".txnindex", sidefile.SealSuffix}
 
 // file is a name of the form that segment.Name makes.
 type file struct {
@@ -32,7 +33,11 @@ type file struct {
 
 func (f file) name() string { return segment.Name(f.base, f.suffix) }
 
-func (f file) isLog() bool { return f.suffix == segment.Log || f.suffix == segment.Log+swap }
+func (f file) isLog() bool {
+	return f.suffix == segment.Log || f.suffix == segment.Log+SwapSuffix || f.isCut()
+}
+
+func (f file) isCut() bool { return IsCut(f.suffix) }
 
 // list returns the numbered files that remain once any swap is finished or
 // undone, and puts the stages that do so in the plan.
@@ -48,25 +53,27 @@ func (p *Plan) list() ([]file, error) {
 		}
 	}
 
+	p.finishCut(&files)
+
 	// While a group still has a .cleaned file its old segments are untouched,
 	// so its .swap files are given up. They go first, or else a crash could
 	// make them look complete.
 	lowestCleaned := int64(math.MaxInt64)
 	for _, f := range files {
-		if strings.HasSuffix(f.suffix, cleaned) {
+		if strings.HasSuffix(f.suffix, CleanedSuffix) {
 			lowestCleaned = min(lowestCleaned, f.base)
 		}
 	}
-	p.remove(&files, func(f file) bool { return strings.HasSuffix(f.suffix, swap) && f.base >= lowestCleaned })
+	p.remove(&files, func(f file) bool { return strings.HasSuffix(f.suffix, SwapSuffix) && f.base >= lowestCleaned })
 
 	from, to, err := p.swapRange(files)
 	if err != nil {
 		return nil, err
 	}
 	p.remove(&files, func(f file) bool {
-		replaced := f.base >= from && f.base < to && (f.suffix == segment.Log || slices.Contains(companions, f.suffix))
-		outdated := f.suffix == sidefile.SealSuffix && p.Source.Kafka != nil
-		return replaced || outdated || strings.HasSuffix(f.suffix, cleaned) || strings.HasSuffix(f.suffix, deleted)
+		replaced := f.base >= from && f.base < to && (f.suffix == segment.Log || slices.Contains(Companions, f.suffix))
+		outdated := (f.suffix == sidefile.SealSuffix || strings.HasSuffix(f.suffix, sidefile.KeysSuffix)) && p.Source.Kafka != nil
+		return replaced || outdated || strings.HasSuffix(f.suffix, CleanedSuffix) || strings.HasSuffix(f.suffix, deleted)
 	})
 
 	// Logs come before their companions, which would count as replaced for
@@ -74,8 +81,8 @@ func (p *Plan) list() ([]file, error) {
 	for _, logs := range []bool{true, false} {
 		var stage []change
 		for _, f := range files {
-			if strings.HasSuffix(f.suffix, swap) && f.isLog() == logs {
-				stage = append(stage, change{f.name(), strings.TrimSuffix(f.name(), swap)})
+			if strings.HasSuffix(f.suffix, SwapSuffix) && f.isLog() == logs {
+				stage = append(stage, change{f.name(), strings.TrimSuffix(f.name(), SwapSuffix)})
 			}
 		}
 		p.addStage(stage)
@@ -88,7 +95,7 @@ func (p *Plan) list() ([]file, error) {
 func (p *Plan) swapRange(files []file) (from, to int64, err error) {
 	from = math.MaxInt64
 	for _, f := range files {
-		if f.suffix != segment.Log+swap {
+		if f.suffix != segment.Log+SwapSuffix {
 			continue
 		}
 		found, err := p.scan(Segment{f.base, f.suffix}, segment.Span{Offset: f.base, GapsBelow: math.MaxInt64}, 0)
@@ -128,8 +135,8 @@ func (p *Plan) findObsolete(files []file) {
 	cut := len(p.Cuts) > 0
 	for _, f := range files {
 		switch {
-		case f.base > p.End.Segment && slices.Contains(companions, f.suffix),
-			f.base > p.End.Offset && f.suffix == snapshot,
+		case (f.base > p.End.Segment || f.base < min(p.Start, p.Segments[0].Base)) && slices.Contains(Companions, f.suffix),
+			f.base > p.End.Offset && f.suffix == Snapshot,
 			f.base == p.End.Segment && f.suffix == sidefile.SealSuffix && cut:
 			p.obsolete = append(p.obsolete, f.name())
 		}

@@ -74,6 +74,7 @@ type Plan struct {
 	stages   [][]change // on names; each stage is durable before the next
 	tails    []tail
 	obsolete []string // files that go with the cut segments
+	cutting  bool     // the stages finish a truncation
 	create   bool     // the last segment has no file yet
 }
 
@@ -97,4 +98,25 @@ type tail struct {
 // clean reports whether the directory is already as the plan would leave it.
 func (p *Plan) clean() bool {
 	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.Cuts) == 0 && !p.create && p.State.Recovery == p.End
+}
+
+// NewState returns the state that goes with the planned log.
+func (p *Plan) NewState() (state sidefile.State) {
+	if p.State != nil {
+		state = *p.State
+	}
+	if state.Recovery.Segment != p.End.Segment {
+		state.Born = 0
+	}
+	state.Identity, state.Start, state.Recovery, state.GapsBelow = p.Source.ID, p.Start, p.End, p.GapsBelow
+	return state
+}
+
+// Leftovers returns how many segments lie wholly before the start. They are what
+// a crash has left of a deletion, so they need not follow on.
+func (p *Plan) Leftovers() (n int) {
+	for n+1 < len(p.Segments) && p.Segments[n+1].Base <= p.Start {
+		n++
+	}
+	return n
 }

@@ -82,7 +82,9 @@ func (p *Plan) read() error {
 	default:
 		err = fmt.Errorf("%w: %s holds neither a segment nor a state file", ErrGone, source.Path)
 	}
-	p.findObsolete(files)
+	if err == nil {
+		p.findObsolete(files)
+	}
 	return err
 }
 
@@ -183,6 +185,13 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		if span.Limit = 0; len(later) > 0 && span.GapsBelow > span.Offset {
 			span.Limit = later[0].Base
 		}
+		if compacted, err := p.isCompacted(seg, later); err != nil {
+			return err
+		} else if compacted {
+			p.GapsBelow = max(p.GapsBelow, later[0].Base)
+			span.Position, span.Offset = 0, later[0].Base
+			continue
+		}
 		found, err := p.scan(seg, span, trusted)
 		if err != nil {
 			return err
@@ -202,6 +211,16 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		}
 		span.Position, span.Offset = 0, later[0].Base
 	}
+}
+
+// isCompacted reports whether a segment past the recovery point is compaction's
+// work. That shows the state to be an older copy, and its gaps to be no break.
+func (p *Plan) isCompacted(seg Segment, later []Segment) (bool, error) {
+	if len(later) == 0 || p.State == nil || !p.Source.HasGaps || p.Source.Kafka != nil {
+		return false, nil
+	}
+	seal, ok, err := sidefile.ReadSeal(p.Source.FS, p.path(Segment{seg.Base, sidefile.SealSuffix}), seg.Base)
+	return ok && seal.Compacted && seal.Next == later[0].Base, err
 }
 
 // keep plans what becomes of a scanned segment's end.

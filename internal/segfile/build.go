@@ -25,6 +25,7 @@ type indexes struct {
 	size, next int64 // the position and offset indexed so far, until attached
 	arrival    int64
 	damaged    bool
+	compacted  bool
 	attached   bool
 
 	saved sidefile.Seal // what the files are known to say
@@ -48,7 +49,7 @@ func (s *Segment) emptyIndexes() *indexes {
 		times:    table{dir: s.dir, base: s.Base, suffix: segment.TimeIndex, width: index.TimeEntrySize},
 		builder:  index.NewBuilder(s.dir.IndexInterval.Load()),
 		next:     s.Base,
-		inMemory: s.dir.ReadOnly,
+		inMemory: s.dir.ReadOnly || !s.installed(),
 	}
 }
 
@@ -89,6 +90,14 @@ func (s *Segment) indexed() (*indexes, error) {
 	return x, nil
 }
 
+// Prepare builds a new segment's indexes and seal ahead of their first use, which
+// does so if this fails.
+func (s *Segment) Prepare() {
+	s.indexMu.Lock()
+	defer s.indexMu.Unlock()
+	_, _ = s.indexed()
+}
+
 // fromSeal returns the indexes as far as the seal vouches for them.
 func (s *Segment) fromSeal(span segment.Span) (*indexes, error) {
 	empty := s.emptyIndexes()
@@ -97,6 +106,7 @@ func (s *Segment) fromSeal(span segment.Span) (*indexes, error) {
 		const mostEntries = 16 << 10
 		empty.builder.Interval = max(empty.builder.Interval, span.End/mostEntries)
 	}
+	empty.compacted = span.Limit != 0 && span.Limit <= span.GapsBelow
 	seal, ok, err := s.readSeal()
 	if err != nil || !ok {
 		return empty, err
@@ -114,7 +124,7 @@ func (s *Segment) fromSeal(span segment.Span) (*indexes, error) {
 	x.offsets.stored, x.times.stored = seal.Offsets, seal.Times
 	x.builder, x.builder.Interval = seal.Builder, empty.builder.Interval
 	x.size, x.next, x.arrival, x.damaged = seal.Size, seal.Next, seal.Arrival, x.damaged || seal.Damaged
-	x.saved = seal
+	x.saved, x.compacted = seal, seal.Compacted
 	for _, t := range []*table{&x.offsets, &x.times} {
 		exact, err := t.verify()
 		if errors.Is(err, errStale) {
@@ -167,7 +177,9 @@ func (s *Segment) extend(x *indexes, span segment.Span) (*indexes, error) {
 		x.damaged = true
 	}
 	x.size, x.next = span.End, scan.Offset
-	if x.arrival == 0 || resumed > 0 {
+	if known := s.arrival.Load(); known != 0 && span.Limit != 0 {
+		x.arrival = known
+	} else if x.arrival == 0 || resumed > 0 {
 		info, err := s.dir.FS.Stat(s.Path())
 		if err != nil {
 			return nil, s.explain(err)
@@ -203,7 +215,7 @@ func (x *indexes) flush() error { return errors.Join(x.offsets.flush(), x.times.
 func (x *indexes) seal(base int64) sidefile.Seal {
 	return sidefile.Seal{
 		Base: base, Next: x.next, Size: x.size, Arrival: x.arrival, Builder: x.builder,
-		Offsets: x.offsets.entries(), Times: x.times.entries(), Damaged: x.damaged,
+		Offsets: x.offsets.entries(), Times: x.times.entries(), Damaged: x.damaged, Compacted: x.compacted,
 	}
 }
 

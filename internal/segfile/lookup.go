@@ -214,7 +214,7 @@ func (s *Segment) searchTime(x *indexes, timestamp int64) (floor int64, err erro
 	// that would hold up the appender. A mapped file that has been shortened
 	// reads as zeros up to the end of its page.
 	for _, t := range []*table{&x.times, &x.offsets} {
-		if !t.isOpen() && !x.attached {
+		if !t.checked && !x.attached && t.stored.Count > 0 {
 			_, err = t.verify()
 		} else if t.stored.Count > 0 {
 			err = t.checkLength()

@@ -17,19 +17,41 @@ import (
 type Pool struct {
 	limit int
 
-	mu   sync.Mutex
-	open []*Segment
-	hand int // the next to consider closing, going round as a clock does
+	mu       sync.Mutex
+	reserved int // places taken by files that are open for writing or copying
+	open     []*Segment
+	hand     int // the next to consider closing, going round as a clock does
 }
 
 // NewPool returns a pool with room for limit segments.
 func NewPool(limit int) *Pool { return &Pool{limit: limit} }
 
-// admit finds a place for s by closing segments that were not read lately.
+// admit finds a place for s.
 func (p *Pool) admit(s *Segment) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for tries := 2 * len(p.open); len(p.open) >= p.limit && tries > 0; tries-- {
+	p.shrink(p.limit - p.reserved - 1)
+	p.open = append(p.open, s)
+}
+
+// Reserve takes n places for files that the pool cannot close, or gives them back.
+func (p *Pool) Reserve(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reserved += n
+	p.shrink(p.limit - p.reserved)
+}
+
+// Crowded reports whether all the places are reserved.
+func (p *Pool) Crowded() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reserved >= p.limit
+}
+
+// shrink closes segments that were not read lately, until that many are open.
+func (p *Pool) shrink(to int) {
+	for tries := 2 * len(p.open); len(p.open) > max(to, 0) && tries > 0; tries-- {
 		p.hand %= len(p.open)
 		if other := p.open[p.hand]; !other.used.Swap(false) && other.tryRelease() {
 			p.open = slices.Delete(p.open, p.hand, p.hand+1)
@@ -37,7 +59,6 @@ func (p *Pool) admit(s *Segment) {
 			p.hand++
 		}
 	}
-	p.open = append(p.open, s)
 }
 
 func (p *Pool) forget(s *Segment) {
@@ -73,15 +94,10 @@ func (s *Segment) open() error {
 		return nil
 	}
 	s.dir.Pool.admit(s)
-	file, err := s.dir.FS.Open(s.Path(), vfs.Read)
-	if err == nil && s.dir.ReadOnly {
-		if err = s.recognize(file.Info()); err != nil {
-			vfs.CloseQuietly(file)
-		}
-	}
+	file, err := s.openLog()
 	if err != nil {
 		s.dir.Pool.forget(s)
-		return s.explain(err)
+		return err
 	}
 	s.file = file
 	s.used.Store(true)
@@ -123,16 +139,33 @@ func (s *Segment) Close() {
 	// Marking comes first, to cut short a rebuild that holds indexMu.
 	s.fileMu.Lock()
 	s.closed = true
-	if s.file != nil {
-		vfs.CloseQuietly(s.file)
-		s.file = nil
-		s.dir.Pool.forget(s)
-	}
+	s.closeFile()
 	s.fileMu.Unlock()
 
 	s.indexMu.Lock()
 	defer s.indexMu.Unlock()
 	s.index.release()
+}
+
+// openLog needs fileMu.
+func (s *Segment) openLog() (vfs.File, error) {
+	defer s.dir.Looks.Add(1)
+	file, err := s.dir.FS.Open(s.Path(), vfs.Read)
+	if err == nil && s.dir.ReadOnly {
+		if err = s.recognize(file.Info()); err != nil {
+			vfs.CloseQuietly(file)
+		}
+	}
+	return file, s.explain(err)
+}
+
+// closeFile needs fileMu.
+func (s *Segment) closeFile() {
+	if s.file != nil {
+		vfs.CloseQuietly(s.file)
+		s.file = nil
+		s.dir.Pool.forget(s)
+	}
 }
 
 // ReadAt reads from the log file.

@@ -34,8 +34,12 @@ type Dir struct {
 	// written, when they cannot be removed.
 	IgnoreSeals bool
 
+	Looks         atomic.Int64 // how often a log file has been looked up by its name
 	IndexInterval atomic.Int64
 	GapsBelow     atomic.Int64 // see sidefile.State
+
+	lent     sync.Map // of *func(), to close borrowed files
+	recalled atomic.Bool
 }
 
 // File returns the path of one of a segment's files.
@@ -51,12 +55,13 @@ type Segment struct {
 	Base int64
 
 	dir     *Dir
-	suffix  string        // of the log file: not ".log" in a swap that is unfinished
-	size    atomic.Int64  // the bytes that hold whole batches, or unknown
-	limit   atomic.Int64  // see Limit
-	inode   atomic.Uint64 // of the file as a read-only store first saw it
+	suffix  atomic.Pointer[string] // of the log file: not ".log" while it replaces others
+	size    atomic.Int64           // the bytes that hold whole batches, or unknown
+	limit   atomic.Int64           // see Limit
+	inode   atomic.Uint64          // of the file as a read-only store first saw it
 	retired atomic.Bool
-	used    atomic.Bool // read since the pool last looked
+	arrival atomic.Int64 // see Arrival; 0 until it is known
+	used    atomic.Bool  // read since the pool last looked
 
 	// Locks are taken in the order indexMu, fileMu, Pool.mu.
 	indexMu sync.Mutex
@@ -71,11 +76,17 @@ type Segment struct {
 // Segment returns the segment whose log file has that base and suffix. Follow
 // it with [Segment.Grow] or [Segment.Rolled].
 func (d *Dir) Segment(base int64, suffix string) *Segment {
-	return &Segment{Base: base, dir: d, suffix: suffix}
+	s := &Segment{Base: base, dir: d}
+	s.suffix.Store(&suffix)
+	return s
 }
 
 // Path returns the path of the log file.
-func (s *Segment) Path() string { return s.dir.File(s.Base, s.suffix) }
+func (s *Segment) Path() string { return s.dir.File(s.Base, *s.suffix.Load()) }
+
+// installed reports whether the log file has its plain name. Until then the seal
+// and the indexes of that name are the replaced segment's.
+func (s *Segment) installed() bool { return *s.suffix.Load() == segment.Log }
 
 // Limit returns the base offset of the next segment, or 0 while this one is
 // active.
@@ -101,7 +112,7 @@ func (s *Segment) Span() (segment.Span, error) {
 	limit := s.limit.Load() // first, because a limit means that the size is final
 	size := s.size.Load()
 	if size == unknown {
-		info, err := s.dir.FS.Stat(s.Path())
+		info, err := s.stat()
 		if err = s.recognize(info, err); err != nil {
 			return segment.Span{}, s.explain(err)
 		}
@@ -109,6 +120,39 @@ func (s *Segment) Span() (segment.Span, error) {
 		s.size.Store(size)
 	}
 	return segment.Span{End: size, Offset: s.Base, Limit: limit, GapsBelow: s.dir.GapsBelow.Load()}, nil
+}
+
+// stat is safe beside [Renaming].
+func (s *Segment) stat() (vfs.Info, error) {
+	s.fileMu.RLock()
+	defer s.fileMu.RUnlock()
+	defer s.dir.Looks.Add(1)
+	return s.dir.FS.Stat(s.Path())
+}
+
+// SetArrival says when the segment got its last record, in Unix milliseconds.
+func (s *Segment) SetArrival(arrival int64) { s.arrival.Store(arrival) }
+
+// Arrival returns when the segment got its last record. If the clock has been
+// set back to before that, the record counts as having arrived now.
+func (s *Segment) Arrival(now int64) (int64, error) {
+	arrival := s.arrival.Load()
+	if arrival == 0 {
+		info, err := s.stat()
+		if err != nil {
+			return 0, s.explain(err)
+		}
+		seal, sealed, err := s.readSeal()
+		if err != nil {
+			return 0, err
+		}
+		if arrival = info.ModTime.UnixMilli(); sealed && seal.Size == info.Size && seal.Arrival > 0 {
+			arrival = seal.Arrival
+		}
+		s.arrival.CompareAndSwap(0, arrival)
+	}
+	s.arrival.CompareAndSwap(arrival, min(arrival, now))
+	return min(arrival, now), nil
 }
 
 // recognize takes a file that is not the one first seen under the segment's name
@@ -175,7 +219,7 @@ func (s *Segment) CheckEnd(at segment.Span) error {
 }
 
 func (s *Segment) readSeal() (sidefile.Seal, bool, error) {
-	if s.dir.IgnoreSeals {
+	if s.dir.IgnoreSeals || !s.installed() {
 		return sidefile.Seal{}, false, nil
 	}
 	return sidefile.ReadSeal(s.dir.FS, s.dir.File(s.Base, sidefile.SealSuffix), s.Base)

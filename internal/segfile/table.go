@@ -27,9 +27,10 @@ type table struct {
 	stored  sidefile.Entries
 	pending []byte
 
-	// While the table is open it has a mapping or, failing that, a file.
+	// A search uses a mapping, which stays, or failing that a file.
 	mapping vfs.Mapping
 	file    vfs.File
+	checked bool     // against its checksum, since the segment was opened
 	entry   [12]byte // for reads from file
 	failure error    // of a read from file during the present search
 }
@@ -74,7 +75,7 @@ func (t *table) verify() (exact bool, err error) {
 			return errStale
 		}
 		size, err := f.Size()
-		exact = size == n
+		exact, t.checked = size == n, true
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) {
@@ -122,7 +123,7 @@ func (t *table) release() {
 	if t.file != nil {
 		vfs.CloseQuietly(t.file)
 	}
-	t.mapping, t.file = nil, nil
+	t.mapping, t.file, t.checked = nil, nil, false
 }
 
 // search runs use, in which rank and at may be called.
@@ -130,7 +131,12 @@ func (t *table) search(use func()) error {
 	if err := t.open(); err != nil {
 		return err
 	}
-	t.failure = nil
+	if t.failure = nil; t.file != nil {
+		defer func() { // a segment counts for one descriptor
+			vfs.CloseQuietly(t.file)
+			t.file = nil
+		}()
+	}
 	if vfs.Guard(use) != nil || errors.Is(t.failure, io.EOF) {
 		return errStale
 	}

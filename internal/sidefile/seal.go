@@ -12,6 +12,9 @@ import (
 // SealSuffix ends the name of a segment's seal.
 const SealSuffix = ".seal"
 
+// KeysSuffix ends the names of the key index's files.
+const KeysSuffix = ".keys"
+
 const sealTag = "FSEL"
 
 // Seal sums up the first Size bytes of a segment, which are on disk, and
@@ -32,6 +35,9 @@ type Seal struct {
 	// Damaged means that part of the segment could not be read when it was
 	// indexed, so the time index may lack records that were once there.
 	Damaged bool
+
+	// Compacted means that offsets could be absent when it was indexed.
+	Compacted bool
 }
 
 // Entries identifies the start of an index file.

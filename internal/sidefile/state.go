@@ -43,6 +43,18 @@ type State struct {
 	// GapsBelow bounds the offsets that may be absent without being lost,
 	// because they are compacted or were written by Kafka.
 	GapsBelow int64
+
+	// Truncations counts the cuts of the log's end, and TruncatedTo is where the
+	// last one was. Raising the count commits the files prepared for that cut.
+	Truncations, TruncatedTo int64
+
+	// Cleaned is the offset below which compaction has left each key once, and
+	// Horizon when the first tombstone there may go, or 0.
+	Cleaned, Horizon int64
+
+	// Born is when the recovery point's segment got its first record, or 0.
+	// Times are in Unix milliseconds.
+	Born int64
 }
 
 type slot struct {
@@ -120,16 +132,24 @@ func (f *StateFile) Save(state State) error {
 			_, err := file.WriteAt(make([]byte, mostBytes), slotStride)
 			return f.commit(file, slot{0, state}, errors.Join(err, put(file, slot{0, state})))
 		}
-		if !f.settled {
-			// The process that wrote the newest slot may have failed to sync
-			// it, and then the one about to be overwritten is the only copy.
-			if err := f.commit(file, f.newest, put(file, f.newest)); err != nil {
-				return err
-			}
+		// Until then, the slot about to be overwritten may be the only copy.
+		if err := f.settle(file); err != nil {
+			return err
 		}
 		next := slot{f.newest.Sequence + 1, state}
 		return f.commit(file, next, put(file, next))
 	})
+}
+
+// Settle makes the state that was read durable, which the process that wrote it
+// may have failed to do.
+func (f *StateFile) Settle() error { return vfs.With(f.fsys, f.path, vfs.Write, f.settle) }
+
+func (f *StateFile) settle(file vfs.File) error {
+	if f.settled {
+		return nil
+	}
+	return f.commit(file, f.newest, put(file, f.newest))
 }
 
 // SaveTwice puts state in both slots, unless they have it already. Then damage

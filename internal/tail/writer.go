@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/furrow/furrow/internal/capfs"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -82,6 +83,9 @@ func (w *Writer) Write(b []byte) error {
 		}
 	}
 	if _, err := w.file.WriteAt(b, w.size); err != nil {
+		if _, refused := errors.AsType[*capfs.FullError](err); refused {
+			return err // nothing was written
+		}
 		return w.undo(err)
 	}
 	w.size = end

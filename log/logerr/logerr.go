@@ -93,10 +93,19 @@ type ConflictError struct {
 	Partition int
 	Expected  int64 // the offset that the caller named
 	Next      int64 // the offset that the next record will really get
+
+	// Key is set if the condition was on the offset of a key's newest record.
+	// Latest is then the true offset, or -1 if the key has no record.
+	Key    []byte
+	Latest int64
 }
 
 // Error names both offsets.
 func (e *ConflictError) Error() string {
+	if e.Key != nil {
+		return fmt.Sprintf("%s-%d: %v: the newest record with key %q is at offset %d, not %d",
+			e.Topic, e.Partition, ErrConflict, e.Key, e.Latest, e.Expected)
+	}
 	return fmt.Sprintf("%s-%d: %v: the next offset is %d, not %d", e.Topic, e.Partition, ErrConflict, e.Next, e.Expected)
 }
 

@@ -1,0 +1,39 @@
+package compact
+
+import (
+	"bufio"
+	"io"
+
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// Output writes the segment that replaces a group.
+type Output struct {
+	w *bufio.Writer
+
+	// emptied is the header of the last batch, if nothing is left of that. It is
+	// written only at the very end, so that the new segment covers every offset
+	// of the old ones: that is how recovery knows which it replaces.
+	emptied []byte
+}
+
+// NewOutput returns an Output that writes to w.
+func NewOutput(w io.Writer) *Output { return &Output{w: bufio.NewWriterSize(w, 256<<10)} }
+
+// Add takes the next batch, as [Pass.Filter] left it.
+func (o *Output) Add(b batch.Batch) error {
+	if o.emptied = o.emptied[:0]; b.Count() == 0 && !b.IsControl() {
+		o.emptied = append(o.emptied, b...)
+		return nil
+	}
+	_, err := o.w.Write(b)
+	return err
+}
+
+// Finish writes what is left.
+func (o *Output) Finish() error {
+	if _, err := o.w.Write(o.emptied); err != nil {
+		return err
+	}
+	return o.w.Flush()
+}

@@ -1,0 +1,144 @@
+package crashtest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/furrow/furrow/log"
+)
+
+// allow enters in the ledger what a topic's settings let upkeep remove, at any
+// time from now on.
+func (p *partition) allow(config log.Config, options log.Options, now tick) {
+	if config.RetainAge > 0 || config.RetainBytes > 0 || options.WhenFull == log.DropOldest {
+		p.fleeting, p.changed = true, true
+		p.doom(now, func(*record) bool { return true })
+	}
+	if config.Compact {
+		p.compacted, p.changed, p.gapsBelow = true, true, math.MaxInt64
+		p.supersede(now)
+	}
+}
+
+func (p *partition) doom(now tick, which func(*record) bool) (doomed []*record) {
+	for _, r := range p.records {
+		if r.gone == 0 && which(r) {
+			r.doomed, doomed = cmp.Or(r.doomed, now), append(doomed, r)
+		}
+	}
+	return doomed
+}
+
+// supersede lets compaction at the records. Whether it chose well is for
+// checkKeys to say.
+func (p *partition) supersede(now tick) {
+	if p.compacted {
+		for _, r := range p.records {
+			r.replaceable = cmp.Or(r.replaceable, now)
+		}
+	}
+}
+
+// checkKeys holds compaction to its promise: a record goes only for a newer one
+// of its key, and a key that was deleted does not come back.
+func checkKeys(p *partition, c partitionContents, present map[*record]int64, m moment) error {
+	newest := map[byte]int64{}
+	for r, offset := range present {
+		newest[r.Key[0]] = max(newest[r.Key[0]], offset+1)
+	}
+	for _, r := range p.records {
+		_, there := present[r]
+		if there || r.at(m) != must || newest[r.Key[0]] > r.Offset {
+			continue
+		}
+		// All of the key from here on is gone. A tombstone accounts for that, if
+		// nothing older is left. So does a successor that was removed otherwise.
+		deleted, orphaned := false, false
+		for _, other := range p.records {
+			if other.Key[0] == r.Key[0] && other.began.before(m.to) && (other.Offset >= r.Offset || other.Offset < 0) {
+				deleted, orphaned = deleted || other.Value == nil && other.Offset < c.end, orphaned || other != r && other.doomed != 0
+			}
+		}
+		if !orphaned && (!deleted || newest[r.Key[0]] > 0) {
+			return fmt.Errorf("record %d, at offset %d, is gone with nothing newer of its key", r.id, r.Offset)
+		}
+	}
+	return nil
+}
+
+// remove makes a call that is to remove some records, durably.
+func (h *history) remove(t target, which func(*record) bool, call func() error) error {
+	var doomed []*record
+	h.ledger.note(func(now tick) { doomed, t.model.changed = t.model.doom(now, which), true })
+	err := call()
+	if err == nil {
+		h.ledger.note(func(now tick) {
+			for _, r := range doomed {
+				if r.Offset >= 0 { // otherwise its append failed, and it may be anywhere
+					r.gone = now
+				}
+			}
+		})
+	}
+	return h.tolerate(err)
+}
+
+func (h *history) truncateBefore(t target) error {
+	start, end := t.actual.Bounds()
+	offset := start + h.rng.Int64N(end-start+1)
+	h.logf("TruncateBefore %d in %v", offset, t)
+	return h.remove(t, func(r *record) bool { return r.Offset < offset }, func() error { return t.actual.TruncateBefore(offset) })
+}
+
+// cutting notes that the offsets from next on may be used again.
+func (h *history) cutting(t target, next int64) {
+	h.ledger.note(func(now tick) {
+		for _, r := range t.model.records {
+			if r.Offset >= next {
+				r.cut = cmp.Or(r.cut, now)
+			}
+		}
+		for i := range t.model.floors {
+			if f := &t.model.floors[i]; f.offset > next {
+				f.doomed = cmp.Or(f.doomed, now)
+			}
+		}
+	})
+}
+
+func (h *history) truncateAfter(t target) error {
+	start, end := t.actual.Bounds()
+	next := max(start, end-h.rng.Int64N(12))
+	h.logf("TruncateAfter %d in %v", next-1, t)
+	h.cutting(t, next)
+	return h.remove(t, func(r *record) bool { return r.Offset >= next || r.Offset < 0 }, func() error { return t.actual.TruncateAfter(next - 1) })
+}
+
+func (h *history) reset(t target) error {
+	_, end := t.actual.Bounds()
+	next := h.rng.Int64N(end + 10)
+	h.logf("Reset %d in %v", next, t)
+	h.cutting(t, next)
+	return h.remove(t, func(*record) bool { return true }, func() error { return t.actual.Reset(next) })
+}
+
+func (h *history) compact(t target) error {
+	if topic, err := h.store.Topic(t.topic.name); err != nil || !topic.Config().Compact {
+		return cmp.Or(err, h.appendOnce(t))
+	}
+	h.logf("Compact %v", t)
+	if err := t.actual.Compact(context.Background()); err != nil {
+		return h.tolerate(err)
+	}
+	c, err := readPartition(t.actual)
+	seen := map[byte]bool{}
+	for _, r := range c.records {
+		if seen[r.Key[0]] && !h.faulted {
+			return fmt.Errorf("key %d is there twice after Compact", r.Key[0])
+		}
+		seen[r.Key[0]] = true
+	}
+	return h.tolerate(err)
+}

@@ -1,0 +1,54 @@
+package recovery
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/furrow/furrow/segment"
+)
+
+// CutSuffix returns the suffix of the log files that are prepared for a
+// partition's nth truncation: what is kept of the last segment, and an empty one
+// at the new end. They count once the state says that there have been n.
+func CutSuffix(n int64) string { return fmt.Sprintf("%s.%d.cut", segment.Log, n) }
+
+// IsCut reports whether suffix is a [CutSuffix].
+func IsCut(suffix string) bool {
+	return strings.HasPrefix(suffix, segment.Log+".") && strings.HasSuffix(suffix, ".cut")
+}
+
+// finishCut plans the rest of a truncation that was committed, and the removal of
+// the files of any that was not. The empty segment is renamed last, so while it
+// has its suffix the truncation is unfinished, and afterwards nothing repeats it.
+func (p *Plan) finishCut(files *[]file) {
+	var last file
+	if p.State != nil {
+		last = file{p.State.TruncatedTo, CutSuffix(p.State.Truncations)}
+	}
+	if p.cutting = slices.Contains(*files, last); !p.cutting {
+		p.remove(files, file.isCut)
+		return
+	}
+	var stage []change
+	var kept []file
+	prepared := slices.DeleteFunc(slices.Clone(*files), func(f file) bool { return f.suffix != last.suffix })
+	for _, f := range *files {
+		replaced := slices.Contains(prepared, file{f.base, last.suffix})
+		outside := f.base > last.base || f.base < last.base && p.State.Start == last.base
+		switch describes := slices.Contains(Companions, f.suffix) || f.suffix == Snapshot && outside; {
+		case f.suffix == last.suffix:
+			if kept = append(kept, f); f != last {
+				stage = append(stage, change{f.name(), segment.Name(f.base, segment.Log)})
+			}
+		case f.suffix == segment.Log && replaced: // by the rename
+		case f.isCut(), f.suffix == segment.Log && outside, describes && (outside || replaced):
+			stage = append(stage, change{from: f.name()})
+		default:
+			kept = append(kept, f)
+		}
+	}
+	*files = kept
+	p.addStage(stage)
+	p.addStage([]change{{last.name(), segment.Name(last.base, segment.Log)}})
+}

@@ -1,0 +1,41 @@
+package log
+
+import "context"
+
+// TruncateBefore makes offset the start, which may be inside an append, or the
+// end, or [Newest]. Below the start it does nothing, and beyond the end it is
+// [ErrOutOfRange]. It is durable on return, and deletes the segments that lie
+// wholly before the offset.
+func (p *Partition) TruncateBefore(offset int64) error { return p.engine.TruncateBefore(offset) }
+
+// TruncateAfter makes offset+1 the end, which may be inside an append, or the
+// start. An offset outside that range is [ErrOutOfRange], and one inside a
+// transaction [ErrInvalid]. It is durable on return.
+//
+// The offsets removed are used again, so a reader that had passed the new end
+// gets [ErrTruncated]. What is kept of the last segment is copied, which takes
+// time and space, while appends wait.
+func (p *Partition) TruncateAfter(offset int64) error { return p.engine.TruncateAfter(offset) }
+
+// Reset empties the partition, which goes on at offset next: higher or lower, as
+// installing a Raft snapshot needs. It is durable on return. A reader that had
+// passed next gets [ErrTruncated].
+func (p *Partition) Reset(next int64) error {
+	if err := p.engine.Reset(next); err != nil {
+		return err
+	}
+	// A start that has only risen can wait for Close to reach Kafka's checkpoint.
+	s := p.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.tellKafka()
+	}
+	return nil
+}
+
+// Compact compacts all that has been appended so far, now, as the background does
+// for rolled segments once half their bytes are new. Appends and reads go on.
+// Tombstones stay for [Config.TombstoneAge]. For a topic without
+// [Config.Compact] it is [ErrInvalid].
+func (p *Partition) Compact(ctx context.Context) error { return p.engine.Compact(ctx) }
