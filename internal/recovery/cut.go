@@ -30,7 +30,7 @@ func (p *Plan) finishCut(files *[]file) {
 		p.remove(files, file.isCut)
 		return
 	}
-	var stage []change
+	var stage, boundary []change
 	var kept []file
 	prepared := slices.DeleteFunc(slices.Clone(*files), func(f file) bool { return f.suffix != last.suffix })
 	for _, f := range *files {
@@ -39,7 +39,7 @@ func (p *Plan) finishCut(files *[]file) {
 		switch describes := slices.Contains(Companions, f.suffix) || f.suffix == Snapshot && outside; {
 		case f.suffix == last.suffix:
 			if kept = append(kept, f); f != last {
-				stage = append(stage, change{f.name(), segment.Name(f.base, segment.Log)})
+				boundary = append(boundary, change{f.name(), segment.Name(f.base, segment.Log)})
 			}
 		case f.suffix == segment.Log && replaced: // by the rename
 		case f.isCut(), f.suffix == segment.Log && outside, describes && (outside || replaced):
@@ -50,5 +50,6 @@ func (p *Plan) finishCut(files *[]file) {
 	}
 	*files = kept
 	p.addStage(stage)
+	p.addStage(boundary) // once its old seal is gone, which would call it short
 	p.addStage([]change{{last.name(), segment.Name(last.base, segment.Log)}})
 }
