@@ -47,7 +47,16 @@ func (f *furrowLog) sync() error               { return f.p.Sync() }
 func (f *furrowLog) close() error              { return f.store.Close() }
 func (f *furrowLog) get(i int) ([]byte, error) { r, err := f.p.Get(int64(i)); return r.Value, err }
 func (f *furrowLog) scan(visit func([]byte)) error {
-	r := f.p.NewReader(log.Oldest, log.ReadOptions{Reuse: f.reuse})
+	if !f.reuse {
+		for rec, err := range f.p.Records(log.Oldest) {
+			if err != nil {
+				return err
+			}
+			visit(rec.Value)
+		}
+		return nil
+	}
+	r := f.p.NewReader(log.Oldest, log.ReadOptions{Reuse: true})
 	for {
 		recs, err := r.Poll()
 		if err != nil || len(recs) == 0 {

@@ -89,6 +89,10 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 		if floor.position != 0 && floor.last >= offset {
 			continue // the entries are out of order, and this one would skip records
 		}
+		// If the batches in between are alike, the one wanted is this far along.
+		if last := max(floor.last, s.Base); ceiling.last > last && offset > last {
+			stride = stride * min(offset-last, ceiling.last-last) / (ceiling.last - last)
+		}
 		if ok, err = s.enter(scan, span, floor, stride); err != nil {
 			return err
 		} else if ok {

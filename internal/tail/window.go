@@ -94,6 +94,9 @@ func (w *Writer) steer(n, now int64) {
 		return
 	}
 	win := w.window
+	// A burst may end at any time, so what is prepared in vain is held to a
+	// fraction of what has been written.
+	w.pace.span = min(w.pace.span, max((w.size-w.opened)/4, w.pace.leastWindow))
 	win.asked, win.refillAt = w.size, w.size+w.pace.span/8
 	to := w.size + w.pace.span
 	if step := stepWindows * w.pace.leastWindow; w.pace.span >= 2*step {
