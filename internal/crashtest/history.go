@@ -30,6 +30,10 @@ type Plan struct {
 	// is checked. Zero means one: a crash before every operation.
 	Sparse int
 
+	// EvenFlavours gives the histories that dwell on one thing as large a share
+	// as the mixed ones.
+	EvenFlavours bool
+
 	// SkipSync, if set, is asked at each sync whether to leave it out. The
 	// calls that follow get extra power cuts, however sparse the plan.
 	SkipSync func() bool
@@ -57,10 +61,11 @@ func Run(t *testing.T, plan Plan) (result Result) {
 
 // history is a store that is being used, and abused.
 type history struct {
-	plan   Plan
-	rng    *rand.Rand // for the history's own goroutine
-	ledger ledger
-	result Result
+	plan    Plan
+	rng     *rand.Rand // for the history's own goroutine
+	flavour flavour
+	ledger  ledger
+	result  Result
 
 	disk    *simfs.Disk
 	dir     string
@@ -72,7 +77,9 @@ type history struct {
 	dice    *rand.Rand
 	trace   []string
 	images  []image
-	faultIn int    // calls until one fails; 0 for never
+	armed   bool
+	faultIn int    // calls until one fails, if armed
+	skipped bool   // a sync has been left out
 	deathIn int    // changes until the history moves to a crashed disk
 	death   *image // that disk
 	alert   int    // calls that get extra power cuts
@@ -91,7 +98,11 @@ func describe(call simfs.Call) string {
 
 func (h *history) run() (err error) {
 	traits := simfs.Traits{LikeWindows: h.rng.IntN(5) == 0, Plain: h.rng.IntN(5) == 0}
-	h.logf("%+v", traits)
+	h.flavour = []flavour{mixed, mixed, mixed, mixed, tearing, mending}[h.rng.IntN(6)]
+	if h.plan.EvenFlavours {
+		h.flavour = flavour(h.plan.Seed % 3)
+	}
+	h.logf("%+v, flavour %d", traits, h.flavour)
 	h.use(simfs.New(traits, h.plan.Seed))
 	defer func() {
 		if h.store != nil {
@@ -99,7 +110,7 @@ func (h *history) run() (err error) {
 		}
 		h.unmount()
 	}()
-	if h.rng.IntN(4) == 0 {
+	if h.rng.IntN(4) == 0 && h.flavour == mixed {
 		if err := h.beginAsKafka(); err != nil {
 			return err
 		}
@@ -130,9 +141,11 @@ func (h *history) step() error {
 	}
 	soon := 1 + h.rng.IntN(1+h.rng.IntN(24))
 	h.mu.Lock()
-	switch h.faultIn, h.deathIn = 0, 0; h.rng.IntN(20) {
+	switch h.armed, h.deathIn = false, 0; h.rng.IntN(20) {
 	case 0, 1, 2:
-		h.faultIn = soon
+		if h.faultIn, h.armed = soon, true; h.flavour == tearing {
+			h.faultIn = 1
+		}
 	case 3, 4, 5:
 		h.deathIn = soon
 	case 6:
@@ -178,7 +191,11 @@ func (h *history) intercept(call simfs.Call) error {
 		dies = h.deathIn == 0
 	}
 	var fault error
-	if h.faultIn--; h.faultIn == 0 {
+	if h.flavour != tearing || call.Op == simfs.Write {
+		h.faultIn--
+	}
+	if h.faultIn == 0 && h.armed {
+		h.armed = false
 		h.faulted, fault = true, simfs.ErrIO
 		if opens := call.Op == simfs.Open || call.Op == simfs.Create; opens && h.dice.IntN(2) == 0 {
 			fault = simfs.ErrDescriptors
@@ -191,10 +208,13 @@ func (h *history) intercept(call simfs.Call) error {
 	if call.Op.Changes() {
 		h.crash(describe(call), dies)
 	}
-	if fault = cmp.Or(fault, h.skip(call)); errors.Is(fault, simfs.ErrSkip) && h.disk.Pending(call.Path) {
+	if fault = cmp.Or(fault, h.skip(call)); errors.Is(fault, simfs.ErrSkip) {
+		pending := h.disk.Pending(call.Path)
 		h.mu.Lock()
-		h.alert = 10
-		h.mu.Unlock()
+		defer h.mu.Unlock()
+		if h.skipped = true; pending {
+			h.alert = 6
+		}
 	}
 	return fault
 }
@@ -207,7 +227,8 @@ func (h *history) crash(where string, dies bool) {
 		from := h.ledger.now()
 		h.images = append(h.images, image{h.disk.PowerCut(h.dice.Uint64()), moment{from, h.ledger.now(), true}, where})
 	}
-	if h.alert--; h.death != nil || !dies && h.dice.IntN(max(h.plan.Sparse, 1)) > 0 {
+	idle := h.plan.SkipSync != nil && !h.skipped // nothing is wrong yet
+	if h.alert--; h.death != nil || !dies && (h.dice.IntN(max(h.plan.Sparse, 1)) > 0 || idle) {
 		return
 	}
 	img := image{where: where, moment: moment{from: h.ledger.now(), power: h.dice.IntN(5) > 0}}

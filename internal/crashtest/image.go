@@ -105,7 +105,7 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		cuts := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log) && !compacting
 		if thorough = thorough || cuts; thorough && call.Op.Changes() && len(during) < 24 {
 			again := image{img.disk.Kill(), img.moment, describe(call)}
-			if rng.IntN(2) > 0 {
+			if h.flavour != tearing && rng.IntN(2) > 0 {
 				again.disk, again.power = img.disk.PowerCut(rng.Uint64()), true
 			}
 			during = append(during, again)

@@ -31,25 +31,36 @@ type target struct {
 
 func (t target) String() string { return catalog.DirName(t.topic.name, t.model.id) }
 
-// operations are what a history is made of, each with its share of the steps.
+// flavour is what a history dwells on. A fault that needs several rare things to
+// coincide is hardly ever met by one that does a bit of everything.
+type flavour int
+
+const (
+	mixed   flavour = iota
+	tearing         // unsynced appends, and recoveries that are interrupted
+	mending         // damage and repair
+)
+
+// operations are what a history is made of, each with its share of the steps in
+// each flavour.
 var operations = []struct {
-	weight int
-	run    func(*history, target) error
+	weights [3]int
+	run     func(*history, target) error
 }{
-	{24, (*history).appendOnce},
-	{10, (*history).appendMany},
-	{8, (*history).appendConcurrently},
-	{8, (*history).sync},
-	{6, (*history).wait},
-	{6, (*history).read},
-	{5, (*history).ensureTopic},
-	{2, (*history).deleteTopic},
-	{2, (*history).damage},
-	{4, (*history).truncateBefore},
-	{4, (*history).truncateAfter},
-	{2, (*history).reset},
-	{6, (*history).compact},
-	{6, func(h *history, _ target) error { return h.close() }},
+	{[3]int{24, 6, 3}, (*history).appendOnce},
+	{[3]int{10, 6, 1}, (*history).appendMany},
+	{[3]int{8}, (*history).appendConcurrently},
+	{[3]int{8}, (*history).sync},
+	{[3]int{6}, (*history).wait},
+	{[3]int{6}, (*history).read},
+	{[3]int{5}, (*history).ensureTopic},
+	{[3]int{2}, (*history).deleteTopic},
+	{[3]int{2, 0, 3}, (*history).damage},
+	{[3]int{4}, (*history).truncateBefore},
+	{[3]int{4}, (*history).truncateAfter},
+	{[3]int{2}, (*history).reset},
+	{[3]int{6}, (*history).compact},
+	{[3]int{6, 2}, func(h *history, _ target) error { return h.close() }},
 }
 
 // pick chooses the next operation for an open store.
@@ -62,11 +73,11 @@ func (h *history) pick() func() error {
 	t.model = t.topic.partitions[h.rng.IntN(len(t.topic.partitions))]
 	total := 0
 	for _, op := range operations {
-		total += op.weight
+		total += op.weights[h.flavour]
 	}
 	i := 0
-	for n := h.rng.IntN(total); n >= operations[i].weight; i++ {
-		n -= operations[i].weight
+	for n := h.rng.IntN(total); n >= operations[i].weights[h.flavour]; i++ {
+		n -= operations[i].weights[h.flavour]
 	}
 	return func() error {
 		actual, err := h.store.Topic(t.topic.name)
@@ -276,6 +287,9 @@ func (h *history) ensureTopic(target) error {
 		config.SegmentAge = 500 * time.Millisecond
 	case 3, 4, 5, 6:
 		config.Compact, config.TombstoneAge = true, []time.Duration{time.Millisecond, time.Hour}[h.rng.IntN(2)]
+	}
+	if h.flavour != mixed {
+		config = log.Config{Sync: log.SyncManual, SegmentBytes: []int64{100, 200, 1500}[h.rng.IntN(3)]}
 	}
 	var t *topic
 	s := new(setting)

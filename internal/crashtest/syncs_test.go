@@ -91,7 +91,9 @@ func TestEverySyncIsNeeded(t *testing.T) {
 			var skipped atomic.Int64
 			seed := seeded.Seed(t)
 			for n := range uint64(mostHistories) {
-				plan := func() Plan { return Plan{Choices: rand.NewPCG(seed+n, 0), Seed: seed + n, Steps: 60, Sparse: 15} }
+				plan := func() Plan {
+					return Plan{Choices: rand.NewPCG(seed+n, 0), Seed: seed + n, Steps: 40, Sparse: 15, EvenFlavours: true}
+				}
 				careless := plan()
 				careless.SkipSync = func() bool { return s.isOnStack() && skipped.Add(1) > 0 }
 				missed := Run(t, careless).Err
