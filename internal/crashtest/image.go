@@ -251,14 +251,23 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 	}
 	var mu sync.Mutex
 	var cuts []*simfs.Disk
+	tries := 0
 	dice := rand.New(rand.NewPCG(rng.Uint64(), 0))
+	atStake := false // a sync was left out that had something to do
 	img.disk.Intercept(func(call simfs.Call) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if call.Op == simfs.Sync && strings.HasSuffix(call.Path, segment.Log) {
-			cuts = append(cuts, img.disk.PowerCut(dice.Uint64()), img.disk.PowerCut(dice.Uint64()))
+		skipped := h.skip(call)
+		atStake = atStake || skipped != nil && img.disk.Pending(call.Path)
+		if call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) {
+			if tries = 2; atStake {
+				tries = 24
+			}
 		}
-		return h.skip(call)
+		for ; tries > 0 && call.Op == simfs.Sync && strings.HasSuffix(call.Path, segment.Log); tries-- {
+			cuts = append(cuts, img.disk.PowerCut(dice.Uint64()))
+		}
+		return skipped
 	})
 	want := contents{}
 	for _, t := range store.Topics() {

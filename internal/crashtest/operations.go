@@ -199,11 +199,10 @@ func (h *history) appendConcurrently(t target) error {
 // follow checks the records as they appear. Seeing one is a promise too.
 func (h *history) follow(ctx context.Context, t target, durableOnly bool) error {
 	for got, err := range t.actual.NewReader(log.Newest, log.ReadOptions{DurableOnly: durableOnly}).Follow(ctx) {
-		if errors.Is(err, context.Canceled) {
+		if errors.Is(err, context.Canceled) || errors.Is(err, log.ErrOutOfRange) && t.model.fleeting {
 			return nil
-		} else if errors.Is(err, log.ErrOutOfRange) && t.model.fleeting {
-			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return h.tolerate(err)
 		}
 		h.ledger.note(func(now tick) {

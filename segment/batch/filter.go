@@ -68,7 +68,7 @@ func (f Filter) Append(dst []byte, b Batch, d *Decoder) ([]byte, error) {
 	}
 	be.PutUint64(h[atBaseTimestamp:], uint64(base))
 	be.PutUint32(h[atCount:], count)
-	out := append(dst, h...)
+	out := append(dst, h...) //nolint:gocritic // dst is what a failure returns
 	if codec := h.Codec(); codec == Uncompressed {
 		out = append(out, records...)
 	} else {
