@@ -2,6 +2,7 @@ package log
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/furrow/furrow/internal/capfs"
 )
@@ -15,7 +16,8 @@ const (
 	Refuse FullPolicy = iota
 
 	// DropOldest deletes the store's oldest segments, of whatever topic, until
-	// the append fits, and counts them in [PartitionStats.Dropped].
+	// the append fits, and counts them in [PartitionStats.Dropped]. An append
+	// too large for an empty store drops nothing, and fails with [ErrFull].
 	DropOldest
 )
 
@@ -40,6 +42,9 @@ func (s *Store) makeRoom(err error, try int) bool {
 	if s.options.WhenFull == Refuse {
 		return try == 0
 	}
+	if capped.Used()+full.Need > full.Limit && capped.Overhead()+full.Need > full.Limit {
+		return false // not even an empty store has the room
+	}
 	for capped.Used()+full.Need > full.Limit {
 		var oldest *Partition
 		var arrival int64
@@ -48,8 +53,11 @@ func (s *Store) makeRoom(err error, try int) bool {
 				oldest, arrival = p, at
 			}
 		}
-		if oldest == nil || !oldest.engine.DropOldest() {
-			return false
+		if oldest == nil {
+			return capped.Used()+full.Need <= full.Limit // retention may have got there first
+		}
+		if !oldest.engine.DropOldest() {
+			partitions = slices.DeleteFunc(partitions, func(p *Partition) bool { return p == oldest })
 		}
 	}
 	return true

@@ -53,6 +53,19 @@ func (c *FS) Used() int64 {
 	return c.used
 }
 
+// Overhead returns the size of the files that belong to no segment, which no
+// dropping of records would free.
+func (c *FS) Overhead() (total int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for path, size := range c.sizes {
+		if _, _, ok := segment.ParseName(filepath.Base(path)); !ok {
+			total += *size
+		}
+	}
+	return total
+}
+
 // Count takes in the files that are in dir, and in its directories, already.
 func (c *FS) Count(dir string) error { return c.count(dir, 1) }
 
@@ -65,7 +78,7 @@ func (c *FS) count(dir string, depth int) error {
 		} else if depth > 0 && e.Name != "lost+found" {
 			err = c.count(path, depth-1)
 		}
-		if err != nil {
+		if err = vfs.IgnoreMissing(err); err != nil {
 			break
 		}
 	}

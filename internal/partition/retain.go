@@ -170,10 +170,14 @@ func (p *Partition) OldestArrival() (arrival int64, ok bool) {
 }
 
 // DropOldest gives up the oldest segment, to make room, and reports whether it
-// got anywhere.
+// got anywhere. While a segment that it gave up before cannot be deleted, it gives
+// up no other: that would lose records and free nothing.
 func (p *Partition) DropOldest() bool {
-	before := (*p.segments.Load())[0]
+	before, owed := (*p.segments.Load())[0], false
 	err := p.change(func() error {
+		if owed = len(p.doomed) > 0; owed {
+			return p.removeLeftovers()
+		}
 		list, start := p.contents()
 		if len(list) > 1 {
 			start = list[1].Base
@@ -184,7 +188,7 @@ func (p *Partition) DropOldest() bool {
 		p.dir.Logger.Warn("cannot drop the oldest segment", "partition", p.String(), "error", err)
 		p.scheduleChores()
 	}
-	return err == nil && (*p.segments.Load())[0] != before
+	return err == nil && (owed || (*p.segments.Load())[0] != before)
 }
 
 // advanceStart removes all below start, and counts the offsets in tally. It needs
