@@ -21,7 +21,7 @@ type Keys struct {
 	slots  []uint64
 	count  int
 	blocks [][]byte
-	held   int // bytes in blocks
+	held   int // the blocks' capacity
 }
 
 const (
@@ -72,20 +72,24 @@ func (k *Keys) Put(key []byte, offset int64) bool {
 	if 4*(k.count+1) > 3*slots {
 		slots *= 2
 	}
-	if k.count > 0 && (k.held+size+8*slots > k.budget || len(k.blocks) == 1<<(32-blockBits)-1) {
+	last, room, needed := len(k.blocks)-1, k.budget-k.held-8*slots, 0
+	if last < 0 || len(k.blocks[last])+size > cap(k.blocks[last]) {
+		needed = size
+	}
+	if k.count > 0 && (needed > room || len(k.blocks) == 1<<(32-blockBits)-1) {
 		return false
 	}
 	if slots > len(k.slots) {
 		k.grow()
 		slot, _ = k.find(key, hash)
 	}
-	last := len(k.blocks) - 1
-	if last < 0 || len(k.blocks[last])+size > cap(k.blocks[last]) {
-		k.blocks, last = append(k.blocks, make([]byte, 0, max(size, min(k.held+size, 1<<blockBits)))), last+1
+	if needed > 0 {
+		capacity := max(size, min(k.held+size, room, 1<<blockBits)/size*size)
+		k.blocks, k.held, last = append(k.blocks, make([]byte, 0, capacity)), k.held+capacity, last+1
 	}
 	*slot = uint64(hash)<<32 | uint64(last<<blockBits+len(k.blocks[last])+1)
 	entry = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(k.blocks[last], uint64(offset)), uint32(len(key)))
-	k.blocks[last], k.held, k.count = append(entry, key...), k.held+size, k.count+1
+	k.blocks[last], k.count = append(entry, key...), k.count+1
 	return true
 }
 
