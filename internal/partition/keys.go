@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"math/bits"
 	"sync"
 	"sync/atomic"
@@ -132,27 +133,22 @@ func (notFoundError) Unwrap() error { return logerr.ErrNotFound }
 func (p *Partition) History(key []byte) iter.Seq2[batch.Record, error] {
 	return func(yield func(batch.Record, error) bool) {
 		if !p.settings.Load().KeyIndex || p.watch != nil {
-			for rec, err := range p.Backward(Newest, ReadOptions{}) {
-				if err != nil || rec.Key != nil && key != nil && string(rec.Key) == string(key) {
-					if !yield(clone(&rec), err) {
-						return
-					}
-				}
-			}
+			p.scanHistory(key, yield)
 			return
 		}
 		for limit, yielded := int64(-1), false; key != nil; {
-			version := p.version.Load()
+			version, start := p.version.Load(), p.start.Load()
+			overtaken := func() bool { return !yielded && (version != p.version.Load() || start != p.start.Load()) }
 			offset, err := p.candidate(keyindex.Hash(key), limit)
-			if err == nil && offset < p.start.Load() {
+			if err == nil && offset < start && !overtaken() {
 				return
 			}
 			var rec batch.Record
-			if err == nil {
+			if err == nil && offset >= start {
 				rec, err = p.Get(offset)
 			}
 			switch gone := errors.Is(err, logerr.ErrNotFound) || errors.Is(err, logerr.ErrOutOfRange); {
-			case !yielded && version != p.version.Load():
+			case overtaken():
 				limit = -1 // what has just removed this record may have a newer one
 				continue
 			case err != nil && !gone:
@@ -166,6 +162,42 @@ func (p *Partition) History(key []byte) iter.Seq2[batch.Record, error] {
 			limit = offset
 		}
 	}
+}
+
+// scanHistory is History without an index.
+func (p *Partition) scanHistory(key []byte, yield func(batch.Record, error) bool) {
+	newest, err := batch.Record{Offset: -1}, error(nil)
+	// During a scan the key's newest record can be removed while a newer one
+	// arrives behind the scan's back. That takes a roll or a new start, so after
+	// either the arrivals are scanned too.
+	for floor, again := int64(0), true; again && err == nil; {
+		start, end := p.Bounds()
+		err = p.scanKey(key, Newest, floor, func(rec batch.Record) bool { newest = rec; return false })
+		now, _ := p.Bounds()
+		floor, again = end, now != start || p.segmentOf(math.MaxInt64).Base > end
+	}
+	if err == nil && newest.Offset >= 0 && yield(newest, nil) && newest.Offset > 0 {
+		err = p.scanKey(key, newest.Offset-1, 0, func(rec batch.Record) bool { return yield(rec, nil) })
+	}
+	if err != nil {
+		yield(batch.Record{}, err)
+	}
+}
+
+// scanKey visits the records with key from an offset down to floor, or to the
+// start wherever that has moved, until visit returns false.
+func (p *Partition) scanKey(key []byte, from, floor int64, visit func(batch.Record) bool) error {
+	for rec, err := range p.Backward(from, ReadOptions{}) {
+		if gone, ok := errors.AsType[*logerr.RangeError](err); ok && gone.Offset < gone.Start {
+			break
+		} else if err != nil {
+			return err
+		}
+		if rec.Offset < floor || rec.Key != nil && key != nil && string(rec.Key) == string(key) && !visit(clone(&rec)) {
+			break
+		}
+	}
+	return nil
 }
 
 // candidate returns the highest offset below limit, or below the end if that is
