@@ -284,3 +284,25 @@ func TestRetentionLeavesKeptRecordsValid(t *testing.T) {
 	check(t, s.Close())
 	wantRecords(t, append(scanned, got), append(want, want[7]))
 }
+
+// Each bubble's clock starts at the same instant, so the second is a year behind
+// where the first ended.
+func TestRetentionCountsAnewWhenTheClockIsSetBack(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(365 * 24 * time.Hour)
+		s, p := create(t, dir, log.Config{RetainAge: time.Hour})
+		appendAll(t, p, value("x"))
+		check(t, s.Close())
+	})
+	synctest.Test(t, func(t *testing.T) {
+		_, p := reopen(t, dir, log.Options{})
+		for _, want := range []int64{0, 1} { // after 40 minutes, and after 80
+			time.Sleep(40 * time.Minute)
+			synctest.Wait()
+			if start, _ := p.Bounds(); start != want {
+				t.Fatalf("the log starts at %d, want %d", start, want)
+			}
+		}
+	})
+}

@@ -191,6 +191,7 @@ func TestTruncateUnderReadersAndWriters(t *testing.T) {
 			}
 			overtaken := []error{log.ErrTruncated, log.ErrOutOfRange, context.Canceled}
 			repeat("Follow", func() error { return scan(p.Follow(ctx, log.Oldest), 1) }, overtaken...)
+			repeat("Backward", func() error { return scan(p.Backward(log.Newest, log.ReadOptions{}), -1) }, overtaken...)
 			repeat("read-only Records", func() error { return scan(view.Records(log.Oldest), 1) }, overtaken...)
 			for round := range 24 {
 				for range 6 {

@@ -60,6 +60,7 @@ func (r *Reader) stretchBelow(high int64, recs []batch.Record) ([]batch.Record, 
 	if err := r.followCuts(); err != nil {
 		return nil, 0, err
 	}
+	began := r.epoch
 	r.Rewind(low)
 	for r.stop = high; r.offset < high; {
 		more, err := r.Poll()
@@ -70,5 +71,8 @@ func (r *Reader) stretchBelow(high int64, recs []batch.Record) ([]batch.Record, 
 			break
 		}
 	}
-	return recs, low, nil
+	// A cut inside the stretch has not overtaken the forward read, but has overtaken the caller.
+	r.epoch = began
+	r.Rewind(high)
+	return recs, low, r.followCuts()
 }
