@@ -471,3 +471,9 @@ func TestCompactionOfKafkasLogs(t *testing.T) {
 		})
 	}
 }
+
+func TestCompactionThenAnOlderStateHidesNothing(t *testing.T) {
+	compactWithOlderStates(t, func(t *testing.T, p *log.Partition, want []log.Record) { wantLog(t, p, want) })
+}
+
+func TestCompactionBesideALiveReadOnlyStore(t *testing.T) { compactBesideReaders(t, true) }

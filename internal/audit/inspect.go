@@ -127,6 +127,8 @@ func (in *inspection) segment(ctx context.Context, seg *segfile.Segment) error {
 
 // read returns damage only if that is the absence of bytes.
 func (in *inspection) read(ctx context.Context, seg *segfile.Segment, f *finding) error {
+	seg.LearnGaps()
+	in.gapsBelow = in.dir.GapsBelow.Load()
 	span, err := seg.Span()
 	if err != nil {
 		f.missing = true

@@ -56,7 +56,10 @@ func (p *Partition) scheduleChores() {
 	if s.RetainAge > 0 || s.RetainBytes > 0 || s.SegmentAge > 0 || p.leftovers.Load() {
 		p.env.Chores.retention.Schedule(p, max(time.Until(p.retentionTrouble.until), 0))
 	}
-	if s.Compact || s.KeyIndex || p.hadKeyIndex.Load() {
+	if s.KeyIndex {
+		p.hadKeyIndex.Store(true)
+	}
+	if s.Compact || p.hadKeyIndex.Load() {
 		p.env.Chores.compaction.Schedule(p, max(time.Until(p.compactionTrouble.until), 0))
 	}
 }

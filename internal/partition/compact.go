@@ -88,18 +88,18 @@ type compaction struct {
 
 // compactBelow makes as many passes as the keys below end need.
 func (p *Partition) compactBelow(ctx context.Context, end int64) error {
-	select {
-	case p.compacting <- struct{}{}:
-		defer func() { <-p.compacting }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 	for {
+		select {
+		case p.compacting <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		c := &compaction{p: p, ctx: ctx, epoch: p.epoch.Load(), began: time.Now()}
 		list := *p.segments.Load()
 		end = min(end, list[len(list)-1].Base)
 		c.Start = p.start.Load()
 		more, err := c.run(end)
+		<-p.compacting
 		if err != nil && cmp.Or(p.usable(), ctx.Err()) == nil && (errors.Is(err, errOvertaken) || c.overtaken()) {
 			continue
 		}
@@ -190,16 +190,22 @@ func (c *compaction) pace(bytes int) error {
 	if c.bytes += int64(bytes); c.bytes/every == before/every {
 		return nil
 	}
+	var until time.Time
 	if rate := c.p.env.CompactionRate; rate > 0 {
-		timer := time.NewTimer(time.Until(c.began.Add(time.Duration(float64(c.bytes) / float64(rate) * float64(time.Second)))))
-		defer timer.Stop()
+		until = c.began.Add(time.Duration(float64(c.bytes) / float64(rate) * float64(time.Second)))
+	}
+	for c.p.cutsWaiting.Load() == 0 {
+		wait := min(time.Until(until), 100*time.Millisecond)
+		if err := cmp.Or(c.p.usable(), c.ctx.Err()); err != nil || wait <= 0 {
+			return err
+		}
 		select {
-		case <-timer.C:
+		case <-time.After(wait):
 		case <-c.ctx.Done():
 		case <-c.p.closing:
 		}
 	}
-	return cmp.Or(c.p.usable(), c.ctx.Err())
+	return errOvertaken
 }
 
 // filter passes what is left of each of a group's batches to emit, until that

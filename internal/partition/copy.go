@@ -20,7 +20,7 @@ func (p *Partition) CopyTo(w io.Writer, from, maxBytes int64) (int64, error) {
 	}
 	end, err := r.end()
 	c := &r.cursor
-	for sent, relisted := int64(0), false; err == nil && c.offset < end && sent < maxBytes; {
+	for sent, relisted := int64(0), 0; err == nil && c.offset < end && sent < maxBytes; {
 		var part stretch
 		if part, err = c.stretch(end, maxBytes-sent, sent == 0); err != nil && p.relisted(&relisted, &err) {
 			err = nil

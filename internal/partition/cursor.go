@@ -71,12 +71,15 @@ func (c *cursor) next(end int64, onlyBuffered bool) (batch.Batch, error) {
 // overcome gets past what stopped the scanner, if no record that the cursor
 // wants is lost by that.
 func (c *cursor) overcome(stop error, end int64) error {
+	if errors.Is(stop, logerr.ErrCorrupt) {
+		c.segment.LearnGaps()
+	}
 	span, err := c.segment.Span()
 	if err != nil {
 		return err
 	}
 	scan := &c.scan
-	grown := span.End > scan.End
+	grown := span.End > scan.End || span.GapsBelow > scan.GapsBelow
 	scan.End, scan.Limit, scan.GapsBelow = span.End, span.Limit, span.GapsBelow
 	if grown {
 		return nil

@@ -290,10 +290,14 @@ func (p *Partition) tendKeys() error {
 	k := &p.keys
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	wanted := p.settings.Load().KeyIndex
-	if p.hadKeyIndex.Store(wanted); !wanted {
-		p.discardKeys()
-		return nil
+	if !p.settings.Load().KeyIndex {
+		if !p.hadKeyIndex.Load() {
+			return nil
+		}
+		p.unloadKeys()
+		_, err := keyindex.Load(p.dir, 0, 0, -1) // with nothing durable, no file is of use
+		p.hadKeyIndex.Store(err != nil)
+		return p.name(err)
 	}
 	if err := p.indexKeys(); err != nil || !k.index.Full() {
 		k.reader = nil // its buffers are not worth keeping

@@ -96,7 +96,8 @@ type Partition struct {
 	expired, dropped atomic.Int64
 
 	compacting  chan struct{} // a lock whose wait can be cancelled
-	scratchFile string        // compaction's, while it may exist
+	cutsWaiting atomic.Int32
+	scratchFile string // compaction's, while it may exist
 
 	keys        keys
 	hadKeyIndex atomic.Bool

@@ -105,7 +105,7 @@ func (r *Reader) Unobserved() { r.unobserved = true }
 func (r *Reader) Poll() ([]batch.Record, error) {
 	unobserved := r.unobserved && r.oldest
 	r.unobserved = false
-	for relisted := false; ; {
+	for relisted := 0; ; {
 		end, err := r.end()
 		if err == nil {
 			from := r.offset
@@ -137,22 +137,24 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 			return nil, err
 		}
 		r.moveTo(next)
-		relisted = false
+		relisted = 0
 	}
 }
 
 // relisted reports whether a read that has failed is worth another try, because
 // the writer of a read-only store may have moved its files since they were listed.
-func (p *Partition) relisted(once *bool, err *error) bool {
-	if p.watch == nil || *once || errors.Is(*err, logerr.ErrOutOfRange) || errors.Is(*err, logerr.ErrTruncated) {
+func (p *Partition) relisted(tries *int, err *error) bool {
+	const mostTries = 16
+	if p.watch == nil || *tries == mostTries || errors.Is(*err, logerr.ErrOutOfRange) || errors.Is(*err, logerr.ErrTruncated) {
 		return false
 	}
+	before := *p.segments.Load()
 	if failure := p.look(true); failure != nil {
 		*err = failure
 		return false
 	}
-	*once = true
-	return true
+	*tries++
+	return *tries == 1 || !slices.Equal(before, *p.segments.Load())
 }
 
 // end checks the reader's offset and returns how far it may read.

@@ -57,6 +57,11 @@ func (p *Partition) Reset(next int64) error {
 // the change, and the rest is recovery, as it would be after a crash.
 func (p *Partition) cut(decide func(start, end int64) (int64, int64, error)) error {
 	return p.exclusively(func() error {
+		// A compaction gives way, since its keys may be of records that go.
+		p.cutsWaiting.Add(1)
+		p.compacting <- struct{}{}
+		p.cutsWaiting.Add(-1)
+		defer func() { <-p.compacting }()
 		return p.change(func() error {
 			p.keys.mu.Lock()
 			defer p.keys.mu.Unlock()

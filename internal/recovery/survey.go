@@ -120,6 +120,14 @@ func (p *Plan) fromState(state sidefile.State) error {
 	if len(p.Segments) == 0 || p.Segments[0].Base > p.Start {
 		p.expect(min(p.Start, point.Segment))
 	}
+	if after, _ := p.find(point.Segment + 1); after > 0 {
+		if compacted, err := p.isCompacted(p.Segments[after-1], p.Segments[after:]); err != nil {
+			return err
+		} else if compacted {
+			point = sidefile.Point{Offset: p.Segments[after].Base, Segment: p.Segments[after].Base}
+			p.GapsBelow = max(p.GapsBelow, point.Offset)
+		}
+	}
 	i := p.expect(point.Segment)
 	info, err := p.Source.FS.Stat(p.path(p.Segments[i]))
 	missing := errors.Is(err, fs.ErrNotExist)

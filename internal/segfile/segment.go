@@ -218,6 +218,19 @@ func (s *Segment) CheckEnd(at segment.Span) error {
 	return damage
 }
 
+// LearnGaps allows the gaps that the seal knows of and the partition's state does
+// not, because that is an older copy.
+func (s *Segment) LearnGaps() {
+	limit, gapsBelow := s.Limit(), s.dir.GapsBelow.Load()
+	if limit <= gapsBelow {
+		return
+	}
+	seal, sealed, _ := s.readSeal() // without it, the gaps are reported as damage
+	if sealed && seal.Compacted && seal.Next == limit {
+		s.dir.GapsBelow.CompareAndSwap(gapsBelow, limit)
+	}
+}
+
 func (s *Segment) readSeal() (sidefile.Seal, bool, error) {
 	if s.dir.IgnoreSeals || !s.installed() {
 		return sidefile.Seal{}, false, nil
