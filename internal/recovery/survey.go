@@ -17,6 +17,22 @@ import (
 // Survey plans a partition's recovery. It reads the log from the recovery
 // point on and nothing else, and changes nothing.
 func Survey(source Source) (*Plan, error) {
+	return untilSteady(source, func() (*Plan, error) { return surveyOnce(source) })
+}
+
+// untilSteady repeats a survey while a live writer renames or removes the files
+// that it has just listed.
+func untilSteady(source Source, survey func() (*Plan, error)) (*Plan, error) {
+	const mostTries = 50
+	for try := 1; ; try++ {
+		plan, err := survey()
+		if !source.Live || !errors.Is(err, fs.ErrNotExist) || try == mostTries {
+			return plan, err
+		}
+	}
+}
+
+func surveyOnce(source Source) (*Plan, error) {
 	// The state comes before the listing, so that beside a live writer the
 	// listing holds all that the state speaks of.
 	file, err := sidefile.ReadState(source.FS, source.Path)
@@ -36,8 +52,10 @@ func Survey(source Source) (*Plan, error) {
 
 // Resurvey is Survey for a reader that has checked the log as far as seen says.
 func Resurvey(source Source, seen sidefile.State) (*Plan, error) {
-	p := &Plan{Source: source, State: &seen}
-	return p, p.survey()
+	return untilSteady(source, func() (*Plan, error) {
+		p := &Plan{Source: source, State: &seen}
+		return p, p.survey()
+	})
 }
 
 // ErrGone is a partition whose directory is missing or empty.
