@@ -86,11 +86,12 @@ const (
 	SyncAlways SyncMode = iota
 
 	// SyncPeriodic returns once the append is in the page cache, where it
-	// survives a crash of the process, and syncs it within SyncInterval.
+	// survives a crash of the process, and starts to sync it within
+	// SyncInterval.
 	SyncPeriodic
 
-	// SyncManual is like SyncPeriodic, but syncs only at [Partition.Sync], at
-	// the end of a segment and at [Store.Close].
+	// SyncManual is like SyncPeriodic, but promises a sync only at
+	// [Partition.Sync], at the end of a segment and at [Store.Close].
 	SyncManual
 )
 

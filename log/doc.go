@@ -7,9 +7,9 @@
 // read-only beside it.
 //
 // An append is atomic: after any crash it is whole or absent. By default it is
-// on disk when it returns; [SyncMode] trades that for speed. Every read checks
-// the batch's checksum, and damage is an error that names the offsets lost,
-// never a silent gap.
+// on disk when it returns; [SyncMode] trades that for speed. Every read but
+// CopyTo checks the batch's checksum, and damage is an error that names the
+// offsets lost, never a silent gap.
 //
 // To use the package beside the standard library's, name one of them:
 //

@@ -22,8 +22,8 @@ var (
 	// stored.
 	ErrInvalid = logerr.ErrInvalid
 
-	// ErrFull is a full disk. Nothing was stored, and appends work again once
-	// there is room.
+	// ErrFull is a full disk, or a store at [Options.MaxBytes]. Nothing was
+	// stored, and appends work again once there is room.
 	ErrFull = logerr.ErrFull
 
 	// ErrCorrupt is damaged or missing data. In a log it is a [CorruptError].

@@ -18,9 +18,9 @@ const (
 	Newest                              // the end: only what is appended from now on
 )
 
-// Partition is one ordered log. It is safe for concurrent use, and readers never
-// hold up appenders. The records that its methods return are the caller's to
-// keep, and leave out aborted and unfinished transactions.
+// Partition is one ordered log. It is safe for concurrent use, and readers do
+// not take the append lock. The records that its methods return are the caller's
+// to keep, and leave out aborted and unfinished transactions.
 type Partition struct {
 	id     int
 	engine *partition.Partition

@@ -14,9 +14,9 @@ func works() []work {
 	// Those that sync each append on its own would take seconds over a full share.
 	crowd := []system{furrow, bare.slowed(8), pebble, tidwall.slowed(4), raftWAL.slowed(2), jetStream}
 	return []work{
-		{name: "append-1", title: "Append, one at a time", systems: everyone, run: appendWork(one, 1, 600_000),
+		{name: "append-1", title: "Unsynced append, one at a time", systems: everyone, run: appendWork(one, 1, 600_000),
 			targets: []target{faster(8, bare.name), faster(12, safePeers...), noAllocation}},
-		{name: "append-100", title: "Append, 100 at a time", systems: everyone, run: appendWork(hundred, 1, 9000), targets: batched},
+		{name: "append-100", title: "Unsynced append, 100 at a time", systems: everyone, run: appendWork(hundred, 1, 9000), targets: batched},
 		{name: "append-100x1KiB", systems: everyone, run: appendWork(options{batch: 100, size: 1024}, 1, 1000), targets: batched},
 		{name: "sustained", once: true, systems: []system{furrow, bare}, run: sustainedWork,
 			targets: []target{faster(4, bare.name), atMost(1, "ns p99.9", bare.name)}},
@@ -27,7 +27,7 @@ func works() []work {
 		{name: "durable-64", title: "Durable append, 64 writers", durable: true, systems: crowd, run: appendWork(durable, 64, 12_800),
 			targets: []target{faster(1.25, pebble.name)}},
 		{name: "scan-reuse-1", systems: everyone, run: scanWork(1, true), targets: reused},
-		{name: "scan-reuse-100", title: "Scan, batches of 100", systems: everyone, run: scanWork(100, true), targets: reused},
+		{name: "scan-reuse-100", title: "Scan with Reuse, batches of 100", systems: everyone, run: scanWork(100, true), targets: reused},
 		{name: "scan-owned-1", systems: everyone, run: scanWork(1, false), targets: owned},
 		{name: "scan-owned-100", systems: everyone, run: scanWork(100, false), targets: owned},
 		{name: "get-1", systems: indexed, run: getWork(1), targets: []target{faster(4, raftWAL.name)}},
