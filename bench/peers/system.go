@@ -1,6 +1,6 @@
 package main
 
-// chunk is how much the bare side reads at once: the same as Furrow's readers.
+// chunk is how much the bare side reads at once.
 const chunk = 256 << 10
 
 // options says how a log is opened, and for what shape of append.
