@@ -217,6 +217,32 @@ func TestAFailedSyncFailsItsWaitersAndIsNeverTrusted(t *testing.T) {
 	}
 }
 
+// A batch ends in a zero, so in allocated space it is whole without its last byte.
+func TestWhatOpenFoundAbsentStaysAbsent(t *testing.T) {
+	rng := seeded.Rand(t)
+	for range 20 {
+		disk := simfs.New(simfs.Traits{}, rng.Uint64())
+		config := log.Config{SegmentBytes: 200}
+		r := openRig(t, disk, config)
+		var killed atomic.Pointer[simfs.Disk]
+		disk.Intercept(func(call simfs.Call) error {
+			if call.Op == simfs.Sync && strings.HasSuffix(call.Path, segment.Log) {
+				killed.CompareAndSwap(nil, disk.Kill()) // the fragment is cut off, and that is not synced
+			} else if call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) {
+				return simfs.ErrIO
+			}
+			return nil
+		})
+		if err := r.add("fragment"); !errors.Is(err, simfs.ErrIO) {
+			t.Fatalf("got %v", err)
+		}
+		openRig(t, killed.Load(), config).want(t)
+		for range 30 {
+			openRig(t, killed.Load().PowerCut(rng.Uint64()), config).want(t)
+		}
+	}
+}
+
 func TestAShortWriteAtAnyByteLeavesNothingInTheWay(t *testing.T) {
 	rng := seeded.Rand(t)
 	const batchSize = 61 + 7 + len("refused")

@@ -253,7 +253,8 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 	var cuts []*simfs.Disk
 	tries := 0
 	dice := rand.New(rand.NewPCG(rng.Uint64(), 0))
-	atStake := false // a sync was left out that had something to do
+	// A sync was left out that had something to do.
+	atStake := h.plan.SkipSync != nil && h.flavour == tearing && img.disk.Unsynced()
 	img.disk.Intercept(func(call simfs.Call) error {
 		mu.Lock()
 		defer mu.Unlock()

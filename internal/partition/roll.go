@@ -89,7 +89,7 @@ func (p *Partition) openWriter() error {
 }
 
 // settle comes before the first append. The last writer may have died between
-// cutting something off and syncing that, which leaves no trace for recovery to
+// removing a segment and syncing that, which leaves no trace for recovery to
 // find. A power cut could then bring it back, behind what we are about to write.
 func (p *Partition) settle() error {
 	if p.settled {
@@ -100,12 +100,10 @@ func (p *Partition) settle() error {
 		return p.name(err)
 	}
 	defer vfs.CloseQuietly(dir)
-	if err = dir.Sync(); err == nil && p.writer != nil {
-		err = p.writer.Sync()
-	}
-	if p.settled = err == nil; err != nil {
+	if err := dir.Sync(); err != nil {
 		return p.fail(err)
 	}
+	p.settled = true
 	return nil
 }
 

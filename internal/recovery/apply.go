@@ -20,8 +20,8 @@ const LostSuffix = ".lost"
 // After a crash at any step, a new survey comes to the same log. It tells saved
 // where each cut went.
 func (p *Plan) Apply(saved func(cut Cut, path string)) error {
-	if p.clean() {
-		return nil
+	if err := p.settleEnd(); err != nil || p.clean() {
+		return err
 	}
 	if err := p.FinishSwaps(); err != nil {
 		return err
@@ -41,6 +41,17 @@ func (p *Plan) Apply(saved func(cut Cut, path string)) error {
 		}
 	}
 	return p.StateFile.Save(p.NewState())
+}
+
+// settleEnd syncs a last segment that needs nothing else. The last writer may have
+// died between cutting something off it and syncing that, which leaves no trace,
+// and a power cut would bring it back.
+func (p *Plan) settleEnd() error {
+	last := p.Segments[len(p.Segments)-1]
+	if p.create || p.Short || last.Suffix != segment.Log || slices.ContainsFunc(p.tails, func(t tail) bool { return t.base == last.Base }) {
+		return nil
+	}
+	return vfs.With(p.Source.FS, p.path(last), vfs.Write, func(f vfs.File) error { return f.Sync() })
 }
 
 // FinishSwaps is the first step of Apply. It gives the segments their plain names.
