@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -94,4 +95,39 @@ func TestHandlesStayBoundedOverManyPartitions(t *testing.T) {
 			handlesWantAtMost(t, disk, 0)
 		})
 	}
+}
+
+func TestHandlesComeBackUnderTheLimitAfterManyReadsAtOnce(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		const limit = 4
+		s, _ := upkeepCreate(t, dir, log.Options{MaxOpenSegments: limit}, log.Config{Partitions: 40})
+		partitions := s.Topics()[0].Partitions()
+		for _, p := range partitions {
+			upkeepAppend(t, p, 1)
+		}
+		upkeepPass(time.Minute)
+
+		gate := make(chan struct{})
+		disk.Intercept(func(c simfs.Call) error {
+			if c.Op == simfs.Read && strings.HasSuffix(c.Path, ".log") {
+				<-gate
+			}
+			return nil
+		})
+		var readers sync.WaitGroup
+		for _, p := range partitions {
+			readers.Go(func() {
+				if _, err := p.Get(0); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		upkeepPass(0)
+		during := disk.Handles()
+		close(gate)
+		if readers.Wait(); during < len(partitions) {
+			t.Fatalf("only %d files were open at once", during)
+		}
+		handlesWantAtMost(t, disk, limit+1) // and the store's lock
+	})
 }

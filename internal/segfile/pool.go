@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/furrow/furrow/internal/vfs"
@@ -16,6 +17,7 @@ import (
 // It is safe for concurrent use.
 type Pool struct {
 	limit int
+	over  atomic.Bool // the limit has given way, and whoever lets go of a segment restores it
 
 	mu       sync.Mutex
 	reserved int // places taken by files that are open for writing or copying
@@ -32,6 +34,7 @@ func (p *Pool) admit(s *Segment) {
 	defer p.mu.Unlock()
 	p.shrink(p.limit - p.reserved - 1)
 	p.open = append(p.open, s)
+	p.over.Store(len(p.open) > p.room())
 }
 
 // Reserve takes n places for files that the pool cannot close, or gives them back.
@@ -40,6 +43,45 @@ func (p *Pool) Reserve(n int) {
 	defer p.mu.Unlock()
 	p.reserved += n
 	p.shrink(p.limit - p.reserved)
+	p.over.Store(len(p.open) > p.room())
+}
+
+// room is how many segments may stay open. One always may, or a reader would
+// open its file for every read. It needs mu.
+func (p *Pool) room() int { return max(p.limit-p.reserved, 1) }
+
+// restore closes what was admitted over the limit while all else was in use.
+func (p *Pool) restore() {
+	if !p.over.Load() {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.shrink(p.room())
+	p.over.Store(len(p.open) > p.room())
+}
+
+// indexLock and fileLock are the locks that keep the pool from closing a
+// segment. Letting go of one gives the pool another chance.
+type (
+	indexLock struct {
+		sync.Mutex
+		pool *Pool
+	}
+	fileLock struct {
+		sync.RWMutex
+		pool *Pool
+	}
+)
+
+func (l *indexLock) Unlock() {
+	l.Mutex.Unlock()
+	l.pool.restore()
+}
+
+func (l *fileLock) RUnlock() {
+	l.RWMutex.RUnlock()
+	l.pool.restore()
 }
 
 // Crowded reports whether all the places are reserved.
@@ -51,6 +93,9 @@ func (p *Pool) Crowded() bool {
 
 // shrink closes segments that were not read lately, until that many are open.
 func (p *Pool) shrink(to int) {
+	if len(p.open) > max(to, 0) {
+		p.over.Store(true) // first, so that a user who makes tryRelease fail sees it
+	}
 	for tries := 2 * len(p.open); len(p.open) > max(to, 0) && tries > 0; tries-- {
 		p.hand %= len(p.open)
 		if other := p.open[p.hand]; !other.used.Swap(false) && other.tryRelease() {
@@ -109,7 +154,7 @@ func (s *Segment) tryRelease() bool {
 	if !s.indexMu.TryLock() {
 		return false
 	}
-	defer s.indexMu.Unlock()
+	defer s.indexMu.Mutex.Unlock() // the pool's lock is held
 	if !s.fileMu.TryLock() {
 		return false
 	}

@@ -64,12 +64,12 @@ type Segment struct {
 	used    atomic.Bool  // read since the pool last looked
 
 	// Locks are taken in the order indexMu, fileMu, Pool.mu.
-	indexMu sync.Mutex
+	indexMu indexLock
 	index   *indexes // nil before the first lookup
 	summary summary
 
-	fileMu sync.RWMutex // read-locked for each use of file
-	file   vfs.File     // nil while the pool has no place for it
+	fileMu fileLock // read-locked for each use of file
+	file   vfs.File // nil while the pool has no place for it
 	closed bool
 }
 
@@ -77,6 +77,7 @@ type Segment struct {
 // it with [Segment.Grow] or [Segment.Rolled].
 func (d *Dir) Segment(base int64, suffix string) *Segment {
 	s := &Segment{Base: base, dir: d}
+	s.indexMu.pool, s.fileMu.pool = d.Pool, d.Pool
 	s.suffix.Store(&suffix)
 	return s
 }
