@@ -200,8 +200,10 @@ func runCapped(t *testing.T, job, dir string) (string, error) {
 	noError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	child := exec.CommandContext(ctx, self, "-test.run=^TestCappedChild$")
-	// Thread stacks count against the cap, so their number must not depend on the machine.
+	// With cgo, each thread reserves a stack as large as the stack limit was at
+	// exec, as a rule 8 MiB. The cap counts that although it is never touched, and
+	// the busier the machine, the more threads the runtime starts.
+	child := exec.CommandContext(ctx, "sh", "-c", `ulimit -s 512 && exec "$0" "$@"`, self, "-test.run=^TestCappedChild$")
 	child.Env = append(os.Environ(), cappedJobVariable+"="+job, cappedStoreVariable+"="+dir, "GOMAXPROCS=2")
 	out, err := child.CombinedOutput()
 	if err == nil && child.ProcessState.UserTime() > mostCPU {
