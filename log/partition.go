@@ -107,9 +107,23 @@ func (p *Partition) Follow(ctx context.Context, from int64) iter.Seq2[Record, er
 
 // Backward yields the record at an offset and those before it, newest first.
 // From [Newest] it starts at the last record. An error is the last thing that it
-// yields. Of opts it heeds Uncommitted, DurableOnly and OnDamage.
+// yields. Of opts it heeds Uncommitted, DurableOnly and OnDamage. It counts what
+// it yields against Quota, but has no context and so does not wait.
 func (p *Partition) Backward(from int64, opts ReadOptions) iter.Seq2[Record, error] {
-	return p.engine.Backward(from, partition.ReadOptions(opts))
+	backward := p.engine.Backward(from, opts.forEngine())
+	if opts.Quota == nil {
+		return backward
+	}
+	return func(yield func(Record, error) bool) {
+		for rec, err := range backward {
+			if err == nil {
+				opts.Quota.Count(1, payloadBytes(&rec))
+			}
+			if !yield(rec, err) {
+				return
+			}
+		}
+	}
 }
 
 // OffsetAt returns the offset of the first record whose Time is t or later,

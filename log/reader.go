@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/log/quota"
 )
 
 // ReadOptions says how to read. With the zero ReadOptions, a reader returns
@@ -35,6 +36,19 @@ type ReadOptions struct {
 	// returns true the reader goes on after the stretch. Otherwise, as by
 	// default, the reader returns the error and stays where it is.
 	OnDamage func(*CorruptError) (skip bool)
+
+	// Quota limits the rate of reading. Follow waits for it before each record,
+	// and Fetch before it returns those of one read. A wait that the context ends
+	// loses no record, and the next call waits only for the rest. Poll and
+	// [Partition.Backward] count against it but never wait. The default is none.
+	Quota *quota.Quota
+}
+
+func (o ReadOptions) forEngine() partition.ReadOptions {
+	return partition.ReadOptions{
+		Reuse: o.Reuse, Uncommitted: o.Uncommitted, DurableOnly: o.DurableOnly,
+		DropBehind: o.DropBehind, MaxBytes: o.MaxBytes, OnDamage: o.OnDamage,
+	}
 }
 
 // Reader reads a partition's records in order. It holds no file between calls,
@@ -45,19 +59,25 @@ type ReadOptions struct {
 type Reader struct {
 	engine *partition.Reader
 	reuse  bool
-	unread []Record // fetched by a Follow loop that ended before it got to them
+	unread []Record // fetched by a call that ended before it handed them over
+	pace   readPace
 }
 
 // NewReader returns a reader that starts at an offset, [Oldest] or [Newest]. An
 // offset outside the bounds is [ErrOutOfRange] at the first read.
 func (p *Partition) NewReader(from int64, opts ReadOptions) *Reader {
-	return &Reader{engine: p.engine.NewReader(from, partition.ReadOptions(opts)), reuse: opts.Reuse}
+	return &Reader{engine: p.engine.NewReader(from, opts.forEngine()), reuse: opts.Reuse, pace: readPace{quota: opts.Quota}}
 }
 
-// Poll returns the next records, or none at the end. It does not wait.
+// Poll returns the next records, or none at the end. It does not wait, not even
+// for [ReadOptions.Quota].
 func (r *Reader) Poll() ([]Record, error) {
 	r.rewind()
-	return r.own(r.engine.Poll())
+	recs, err := r.engine.Poll()
+	if r.pace.quota != nil {
+		r.pace.count(recs)
+	}
+	return r.own(recs, err)
 }
 
 // Fetch returns the next records, waiting for at least one, or ctx's error. It
@@ -65,7 +85,14 @@ func (r *Reader) Poll() ([]Record, error) {
 // again, at most 50 ms apart.
 func (r *Reader) Fetch(ctx context.Context) ([]Record, error) {
 	r.rewind()
-	return r.own(r.engine.Fetch(ctx))
+	recs, err := r.engine.Fetch(ctx)
+	if r.pace.quota != nil && len(recs) > 0 {
+		if err := r.pace.wait(ctx, recs); err != nil {
+			r.unread = recs
+			return nil, err
+		}
+	}
+	return r.own(recs, err)
 }
 
 func (r *Reader) own(recs []Record, err error) ([]Record, error) {
@@ -90,6 +117,12 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 				return
 			}
 			for len(r.unread) > 0 {
+				if r.pace.quota != nil {
+					if err := r.pace.wait(ctx, r.unread[:1]); err != nil {
+						yield(Record{}, err)
+						return
+					}
+				}
 				rec := &r.unread[0]
 				if r.unread = r.unread[1:]; !yield(*rec, nil) {
 					return
@@ -117,6 +150,6 @@ func (r *Reader) Offset() int64 {
 
 // SetOffset moves the reader to an offset, [Oldest] or [Newest].
 func (r *Reader) SetOffset(offset int64) {
-	r.unread = nil
+	r.unread, r.pace.counted = nil, 0
 	r.engine.SetOffset(offset)
 }
