@@ -68,7 +68,7 @@ func (t *Topic) route(s *shape, key []byte) int {
 	case key == nil:
 		return int((t.keyless.Add(1) - 1) % uint64(n))
 	default:
-		return int(murmur2(key)&0x7fffffff) % n
+		return partitionOfKey(key, n)
 	}
 }
 

@@ -1,0 +1,80 @@
+package log
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// outgoing is a record on its way through Send.
+type outgoing struct {
+	rec  Record
+	done func(Position, error)
+
+	to         *Partition
+	payload    int // see payloadBytes
+	size       int // the most that it adds to an encoded batch
+	batchLimit int
+}
+
+// weight is what the record counts for in the buffer.
+func (o *outgoing) weight() int { return o.size + recordWeight + headerWeight*len(o.rec.Headers) }
+
+// prepare routes a record, and refuses one that an append would refuse.
+func (p *Producer) prepare(out *outgoing) (err error) {
+	s := p.topic.shape.Load()
+	settings := s.config.effective()
+	if settings.Compact && out.rec.Key == nil {
+		return fmt.Errorf("%w: the record has no key, and the topic is compacted", ErrInvalid)
+	}
+	if out.size, err = encodedBound(&out.rec, settings.Encoding.MaxSize); err != nil {
+		return err
+	}
+	out.payload = payloadBytes(&out.rec)
+
+	// A batch is never split over segments, so a larger one would defeat retention.
+	limit := min(int64(p.opts.BatchBytes), int64(settings.Encoding.MaxSize), settings.SegmentBytes)
+	if most := p.topic.store.options.MaxBytes; most > 0 {
+		limit = min(limit, most/16)
+	}
+	out.batchLimit = int(limit)
+	out.to, err = p.route(s, &out.rec)
+	return err
+}
+
+func (p *Producer) route(s *shape, rec *Record) (*Partition, error) {
+	n := s.config.Partitions
+	switch {
+	case n == 0 && (p.opts.Partitioner != nil || rec.Key != nil):
+		return nil, fmt.Errorf("%w: cannot route, because only some of the topic's partitions are here; "+
+			"give EnsureTopic their count", ErrInvalid)
+	case p.opts.Partitioner == nil:
+		return s.partitions[p.topic.route(s, rec.Key)], nil
+	}
+	id := p.opts.Partitioner(*rec, n)
+	if id < 0 || id >= n {
+		return nil, fmt.Errorf("%w: the partitioner chose partition %d, and the topic has 0 to %d", ErrInvalid, id, n-1)
+	}
+	return s.partitions[id], nil
+}
+
+var trialBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// encodedBound encodes rec on trial, so that the rules for a valid record stay
+// with the encoder, and returns the most that it can add to a batch.
+func encodedBound(rec *Record, maxAppendBytes int) (int, error) {
+	const (
+		// Further into a batch, the time and offset deltas and the length can take
+		// that many more bytes.
+		growth      = 9 + 4 + 1
+		largestKept = 4 << 20
+	)
+	buffer := trialBuffers.Get().(*[]byte)
+	defer trialBuffers.Put(buffer)
+	b, err := batch.Encoding{MaxSize: maxAppendBytes}.Append((*buffer)[:0], 0, 0, *rec)
+	if cap(b) <= largestKept {
+		*buffer = b
+	}
+	return len(b) - batch.HeaderSize + growth, err
+}
