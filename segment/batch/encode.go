@@ -19,6 +19,9 @@ type Encoding struct {
 	// MaxSize limits the batch's size before compression, header included.
 	// Zero, and the most that has an effect, is [MaxSize].
 	MaxSize int
+
+	// LeaderEpoch is stamped on each batch. The default is 0.
+	LeaderEpoch int32
 }
 
 // Append encodes recs as one batch that starts at offset base, and appends it
@@ -59,6 +62,16 @@ func (e Encoding) appendCompressed(dst []byte, base, now int64, recs []Record) (
 	b[atAttributes+1] |= byte(e.Codec)
 	b.sign(base)
 	return out, nil
+}
+
+// AppendEmpty appends to dst a batch that covers count offsets from base on, at
+// least one, and holds no record, as compaction leaves them.
+func (e Encoding) AppendEmpty(dst []byte, base int64, count int32) []byte {
+	var h [HeaderSize]byte
+	putHeader(&h, e.LeaderEpoch, int(count), noTimestamp, noTimestamp)
+	be.PutUint32(h[atCount:], 0)
+	Batch(h[:]).sign(base)
+	return append(dst, h[:]...)
 }
 
 // sign fills in the base offset, the checksum and the length of a finished batch.
@@ -121,12 +134,12 @@ func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, 
 			at = putField(out, at, h.Value)
 		}
 	}
-	putHeader((*[HeaderSize]byte)(out[start:]), len(recs), baseTime, maxTime)
+	putHeader((*[HeaderSize]byte)(out[start:]), e.LeaderEpoch, len(recs), baseTime, maxTime)
 	return out, nil
 }
 
-func putHeader(h *[HeaderSize]byte, count int, baseTime, maxTime int64) {
-	be.PutUint32(h[atLeaderEpoch:], 0)
+func putHeader(h *[HeaderSize]byte, epoch int32, count int, baseTime, maxTime int64) {
+	be.PutUint32(h[atLeaderEpoch:], uint32(epoch))
 	h[atMagic] = magic
 	be.PutUint16(h[atAttributes:], 0)
 	be.PutUint32(h[atLastDelta:], uint32(count-1))
