@@ -383,6 +383,15 @@ func (d *Disk) Lock(path string) (io.Closer, error) {
 	return h, nil
 }
 
+// Locked implements vfs.FS.
+func (d *Disk) Locked(path string) (locked bool, err error) {
+	err = d.at(Stat, path, func(_ *node, _ string, n *node) error {
+		locked = n != nil && n.locked
+		return nil
+	})
+	return locked, vfs.IgnoreMissing(err)
+}
+
 // Free implements vfs.FS.
 func (d *Disk) Free(path string) (free int64, err error) {
 	err = d.at(Stat, path, func(*node, string, *node) error {

@@ -2,7 +2,6 @@ package vfs
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -77,28 +76,6 @@ func (host) OpenDir(dir string) (Dir, error) {
 }
 
 type hostDir struct{ *os.File }
-
-func (host) Lock(name string) (io.Closer, error) {
-	f, err := os.OpenFile(name, openFlags[Create], filePerm)
-	if err != nil {
-		return nil, classify(err)
-	}
-	held := &hostFile{File: f}
-	if err := held.control("lock", lock); err != nil {
-		CloseQuietly(f)
-		if isLocked(err) {
-			return nil, fmt.Errorf("%w: another writer holds %s", logerr.ErrLocked, name)
-		}
-		return nil, err
-	}
-	return heldLock{held}, nil
-}
-
-type heldLock struct{ file *hostFile }
-
-// Close unlocks first, because a child process that is being started has a copy
-// of the descriptor until it execs, and the lock would last as long.
-func (l heldLock) Close() error { return errors.Join(l.file.control("unlock", unlock), l.file.Close()) }
 
 func (host) MapWindow(dir string) int64 {
 	if reservesSpace(dir) {

@@ -13,6 +13,13 @@ func lock(fd uintptr) error {
 	return unix.FcntlFlock(fd, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
 
+// testLock returns a pid only for a POSIX lock.
+func testLock(fd uintptr) (locked bool, pid int, err error) {
+	found := unix.Flock_t{Type: unix.F_WRLCK}
+	err = unix.FcntlFlock(fd, unix.F_OFD_GETLK, &found)
+	return found.Type != unix.F_UNLCK, int(found.Pid), err
+}
+
 func unlock(fd uintptr) error {
 	return unix.FcntlFlock(fd, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
 }

@@ -47,6 +47,16 @@ func lock(fd uintptr) error {
 	return windows.LockFileEx(windows.Handle(fd), flags, 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))
 }
 
+// testLock tries to read, which a lock forbids.
+func testLock(fd uintptr) (locked bool, pid int, err error) {
+	var n uint32
+	err = windows.ReadFile(windows.Handle(fd), make([]byte, 1), &n, nil)
+	if isLocked(err) {
+		return true, 0, nil
+	}
+	return false, 0, err
+}
+
 func unlock(fd uintptr) error {
 	return windows.UnlockFileEx(windows.Handle(fd), 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))
 }

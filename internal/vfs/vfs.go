@@ -31,6 +31,9 @@ type FS interface {
 	// process too. It fails at once with logerr.ErrLocked.
 	Lock(name string) (io.Closer, error)
 
+	// Locked reports whether anybody holds that lock, and changes nothing.
+	Locked(name string) (bool, error)
+
 	// Free returns how many more bytes the disk that holds dir can take.
 	Free(dir string) (int64, error)
 

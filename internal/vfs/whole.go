@@ -64,10 +64,13 @@ func WriteTail(f File, data []byte, off int64) error {
 	return f.Truncate(end)
 }
 
+// ScratchSuffix ends the name under which [Replace] prepares a file.
+const ScratchSuffix = ".tmp"
+
 // Replace durably gives a file new contents. After a crash it holds the old
 // ones or the new.
 func Replace(fsys FS, name string, data []byte) error {
-	temp := name + ".tmp"
+	temp := name + ScratchSuffix
 	err := With(fsys, temp, Create, func(f File) error {
 		if err := WriteTail(f, data, 0); err != nil {
 			return err
