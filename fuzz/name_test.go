@@ -41,7 +41,7 @@ func FuzzDirName(f *testing.F) {
 		want := false
 		if parts := shape.FindStringSubmatch(name); parts != nil {
 			_, err := strconv.ParseInt(parts[2], 10, 32)
-			want = err == nil && !reserved.MatchString(parts[1])
+			want = err == nil && (!reserved.MatchString(parts[1]) || parts[1] == catalog.StateTopic)
 		}
 		if ok != want || ok && catalog.DirName(topic, partition) != name {
 			t.Fatalf("ParseDirName(%q) = %q, %d, %v", name, topic, partition, ok)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/parallel"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/vfs"
@@ -26,6 +27,9 @@ import (
 func (s *Store) EnsureTopic(name string, cfg Config) (*Topic, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := cmp.Or(s.writable(), catalog.CheckName(name), cfg.validate()); err != nil {
+		return nil, fmt.Errorf("topic %q: %w", name, err)
+	}
 	if err := s.ensure(name, cfg); err != nil {
 		return nil, fmt.Errorf("topic %q: %w", name, err)
 	}
@@ -33,9 +37,6 @@ func (s *Store) EnsureTopic(name string, cfg Config) (*Topic, error) {
 }
 
 func (s *Store) ensure(name string, cfg Config) error {
-	if err := cmp.Or(s.writable(), catalog.CheckName(name), cfg.validate()); err != nil {
-		return err
-	}
 	old, exists := s.catalog.Find(name)
 	if old.Deleting {
 		if err := s.finish(old); err != nil {
@@ -73,7 +74,7 @@ func (s *Store) ensure(name string, cfg Config) error {
 	if entry.Creating || entry.Settings != old.Settings || entry.Guessed != old.Guessed || s.unsure {
 		write := s.replace
 		if onlySettings {
-			write = s.replaceFromReserve
+			write = s.reserve.Replace
 		}
 		if err := s.record(s.catalog.With(entry), write); err != nil {
 			return err
@@ -89,7 +90,7 @@ func (s *Store) ensure(name string, cfg Config) error {
 		if cfg.Sync != was.config.Sync || cfg.SyncInterval != was.config.SyncInterval {
 			// What was appended under the old promise does not wait for the new.
 			// A partition that fails has logged it, and says so at its next append.
-			each(was.partitions, (*Partition).Sync)
+			parallel.Each(was.partitions, (*Partition).Sync)
 		}
 	}
 	if onlySettings {
@@ -107,7 +108,7 @@ func (s *Store) record(c catalog.Catalog, write func(path string, data []byte) e
 	if s.unsure = err != nil; err == nil {
 		s.catalog = c
 	}
-	s.keepReserve()
+	s.reserve.Keep()
 	return err
 }
 
@@ -131,10 +132,10 @@ func (s *Store) create(entry catalog.Topic) error {
 	var added []*Partition
 	for _, id := range entry.All() {
 		if !slices.Contains(entry.Held, id) {
-			added = append(added, &Partition{id: id, store: s})
+			added = append(added, &Partition{id: id, topic: entry.Name, store: s})
 		}
 	}
-	err = cmp.Or(each(added, func(p *Partition) (err error) {
+	err = cmp.Or(parallel.Each(added, func(p *Partition) (err error) {
 		p.engine, err = s.createPartition(entry, p.id, config)
 		return err
 	})...)
@@ -174,7 +175,7 @@ func (s *Store) createPartition(entry catalog.Topic, id int, config Config) (*pa
 	if err != nil {
 		return nil, err
 	}
-	return partition.Open(s.envOn(entry.Placed[id]), plan, config.effective())
+	return partition.Open(s.envFor(entry, id), plan, config.effective())
 }
 
 // DeleteTopic deletes the topic and all its records, durably. Calls on the
@@ -195,13 +196,14 @@ func (s *Store) delete(name string) error {
 		return err
 	}
 	entry, ok := s.catalog.Find(name)
-	if !ok {
+	if !ok || name == catalog.StateTopic {
 		return ErrNotFound
 	}
 	// Closing comes first: once the deletion may be recorded, no append may be
 	// acknowledged.
 	if t := s.topics[name]; t != nil {
-		_ = closeAll(t.shape.Load().partitions) // a failed partition may be deleted too
+		// A failed partition may be deleted too.
+		_ = s.keeper.BetweenRounds(func() error { return closeAll(t.shape.Load().partitions) })
 		delete(s.topics, name)
 	}
 	entry.Deleting = true
@@ -211,7 +213,7 @@ func (s *Store) delete(name string) error {
 
 func (s *Store) erase(entry catalog.Topic) error {
 	if s.unsure {
-		if err := s.record(s.catalog, s.replaceFromReserve); err != nil {
+		if err := s.record(s.catalog, s.reserve.Replace); err != nil {
 			return err
 		}
 	}
@@ -221,9 +223,15 @@ func (s *Store) erase(entry catalog.Topic) error {
 		}
 	}
 	for _, dir := range s.homes(entry) {
-		if err := cmp.Or(s.saveStartsIn(dir, s.replaceFromReserve), vfs.SyncDir(s.env.FS, dir)); err != nil {
+		if err := cmp.Or(s.saveStartsIn(dir, s.reserve.Replace), vfs.SyncDir(s.env.FS, dir)); err != nil {
 			return err
 		}
 	}
-	return s.record(s.catalog.Without(entry.Name), s.replaceFromReserve)
+	if err := s.record(s.catalog.Without(entry.Name), s.reserve.Replace); err != nil {
+		return err
+	}
+	_ = s.keeper.ForgetTopic(entry.ID) // no topic gets that id again, and the next Open forgets it too
+	return nil
 }
+
+func (s *Store) replace(path string, data []byte) error { return vfs.Replace(s.env.FS, path, data) }

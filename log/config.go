@@ -47,6 +47,12 @@ type Config struct {
 	// but never the one with the newest record. The default is everything.
 	RetainBytes int64
 
+	// RetainUntilConsumed removes records, about a second after every group that
+	// reads the topic has finished with them. Without such a group it removes
+	// nothing. RetainAge and RetainBytes still apply, whatever is consumed. The
+	// default is to keep records that have been consumed.
+	RetainUntilConsumed bool
+
 	// Compact removes, in the background, the records for whose key there is a
 	// newer one. Offsets do not change. Every record needs a key, and a nil
 	// Value is a tombstone, which deletes its key. The default is to keep all.
@@ -152,6 +158,7 @@ func (c Config) effective() partition.Settings {
 		Encoding:      batch.Encoding{Codec: c.Compression, MaxSize: cmp.Or(c.MaxAppendBytes, 16<<20)},
 		RetainAge:     c.RetainAge,
 		RetainBytes:   c.RetainBytes,
+		UntilConsumed: c.RetainUntilConsumed,
 		SegmentAge:    cmp.Or(c.SegmentAge, c.RetainAge/4),
 		Compact:       c.Compact,
 		TombstoneAge:  cmp.Or(c.TombstoneAge, 24*time.Hour),
@@ -171,18 +178,21 @@ func (c Config) stored() catalog.Settings {
 		Sync: c.Sync.String(), SyncInterval: c.SyncInterval, SegmentBytes: c.SegmentBytes,
 		IndexInterval: c.IndexInterval, MaxAppendBytes: c.MaxAppendBytes, Compression: c.Compression,
 		RetainAge: c.RetainAge, RetainBytes: c.RetainBytes, Compact: c.Compact,
-		TombstoneAge: c.TombstoneAge, SegmentAge: c.SegmentAge, KeyIndex: c.KeyIndex,
+		TombstoneAge: c.TombstoneAge, SegmentAge: c.SegmentAge, KeyIndex: c.KeyIndex, RetainUntilConsumed: c.RetainUntilConsumed,
 	}
 }
 
 func configOf(t catalog.Topic) (Config, error) {
+	if t.Name == catalog.StateTopic {
+		return stateConfig, nil
+	}
 	s := t.Settings
 	c := Config{
 		Partitions: t.Partitions,
 		Sync:       SyncMode(slices.Index(syncModeNames, s.Sync)), SyncInterval: s.SyncInterval, SegmentBytes: s.SegmentBytes,
 		IndexInterval: s.IndexInterval, MaxAppendBytes: s.MaxAppendBytes, Compression: s.Compression,
 		RetainAge: s.RetainAge, RetainBytes: s.RetainBytes, Compact: s.Compact,
-		TombstoneAge: s.TombstoneAge, SegmentAge: s.SegmentAge, KeyIndex: s.KeyIndex,
+		TombstoneAge: s.TombstoneAge, SegmentAge: s.SegmentAge, KeyIndex: s.KeyIndex, RetainUntilConsumed: s.RetainUntilConsumed,
 	}
 	if err := c.validate(); err != nil {
 		return Config{}, fmt.Errorf("%w: topic %q in %s: %s", ErrCorrupt, t.Name, catalog.FileName, err.Error())

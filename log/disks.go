@@ -72,12 +72,17 @@ func (s *Store) partitionPath(entry catalog.Topic, id int) string {
 	return filepath.Join(s.home(entry, id), catalog.DirName(entry.Name, id))
 }
 
-// envOn returns the environment for a disk's partitions. Mapped writes may be
-// safe on one file system and not on the next.
-func (s *Store) envOn(id catalog.ID) partition.Env {
+// envFor returns the environment for a partition. Mapped writes may be safe on one
+// file system and not on the next.
+func (s *Store) envFor(entry catalog.Topic, id int) partition.Env {
 	env := s.env
+	if entry.Name == catalog.StateTopic {
+		// It is written to while other partitions are locked, so it must never
+		// ask one of them to close its file.
+		env.Writers = partition.NewWriters(1)
+	}
 	for _, d := range s.disks {
-		if d.ID == id && !env.ReadOnly && !s.options.NoMappedWrites {
+		if d.ID == entry.Placed[id] && !env.ReadOnly && !s.options.NoMappedWrites {
 			env.LeastWindow = env.FS.MapWindow(d.Path)
 		}
 	}

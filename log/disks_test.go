@@ -142,7 +142,7 @@ func TestDisksAreRemembered(t *testing.T) {
 	before := readTree(t, sh.top)
 	sh.wantWhole(t)
 	sh.wantWhole(t, sh.dirs[1], sh.dirs[0], sh.dirs[1]+"/")
-	wantTree(t, sh.top, before)
+	wantTreeButOwner(t, sh.top, before)
 
 	s := openStore(t, sh.dirs[0], log.Options{})
 	wantErr(t, errOf(vfs.Host.Lock(filepath.Join(sh.dirs[1], ".lock"))), log.ErrLocked)
@@ -287,7 +287,7 @@ func TestAnOlderOrLostListOfDisksLosesNothing(t *testing.T) {
 		for _, data := range [][]byte{nil, {}, []byte("garbled")} {
 			restore(t, name, data)
 			sh.wantWhole(t)
-			wantTree(t, sh.top, whole)
+			wantTreeButOwner(t, sh.top, whole)
 		}
 	}
 

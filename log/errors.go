@@ -11,8 +11,8 @@ var (
 	// ErrOutOfRange is an offset outside a partition's bounds. See [RangeError].
 	ErrOutOfRange = logerr.ErrOutOfRange
 
-	// ErrConflict is a conditional append that lost, see [ConflictError], or
-	// a partition count that is not the topic's.
+	// ErrConflict is a conditional append that lost, see [ConflictError] and
+	// [SequenceError], or a change that something else stands in the way of.
 	ErrConflict = logerr.ErrConflict
 
 	// ErrTooLarge is an append or a setting over a limit. Nothing was stored.
@@ -73,6 +73,15 @@ type (
 	//	Offset     int64 // what was asked for
 	//	Start, End int64 // the bounds at that moment
 	RangeError = logerr.RangeError
+
+	// SequenceError is an idempotent append out of order. It matches [ErrConflict].
+	//
+	//	Topic     string
+	//	Partition int
+	//	Producer  int64
+	//	Sequence  int64 // what the caller gave
+	//	Expected  int64 // what the producer's next append must give
+	SequenceError = logerr.SequenceError
 
 	// ConflictError is a conditional append that lost. It matches [ErrConflict].
 	//

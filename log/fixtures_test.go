@@ -41,10 +41,9 @@ type fixtureCase struct {
 	Offsets    []fixtureLookup
 	Timestamps []fixtureLookup
 
-	dir           string
-	transactional bool
-	all           []log.Record // aborted and open transactions included
-	committed     []log.Record
+	dir       string
+	all       []log.Record // aborted and open transactions included
+	committed []log.Record
 }
 
 type fixtureLookup struct {
@@ -90,7 +89,7 @@ func fixtureLoad(t *testing.T, name string) *fixtureCase {
 	c.committed = slices.Clone(c.all)
 	committed := filepath.Join(c.dir, "expected-read-committed.jsonl")
 	if _, err := os.Stat(committed); err == nil {
-		c.transactional, c.committed = true, fixtureRecords(t, committed)
+		c.committed = fixtureRecords(t, committed)
 	}
 	return c
 }
@@ -289,15 +288,13 @@ func fixtureBackFrom(recs []log.Record, offset int64) []log.Record {
 // check reads p in every way there is.
 func (c *fixtureCase) check(t *testing.T, p *log.Partition) {
 	t.Helper()
-	if start, end := p.Bounds(); start != c.LogStartOffset || end != c.LogEndOffset {
-		t.Errorf("Bounds = %d, %d; want %d, %d", start, end, c.LogStartOffset, c.LogEndOffset)
+	if start, end := p.Bounds(); start != c.LogStartOffset || end != c.LastStableOffset {
+		t.Errorf("Bounds = %d, %d; want %d, %d", start, end, c.LogStartOffset, c.LastStableOffset)
 	}
 	t.Run("scan", func(t *testing.T) { c.checkScans(t, p) })
 	t.Run("offsets", func(t *testing.T) { c.checkOffsets(t, p) })
 	t.Run("timestamps", func(t *testing.T) { c.checkTimestamps(t, p) })
-	if !c.transactional {
-		t.Run("get", func(t *testing.T) { c.checkGet(t, p) })
-	}
+	t.Run("get", func(t *testing.T) { c.checkGet(t, p) })
 }
 
 func (c *fixtureCase) checkScans(t *testing.T, p *log.Partition) {
@@ -311,19 +308,7 @@ func (c *fixtureCase) checkScans(t *testing.T, p *log.Partition) {
 
 	fixtureYields(t, "Records", p.Records(log.Oldest), c.committed)
 	fixtureYields(t, "Poll", fixturePoll(p.NewReader(log.Oldest, log.ReadOptions{})), c.committed)
-	fixtureYields(t, "Backward", p.Backward(log.Newest, log.ReadOptions{}), fixtureBackFrom(c.settled(p), c.LogEndOffset))
-}
-
-// settled returns the committed records, with those beyond an open transaction
-// that belong to no such thing: the ones at which a reader can start.
-func (c *fixtureCase) settled(p *log.Partition) []log.Record {
-	settled := slices.Clone(c.committed)
-	for _, r := range fixtureFrom(c.all, c.LastStableOffset) {
-		if _, err := p.Get(r.Offset); err == nil && len(fixtureFrom(settled, r.Offset)) == 0 {
-			settled = append(settled, r)
-		}
-	}
-	return settled
+	fixtureYields(t, "Backward", p.Backward(log.Newest, log.ReadOptions{}), fixtureBackFrom(c.committed, c.LogEndOffset))
 }
 
 func (c *fixtureCase) checkOffsets(t *testing.T, p *log.Partition) {
@@ -342,15 +327,12 @@ func (c *fixtureCase) checkOffsets(t *testing.T, p *log.Partition) {
 		}
 		at := fmt.Sprint(" from ", from)
 		fixtureYields(t, "uncommitted Poll"+at, fixturePoll(p.NewReader(from, uncommitted)), want)
-		// An open transaction stops only the readers that meet one of its batches.
-		visible := c.committed
-		if from > c.LastStableOffset {
-			visible = c.all
-		}
-		fixtureYields(t, "Records"+at, p.Records(from), fixtureFrom(visible, from))
+		fixtureYields(t, "Records"+at, p.Records(from), fixtureFrom(c.committed, from))
 		if from < c.LogEndOffset {
 			fixtureYields(t, "uncommitted Backward"+at, p.Backward(from, uncommitted), fixtureBackFrom(c.all, from))
-			fixtureYields(t, "Backward"+at, p.Backward(from, log.ReadOptions{}), fixtureBackFrom(c.settled(p), from))
+		}
+		if from < c.LastStableOffset {
+			fixtureYields(t, "Backward"+at, p.Backward(from, log.ReadOptions{}), fixtureBackFrom(c.committed, from))
 		}
 	}
 }
@@ -388,9 +370,9 @@ func (c *fixtureCase) checkGet(t *testing.T, p *log.Partition) {
 	}
 	slices.Sort(offsets)
 	for _, offset := range slices.Compact(offsets) {
-		want := fixtureFrom(c.all, offset)
+		want := fixtureFrom(c.committed, offset)
 		var wantErr error
-		if offset < c.LogStartOffset || offset >= c.LogEndOffset {
+		if offset < c.LogStartOffset || offset >= c.LastStableOffset {
 			wantErr = log.ErrOutOfRange
 		} else if len(want) == 0 || want[0].Offset != offset {
 			wantErr = log.ErrNotFound

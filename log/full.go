@@ -32,10 +32,7 @@ func (s *Store) makeRoom(err error, try int) bool {
 	capped := s.env.FS.(*capfs.FS)
 	capped.Reclaiming.Lock()
 	defer capped.Reclaiming.Unlock()
-	var partitions []*Partition
-	for _, t := range s.Topics() {
-		partitions = append(partitions, t.shape.Load().partitions...)
-	}
+	partitions := partitionsOf(s.Topics())
 	for _, p := range partitions {
 		p.engine.Trim()
 	}

@@ -27,7 +27,7 @@ func TestAFullDiskTakesNewSettingsAndDeletesTopics(t *testing.T) {
 	wantErr(t, errOf(s.EnsureTopic("new", log.Config{})), log.ErrFull)
 	check(t, s.DeleteTopic("t"))
 	size := func(name string) int64 { return must(os.Stat(filepath.Join(disk.store, name))).Size() }
-	if got, want := size(".reserve"), 8<<10+size("furrow.json"); got != want {
+	if got, want := size(".reserve"), 128<<10+size("furrow.json"); got != want {
 		t.Fatalf("the reserve has %d bytes, want %d", got, want)
 	}
 	check(t, errOf(must(s.Topic("kept")).Append(log.Record{Value: make([]byte, 500<<10)})))

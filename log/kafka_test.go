@@ -77,10 +77,10 @@ func TestDamageThatMayHideAMarkerCostsOnlyItsTransaction(t *testing.T) {
 	}
 }
 
-func TestBackwardPassesOverAnOpenTransaction(t *testing.T) {
+func TestBackwardStartsBeforeAnOpenTransaction(t *testing.T) {
 	files := tree{logFile(0): slices.Concat(plainBatches(0, 2), transactionBatch(2), plainBatches(3, 5)), logFile(5): plainBatches(5, 6)}
 	_, p := reopen(t, files.write(t), log.Options{})
-	wantOffsets(t, must(drain(p.Backward(log.Newest, log.ReadOptions{}))), 5, 4, 3, 1, 0)
+	wantOffsets(t, must(drain(p.Backward(log.Newest, log.ReadOptions{}))), 1, 0)
 }
 
 // besideBroker opens three segments read-only, and returns a way to rename files.

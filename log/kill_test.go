@@ -248,6 +248,8 @@ func TestAStoreIsLockedUntilItsOwnerDies(t *testing.T) {
 	check(t, s.Close())
 
 	owner := startChild(t, dir, log.Options{}, 0, 0, "open")
+	wantTreeButOwner(t, dir, before)
+	before = readTree(t, dir)
 	wantErr(t, errOf(log.Open(dir, log.Options{})), log.ErrLocked)
 	startChild(t, dir, log.Options{}, 0, 0, "locked")
 	_, p = reopen(t, dir, log.Options{ReadOnly: true})

@@ -67,6 +67,9 @@ func (s *Store) survey(newID func() catalog.ID, skip func(catalog.Topic) bool) (
 	if err != nil {
 		return nil, nil, err
 	}
+	if s.env.ReadOnly {
+		s.catalog.Epoch = root.Catalog.Epoch
+	}
 	var topics []surveyed
 	for _, entry := range root.Catalog.Topics {
 		if entry.Deleting || len(entry.Existing()) == 0 || skip(entry) {
@@ -95,10 +98,10 @@ func (s *Store) openTopic(found surveyed) error {
 	var err error
 	for i, id := range found.entry.Existing() {
 		var engine *partition.Partition
-		if engine, err = partition.Open(s.envOn(found.entry.Placed[id]), found.plans[i], found.config.effective()); err != nil {
+		if engine, err = partition.Open(s.envFor(found.entry, id), found.plans[i], found.config.effective()); err != nil {
 			return errors.Join(err, closeAll(partitions))
 		}
-		partitions = append(partitions, &Partition{id: id, engine: engine, store: s})
+		partitions = append(partitions, &Partition{id: id, topic: t.name, engine: engine, store: s})
 	}
 	if found.entry.Creating {
 		found.config.Partitions = found.entry.Count()
@@ -129,7 +132,7 @@ func (s *Store) takeOver() error {
 		return err
 	}
 	if capped, ok := fsys.(*capfs.FS); ok {
-		for _, dir := range s.directories()[1:] {
+		for _, dir := range s.directories() {
 			if err := capped.Count(dir); err != nil {
 				return err
 			}
@@ -141,21 +144,14 @@ func (s *Store) takeOver() error {
 			return err
 		}
 	}
+	s.env.Epoch = nextEpoch(root, topics)
 	for _, t := range topics {
 		if err := s.openTopic(t); err != nil {
 			return err
 		}
 	}
-	if s.catalog = root.Catalog; root.Changed {
-		// A directory is new until a catalog knows of it.
-		for _, dir := range s.directories() {
-			if err := vfs.SyncParents(fsys, dir); err != nil {
-				return err
-			}
-		}
-		if err := s.record(s.catalog, s.replaceFromReserve); err != nil {
-			return err
-		}
+	if err := s.recordTakeover(root); err != nil {
+		return err
 	}
 	if err := s.markDisks(); err != nil {
 		return err
@@ -170,16 +166,16 @@ func (s *Store) takeOver() error {
 		}
 	}
 	s.tellKafka()
-	s.keepReserve()
-	return nil
+	s.reserve.Keep()
+	return s.recoverState()
 }
 
 // sweep removes what a crash has left of the replacement of a file.
 func (s *Store) sweep(dirs []catalog.Dir) {
 	for _, d := range dirs {
 		for _, name := range []string{catalog.FileName, catalog.MarkerName, sidefile.StartCheckpoint} {
-			if d.Has(name + scratchSuffix) {
-				_ = s.env.FS.Remove(filepath.Join(d.Path, name+scratchSuffix)) // it does no harm where it is
+			if d.Has(name + vfs.ScratchSuffix) {
+				_ = s.env.FS.Remove(filepath.Join(d.Path, name+vfs.ScratchSuffix)) // it does no harm where it is
 			}
 		}
 	}

@@ -7,8 +7,11 @@ import (
 	"path/filepath"
 
 	"github.com/furrow/furrow/internal/capfs"
+	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/reserve"
 	"github.com/furrow/furrow/internal/segfile"
+	"github.com/furrow/furrow/internal/state"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -53,6 +56,11 @@ type Options struct {
 	// default is none.
 	Dirs []string
 
+	// MaxUpdateBytes limits the memory that one [Store.Update] holds until it
+	// commits: its appends as encoded, and 256 bytes for each call on its [Tx].
+	// The default is 64 MiB.
+	MaxUpdateBytes int
+
 	// NoMappedWrites makes every append a system call. By default a busy stream
 	// of small appends under [SyncPeriodic] or [SyncManual] goes through a
 	// shared mapping instead, on 64-bit Linux with ext4, XFS or tmpfs.
@@ -60,8 +68,8 @@ type Options struct {
 }
 
 func (o Options) validate() error {
-	if min(int64(o.MaxOpenSegments), o.MaxBytes, int64(o.CompactionMemory), o.CompactionRate) < 0 {
-		return fmt.Errorf("%w: MaxOpenSegments, MaxBytes, CompactionMemory and CompactionRate cannot be negative", ErrInvalid)
+	if min(int64(o.MaxOpenSegments), o.MaxBytes, int64(o.CompactionMemory), o.CompactionRate, int64(o.MaxUpdateBytes)) < 0 {
+		return fmt.Errorf("%w: MaxOpenSegments, MaxBytes, CompactionMemory, CompactionRate and MaxUpdateBytes cannot be negative", ErrInvalid)
 	}
 	if o.WhenFull != Refuse && o.WhenFull != DropOldest {
 		return fmt.Errorf("%w: WhenFull is %d", ErrInvalid, o.WhenFull)
@@ -90,18 +98,20 @@ func newStore(dir string, opts Options) (*Store, error) {
 		Logger:           cmp.Or(opts.Logger, slog.Default()),
 		ReadOnly:         opts.ReadOnly,
 	}}
+	s.env.Store, s.groups = surroundings{s}, map[string]*Group{}
+	s.reserve = &reserve.Reserve{FS: s.env.FS, Dir: dir, Logger: s.env.Logger, Spare: reserve.MostSpare}
 	if opts.ReadOnly {
 		return s, nil
 	}
+	s.keeper = state.NewKeeper(s.reserve.Insist)
 	if err := vfs.MkdirAll(s.env.FS, dir); err != nil {
 		return nil, err
 	}
 	if opts.MaxBytes > 0 {
-		capped := capfs.New(s.env.FS, opts.MaxBytes)
-		if err := capped.Count(dir); err != nil {
-			return nil, err
-		}
-		s.env.FS, s.env.MostSegmentBytes = capped, max(opts.MaxBytes/16, 1)
+		s.env.FS = capfs.New(s.env.FS, opts.MaxBytes, s.path(catalog.DirName(catalog.StateTopic, 0)))
+		s.env.MostSegmentBytes = max(opts.MaxBytes/16, 1)
+		// Under a cap, the last eighth serves the same end.
+		s.reserve.FS, s.reserve.Spare = s.env.FS, min(s.reserve.Spare, opts.MaxBytes/128)
 	}
 	if !opts.NoMappedWrites {
 		s.env.LeastWindow = s.env.FS.MapWindow(dir)

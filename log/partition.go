@@ -20,9 +20,10 @@ const (
 
 // Partition is one ordered log. It is safe for concurrent use, and readers do
 // not take the append lock. The records that its methods return are the caller's
-// to keep, and leave out aborted and unfinished transactions.
+// to keep. They leave out aborted transactions, and end before the first that is open.
 type Partition struct {
 	id     int
+	topic  string
 	engine *partition.Partition
 	store  *Store
 }
@@ -55,11 +56,29 @@ func (p *Partition) AppendAt(next int64, recs ...Record) error {
 	return err
 }
 
+// AppendOnce is [Partition.Append] for a caller that may have to repeat itself,
+// as after a crash. A repeat of one of the producer's last five appends stores
+// nothing and returns the first offset as before, also after a restart and after
+// the records are gone. The records themselves are not compared.
+//
+// The producer is a number of the caller's choice, from 0 to below 2⁶². The
+// sequence is how many records it has appended to this partition before: 0 at
+// first, then that plus len(recs). Any other is a [*SequenceError]. A producer that
+// appends nothing for seven days may be forgotten, and starts again from 0.
+func (p *Partition) AppendOnce(producer, sequence int64, recs ...Record) (first int64, err error) {
+	for try := 0; ; try++ {
+		if first, err = p.engine.AppendOnce(producer, sequence, recs); err == nil || !p.store.makeRoom(err, try) {
+			return first, err
+		}
+	}
+}
+
 // Sync returns once every append that returned before the call is on disk.
 func (p *Partition) Sync() error { return p.engine.Sync() }
 
 // Bounds returns the first offset, and the end: where a reader that has caught
-// up stands. They are equal when the partition is empty.
+// up stands, which is before any open transaction. They are equal when the
+// partition is empty.
 func (p *Partition) Bounds() (start, end int64) { return p.engine.Bounds() }
 
 // Get returns the record at offset. The error is [ErrOutOfRange] outside the

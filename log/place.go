@@ -22,7 +22,7 @@ func (s *Store) place(entry catalog.Topic, settled []int) (catalog.Topic, error)
 		return entry, err
 	}
 	candidates := s.candidates()
-	if len(candidates) == 1 {
+	if len(candidates) == 1 || entry.Name == catalog.StateTopic { // which stays with the reserve
 		return entry, nil
 	}
 	disks := make([]placement.Disk, len(candidates))

@@ -194,7 +194,7 @@ func TestRecoveryLeavesDamageBeforeThePointAlone(t *testing.T) {
 		t.Fatalf("got %+v, want %d bytes at %d", damage, b.Size(), position)
 	}
 	check(t, s.Close())
-	wantTree(t, dir, files)
+	wantTreeButOwner(t, dir, files)
 
 	_, p = reopen(t, dir, log.Options{})
 	all := slices.Concat(st.records, fill(t, p, seeded.Rand(t), 5))

@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"iter"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -210,7 +212,32 @@ func (files tree) write(t testing.TB) string {
 
 func wantTree(t testing.TB, dir string, want tree) {
 	t.Helper()
+	wantSameTree(t, readTree(t, dir), want)
+}
+
+// wantTreeButOwner is wantTree for a store that another writer has taken over.
+func wantTreeButOwner(t testing.TB, dir string, want tree) {
+	t.Helper()
+	epoch := regexp.MustCompile(`"epoch": \d+`)
 	got := readTree(t, dir)
+	want = maps.Clone(want)
+	for _, files := range []tree{got, want} {
+		for name, data := range files {
+			switch filepath.Base(name) {
+			case "furrow.json":
+				files[name] = epoch.ReplaceAll(data, nil)
+			case ".lock":
+				files[name] = nil
+			case ".reserve": // as long as furrow.json, digits included
+				files[name] = data[:min(len(data), 1024)]
+			}
+		}
+	}
+	wantSameTree(t, got, want)
+}
+
+func wantSameTree(t testing.TB, got, want tree) {
+	t.Helper()
 	for name, data := range want {
 		if have, ok := got[name]; !ok || !bytes.Equal(have, data) {
 			t.Fatalf("%s has changed or is gone", name)

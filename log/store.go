@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/parallel"
 	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/reserve"
+	"github.com/furrow/furrow/internal/state"
 )
 
 // Store is a directory of topics. It is safe for concurrent use.
@@ -19,15 +21,17 @@ type Store struct {
 	dir     string
 	options Options
 	env     partition.Env
+	reserve *reserve.Reserve
+	keeper  *state.Keeper // nil when read-only
 
 	mu      sync.Mutex  // guards the rest; appends and reads never take it
 	locks   []io.Closer // of the directories, the main one first; none when read-only
 	disks   []disk      // the extra directories that are there
-	refill  *time.Timer // set while the reserve is short
 	catalog catalog.Catalog
 	unsure  bool // furrow.json may not hold catalog
 	topics  map[string]*Topic
 	retired []*Topic // replaced in a read-only store, and perhaps still being read
+	groups  map[string]*Group
 	closed  bool
 }
 
@@ -39,7 +43,7 @@ func (s *Store) Topic(name string) (*Topic, error) {
 	if err := s.refresh(); err != nil {
 		return nil, fmt.Errorf("topic %q: %w", name, err)
 	}
-	if t := s.topics[name]; t != nil {
+	if t := s.topics[name]; t != nil && name != catalog.StateTopic {
 		return t, nil
 	}
 	return nil, fmt.Errorf("topic %q: %w", name, ErrNotFound)
@@ -55,8 +59,17 @@ func (s *Store) Topics() []*Topic {
 	return s.sortedTopics()
 }
 
+// sortedTopics leaves out the store's own.
 func (s *Store) sortedTopics() []*Topic {
-	return slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return strings.Compare(a.name, b.name) })
+	all := slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return strings.Compare(a.name, b.name) })
+	return slices.DeleteFunc(all, func(t *Topic) bool { return t.name == catalog.StateTopic })
+}
+
+func partitionsOf(topics []*Topic) (all []*Partition) {
+	for _, t := range topics {
+		all = append(all, t.shape.Load().partitions...)
+	}
+	return all
 }
 
 func (s *Store) refresh() error {
@@ -98,15 +111,12 @@ func (s *Store) Close() error {
 }
 
 func (s *Store) release() error {
-	var partitions []*Partition
-	for _, t := range append(s.sortedTopics(), s.retired...) {
-		partitions = append(partitions, t.shape.Load().partitions...)
+	if s.keeper != nil {
+		s.keeper.Close()
 	}
-	err := closeAll(partitions)
+	err := closeAll(partitionsOf(slices.AppendSeq(s.retired, maps.Values(s.topics))))
 	s.env.Chores.Close()
-	if s.refill != nil {
-		s.refill.Stop()
-	}
+	s.reserve.Close()
 	for _, lock := range slices.Backward(s.locks) {
 		err = errors.Join(err, lock.Close())
 	}
@@ -114,24 +124,5 @@ func (s *Store) release() error {
 }
 
 func closeAll(partitions []*Partition) error {
-	return errors.Join(each(partitions, func(p *Partition) error { return p.engine.Close() })...)
-}
-
-// each calls do for all the items, several at a time so that their syncs
-// overlap, and returns the errors in the same order.
-func each[T any](items []T, do func(T) error) []error {
-	const mostAtOnce = 16
-	errs := make([]error, len(items))
-	var workers sync.WaitGroup
-	work := func(first int) {
-		for i := first; i < len(items); i += mostAtOnce {
-			errs[i] = do(items[i])
-		}
-	}
-	for first := 1; first < min(len(items), mostAtOnce); first++ {
-		workers.Go(func() { work(first) })
-	}
-	work(0)
-	workers.Wait()
-	return errs
+	return errors.Join(parallel.Each(partitions, func(p *Partition) error { return p.engine.Close() })...)
 }

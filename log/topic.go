@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/parallel"
 )
 
 // Topic is a named set of partitions. It is safe for concurrent use.
@@ -142,7 +143,7 @@ func (s *shape) scatter(recs []Record, positions []Position) error {
 		return err
 	}
 	if s.config.Sync == SyncAlways {
-		return errors.Join(each(shares, store)...)
+		return errors.Join(parallel.Each(shares, store)...)
 	}
 	var errs []error
 	for _, sh := range shares {

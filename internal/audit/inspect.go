@@ -26,6 +26,7 @@ type Findings struct {
 	plan      *recovery.Plan
 	segments  []finding
 	strays    []recovery.Segment // named for offsets that the log already has
+	beyond    recovery.Sightings // past the end that recovery would give the log
 	gapsBelow int64
 	end       int64 // the offset after the last that is intact or known to be lost
 }
@@ -192,6 +193,9 @@ func (in *inspection) batch(seg *segfile.Segment) (*logerr.CorruptError, error) 
 		return nil, err
 	}
 
+	if b.NextOffset() > in.plan.End.Offset {
+		in.beyond.Observe(b)
+	}
 	in.decoder.Recycle()
 	var record batch.Record
 	for err = in.decoder.Reset(b); err == nil && in.decoder.More(); {

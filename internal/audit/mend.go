@@ -45,6 +45,10 @@ func (m *mender) mend() error {
 	// and without the gap a batch that follows one would look damaged.
 	state := m.plan.NewState()
 	state.GapsBelow, state.Recovery, state.Born = min(m.gapsBelow, m.end), sidefile.Point{Offset: m.end, Segment: m.end}, 0
+	state.Marks = state.Join(m.beyond.Marks)
+	if offset, ok := m.beyond.Unended.Offset(); ok {
+		state.Unended.Note(offset)
+	}
 	for _, d := range m.Damage {
 		state.GapsBelow = max(state.GapsBelow, d.Next)
 	}

@@ -31,7 +31,8 @@ func (e *FullError) Unwrap() error { return logerr.ErrFull }
 // scratch files that it takes to free space.
 type FS struct {
 	vfs.FS
-	limit int64
+	limit  int64
+	exempt string
 
 	// Reclaiming is for whoever frees space after a refusal.
 	Reclaiming sync.Mutex
@@ -42,8 +43,9 @@ type FS struct {
 }
 
 // New returns fsys with a cap. Call Count for each directory that it is for.
-func New(fsys vfs.FS, limit int64) *FS {
-	return &FS{FS: fsys, limit: limit, sizes: map[string]*int64{}}
+// The logs in the directory exempt may use all of it.
+func New(fsys vfs.FS, limit int64, exempt string) *FS {
+	return &FS{FS: fsys, limit: limit, exempt: exempt, sizes: map[string]*int64{}}
 }
 
 // Used returns the total size of the files.
@@ -59,7 +61,7 @@ func (c *FS) Overhead() (total int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for path, size := range c.sizes {
-		if _, _, ok := segment.ParseName(filepath.Base(path)); !ok {
+		if _, _, ok := segment.ParseName(filepath.Base(path)); !ok || filepath.Dir(path) == c.exempt {
 			total += *size
 		}
 	}
@@ -112,7 +114,7 @@ func (c *FS) Open(name string, mode vfs.Mode) (vfs.File, error) {
 		return nil, err
 	}
 	limit := c.limit
-	if strings.HasSuffix(name, segment.Log) {
+	if strings.HasSuffix(name, segment.Log) && filepath.Dir(name) != c.exempt {
 		limit -= limit / 8
 	}
 	return &file{File: f, fsys: c, name: name, limit: limit, size: size}, nil

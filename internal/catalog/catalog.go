@@ -31,6 +31,7 @@ const format = 1
 // others may hold.
 type Catalog struct {
 	Store  ID
+	Epoch  int32   // raised by each writer that takes the store over
 	Disks  []Disk  // the extra directories
 	Topics []Topic // by name
 }
@@ -79,6 +80,8 @@ type Settings struct {
 	TombstoneAge   time.Duration `json:"tombstoneAgeNanos,omitempty"`
 	SegmentAge     time.Duration `json:"segmentAgeNanos,omitempty"`
 	KeyIndex       bool          `json:"keyIndex,omitempty"`
+
+	RetainUntilConsumed bool `json:"retainUntilConsumed,omitempty"`
 }
 
 // Existing returns the partitions whose directories must be there.
@@ -174,6 +177,7 @@ func (c Catalog) Without(name string) Catalog {
 type document struct {
 	Format   int             `json:"format"`
 	Store    ID              `json:"store"`
+	Epoch    int32           `json:"epoch"`
 	Disks    json.RawMessage `json:"disks,omitempty"`
 	Topics   json.RawMessage `json:"topics"`
 	Checksum *uint32         `json:"checksum,omitempty"`
@@ -194,7 +198,7 @@ func (c Catalog) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc := document{Format: format, Store: c.Store, Topics: topics}
+	doc := document{Format: format, Store: c.Store, Epoch: c.Epoch, Topics: topics}
 	if len(c.Disks) > 0 {
 		if doc.Disks, err = json.Marshal(c.Disks); err != nil {
 			return nil, err
@@ -247,7 +251,7 @@ func parse(data []byte) (Catalog, error) {
 			return Catalog{}, fmt.Errorf("topic %q is listed twice", t.Name)
 		}
 	}
-	c := Catalog{Store: doc.Store, Topics: topics}
+	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Topics: topics}
 	if doc.Disks != nil {
 		if c.Disks, err = decodeStrictly[[]Disk](doc.Disks); err != nil {
 			return Catalog{}, err
@@ -267,7 +271,7 @@ func decodeStrictly[T document | []Topic | []Disk](data []byte) (v T, err error)
 }
 
 func (t Topic) check() error {
-	if err := CheckName(t.Name); err != nil {
+	if err := checkStored(t.Name); err != nil {
 		return err
 	}
 	sound := t.Partitions >= 0 && t.Partitions <= MostPartitions && len(t.All()) > 0

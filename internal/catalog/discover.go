@@ -54,6 +54,8 @@ func (r *Root) Source(t Topic, id int, live bool) recovery.Source {
 	if len(r.KafkaFiles) > 0 && home.IsMain() || r.foreign[tp] {
 		source.Kafka = &recovery.Import{RecoveryPoint: r.recoveryPoints[tp]}
 	}
+	_, hasState := r.Catalog.Find(StateTopic)
+	source.HasTransactions = hasState || t.Gaps
 	source.Start, source.Live = home.starts[tp], live
 	return source
 }

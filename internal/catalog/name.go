@@ -16,6 +16,9 @@ const (
 
 	// reservedPrefix starts the names of the store's own topics.
 	reservedPrefix = "__furrow"
+
+	// StateTopic holds a store's group offsets and transaction decisions.
+	StateTopic = reservedPrefix + "_state"
 )
 
 // CheckName applies Kafka's rule for a topic's name.
@@ -37,6 +40,14 @@ func CheckName(name string) error {
 		return nil
 	}
 	return fmt.Errorf("%w: topic name %q %s", logerr.ErrInvalid, name, why)
+}
+
+// checkStored is CheckName for a topic that is found, and may be the store's own.
+func checkStored(name string) error {
+	if name == StateTopic {
+		return nil
+	}
+	return CheckName(name)
 }
 
 // CheckNew refuses a name that Kafka would take for another topic's, since its
@@ -62,5 +73,5 @@ func ParseDirName(name string) (topic string, partition int, ok bool) {
 	}
 	id, err := strconv.ParseUint(name[dash+1:], 10, 31)
 	topic, partition = name[:dash], int(id)
-	return topic, partition, err == nil && CheckName(topic) == nil && DirName(topic, partition) == name
+	return topic, partition, err == nil && checkStored(topic) == nil && DirName(topic, partition) == name
 }

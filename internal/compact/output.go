@@ -22,7 +22,7 @@ func NewOutput(w io.Writer) *Output { return &Output{w: bufio.NewWriterSize(w, 2
 
 // Add takes the next batch, as [Pass.Filter] left it.
 func (o *Output) Add(b batch.Batch) error {
-	if o.emptied = o.emptied[:0]; b.Count() == 0 && !b.IsControl() {
+	if o.emptied = o.emptied[:0]; b.Count() == 0 {
 		o.emptied = append(o.emptied, b...)
 		return nil
 	}

@@ -19,6 +19,10 @@ type Pass struct {
 	// or 0.
 	Horizon int64
 
+	// Begun has the producers of whose present transactions a batch has been
+	// seen. It must not be nil.
+	Begun map[int64]bool
+
 	decoder batch.Decoder
 	buffer  []byte
 }
@@ -37,9 +41,15 @@ func (p *Pass) keeps(r *batch.Record, expired bool) bool {
 	}
 }
 
-// Filter returns what becomes of a batch of data, valid until the next call, and
+// Filter returns what becomes of a batch, valid until the next call, and
 // whether that differs from b. With no record left it is a bare header.
 func (p *Pass) Filter(b batch.Batch, aborted bool) (out batch.Batch, changed bool, err error) {
+	if b.IsControl() {
+		return p.filterControl(b)
+	}
+	if b.IsTransactional() {
+		p.Begun[b.ProducerID()] = true
+	}
 	horizon, hasHorizon := b.DeleteHorizon()
 	expired := hasHorizon && horizon <= p.Now
 	kept, tombstones := 0, false
@@ -56,11 +66,11 @@ func (p *Pass) Filter(b batch.Batch, aborted bool) (out batch.Batch, changed boo
 
 	var filter batch.Filter
 	if tombstones && !hasHorizon && b.NextOffset() <= p.End {
-		horizon, hasHorizon = p.Now+min(p.Grace, math.MaxInt64-p.Now), true
+		horizon, hasHorizon = p.newHorizon(), true
 		filter.DeleteHorizon = horizon
 	}
-	if tombstones && hasHorizon && (p.Horizon == 0 || horizon < p.Horizon) {
-		p.Horizon = horizon
+	if tombstones && hasHorizon {
+		p.await(horizon)
 	}
 	if kept == b.Count() && filter.DeleteHorizon == 0 {
 		return b, false, nil
@@ -68,6 +78,41 @@ func (p *Pass) Filter(b batch.Batch, aborted bool) (out batch.Batch, changed boo
 	if kept > 0 {
 		filter.Keep = func(r *batch.Record) bool { return p.keeps(r, expired) }
 	}
+	return p.rewrite(b, filter)
+}
+
+// filterControl treats a commit marker whose records are all gone like a
+// tombstone, since a mirror that lags may still need it. Abort markers stay: a
+// reader that finds no marker takes the transaction for committed.
+func (p *Pass) filterControl(b batch.Batch) (batch.Batch, bool, error) {
+	marker, ends := b.Marker()
+	needed := !ends || marker == batch.Abort || p.Begun[b.ProducerID()]
+	if ends {
+		delete(p.Begun, b.ProducerID())
+	}
+	switch horizon, hasHorizon := b.DeleteHorizon(); {
+	case needed:
+		return b, false, nil
+	case !hasHorizon:
+		p.await(p.newHorizon())
+		return p.rewrite(b, batch.Filter{Keep: func(*batch.Record) bool { return true }, DeleteHorizon: p.newHorizon()})
+	case horizon > p.Now:
+		p.await(horizon)
+		return b, false, nil
+	default:
+		return p.rewrite(b, batch.Filter{})
+	}
+}
+
+func (p *Pass) newHorizon() int64 { return p.Now + min(p.Grace, math.MaxInt64-p.Now) }
+
+func (p *Pass) await(horizon int64) {
+	if p.Horizon == 0 || horizon < p.Horizon {
+		p.Horizon = horizon
+	}
+}
+
+func (p *Pass) rewrite(b batch.Batch, filter batch.Filter) (_ batch.Batch, changed bool, err error) {
 	p.decoder.Recycle()
 	p.buffer, err = filter.Append(p.buffer[:0], b, &p.decoder)
 	return p.buffer, true, err

@@ -99,7 +99,7 @@ func (r rack) wantNoLeftovers(t *testing.T, disk *simfs.Disk, store *log.Store) 
 		t.Fatalf("the directories hold %q, want %q", got, want)
 	}
 	files := disk.Files(r.dirs[0])
-	if got, want := len(files[".reserve"]), 8<<10+len(files[catalog.FileName]); got != want {
+	if got, want := len(files[".reserve"]), 128<<10+len(files[catalog.FileName]); got != want {
 		t.Fatalf("the reserve has %d bytes, want %d", got, want)
 	}
 	listed, err := catalog.Parse(files[catalog.FileName])

@@ -131,12 +131,23 @@ func (p *Partition) appendEncoded(settings *Settings, cond Condition, recs []bat
 	if r.batch, err = settings.Encoding.Append(r.batch[:0], 0, r.now, recs...); err != nil {
 		return -1, p.name(err)
 	}
+	return p.submit(settings, r)
+}
+
+// submit stores a request as the mode demands.
+func (p *Partition) submit(settings *Settings, r *request) (int64, error) {
 	if settings.SyncAlways {
 		defer p.env.Writers.thin()
 		return p.commit(r)
 	}
 	p.mu.Lock()
-	return p.writeAndUnlock(cond, r.batch, r.now)
+	if r.sequenced && p.usable() == nil {
+		if first, stored, err := p.checkSequence(r); stored || err != nil {
+			p.mu.Unlock()
+			return first, err
+		}
+	}
+	return p.writeAndUnlock(r.cond, r.batch, r.now)
 }
 
 // writeAndUnlock appends b by system call, in the modes that do not wait for the disk.
@@ -182,6 +193,10 @@ func (p *Partition) publish(position int64, b batch.Batch, now int64) {
 func (p *Partition) written(position int64, b batch.Batch, now int64) {
 	if p.active.Appended(position, b); position == 0 {
 		p.born.Store(now)
+	}
+	if b.ProducerID() >= 0 {
+		p.follow(p.active, b)
+		p.producers.observe(b, now)
 	}
 	p.arrival, p.appends, p.appendedBytes = now, p.appends+1, p.appendedBytes+int64(len(b))
 }

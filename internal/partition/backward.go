@@ -17,10 +17,9 @@ func (p *Partition) Backward(from int64, opts ReadOptions) iter.Seq2[batch.Recor
 		opts := ReadOptions{Uncommitted: opts.Uncommitted, DurableOnly: opts.DurableOnly}
 		opts.OnDamage = func(damage *logerr.CorruptError) bool { damages = append(damages, damage); return true }
 		r := p.NewReader(from, opts)
-		r.skipOpen = true
 		high, err := r.end()
-		if err == nil && from != Newest && r.offset == p.end.Load() && from != Oldest {
-			err = p.outOfRange(from, p.start.Load(), r.offset)
+		if end := r.visible(-1); err == nil && from >= end {
+			err = p.outOfRange(from, p.start.Load(), end)
 		}
 		for high = min(high, r.offset+1); err == nil && high > p.start.Load(); {
 			if stretch, high, err = r.stretchBelow(high, stretch[:0]); err != nil {

@@ -53,7 +53,7 @@ func (p *Partition) scheduleChores() {
 	if p.watch != nil || p.closed.Load() {
 		return
 	}
-	if s.RetainAge > 0 || s.RetainBytes > 0 || s.SegmentAge > 0 || p.leftovers.Load() {
+	if s.RetainAge > 0 || s.RetainBytes > 0 || s.SegmentAge > 0 || s.UntilConsumed || p.leftovers.Load() {
 		p.env.Chores.retention.Schedule(p, max(time.Until(p.retentionTrouble.until), 0))
 	}
 	if s.KeyIndex {

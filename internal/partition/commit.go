@@ -2,6 +2,7 @@ package partition
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/furrow/furrow/segment/batch"
@@ -12,6 +13,10 @@ type request struct {
 	batch batch.Batch
 	cond  Condition
 	now   int64
+
+	// An idempotent append has a sequence, and may turn out to be stored already.
+	sequenced, stored bool
+	sequence          int64
 
 	// woken is not a channel, because one made inside a testing/synctest bubble
 	// could not be used again outside it.
@@ -27,7 +32,7 @@ func borrowRequest() *request { return requests.Get().(*request) }
 
 func (r *request) release() {
 	const largestKept = 4 << 20
-	if r.err = nil; cap(r.batch) > largestKept {
+	if r.err, r.sequenced, r.stored = nil, false, false; cap(r.batch) > largestKept {
 		r.batch = nil
 	}
 	requests.Put(r)
@@ -42,9 +47,10 @@ type commitQueue struct {
 	led     bool
 
 	// The leader's.
-	group  []*request
-	buffer []byte
-	crowd  bool // the last group had company
+	group []*request
+	crowd bool // the last group had company
+
+	buffer []byte // guarded by the append lock
 }
 
 // commit appends r's batch and returns once it is on disk.
@@ -127,7 +133,16 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 	next, n := p.next, 0
 	for ; n < len(group); n++ {
 		r := group[n]
-		count := int64(r.batch.Count())
+		count := r.batch.NextOffset() - r.batch.BaseOffset()
+		if r.sequenced {
+			// Its producer's sequence moves only once the run is written.
+			if slices.ContainsFunc(group[:n], func(o *request) bool { return o.batch.ProducerID() == r.batch.ProducerID() }) {
+				break
+			}
+			if r.first, r.stored, r.err = p.checkSequence(r); r.stored || r.err != nil {
+				continue
+			}
+		}
 		if r.err = p.check(r.cond, next, count); r.err != nil {
 			continue
 		}
@@ -161,7 +176,7 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 		return n, p.writeFailed(err)
 	}
 	for _, r := range group[:n] {
-		if r.err == nil {
+		if r.err == nil && !r.stored {
 			p.written(position, r.batch, r.now)
 			position += int64(len(r.batch))
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"time"
 
 	"github.com/furrow/furrow/internal/compact"
@@ -97,7 +98,7 @@ func (p *Partition) compactBelow(ctx context.Context, end int64) error {
 		c := &compaction{p: p, ctx: ctx, epoch: p.epoch.Load(), began: time.Now()}
 		list := *p.segments.Load()
 		end = min(end, list[len(list)-1].Base)
-		c.Start = p.start.Load()
+		c.Start, c.Begun = p.start.Load(), map[int64]bool{}
 		more, err := c.run(end)
 		<-p.compacting
 		if err != nil && cmp.Or(p.usable(), ctx.Err()) == nil && (errors.Is(err, errOvertaken) || c.overtaken()) {
@@ -226,10 +227,8 @@ func (c *compaction) filter(group []*segfile.Segment, emit func(b batch.Batch, c
 					return err
 				}
 			}
-			if !b.IsControl() && state != open {
-				if out, changed, err = c.Filter(b, state == hidden); err != nil {
-					return r.malformed(b, err)
-				}
+			if out, changed, err = c.Filter(b, state == hidden); err != nil {
+				return r.malformed(b, err)
 			}
 		}
 		r.offset = r.scan.Offset
@@ -246,6 +245,7 @@ func (c *compaction) filter(group []*segfile.Segment, emit func(b batch.Batch, c
 func (c *compaction) replace(group []*segfile.Segment) error {
 	p, worthwhile, kept := c.p, len(group) > 1, int64(0)
 	if !worthwhile {
+		begun := maps.Clone(c.Begun)
 		err := c.filter(group, func(b batch.Batch, changed bool) (bool, error) {
 			worthwhile, kept = changed, kept+int64(b.Count())
 			return !changed, nil
@@ -254,6 +254,7 @@ func (c *compaction) replace(group []*segfile.Segment) error {
 			c.kept += kept
 			return err
 		}
+		c.Begun = begun
 	}
 	path := p.dir.File(group[0].Base, segment.Log+recovery.CleanedSuffix)
 	if err := p.removeScratch(); err != nil {

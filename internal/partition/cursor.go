@@ -145,3 +145,23 @@ func (c *cursor) malformed(b batch.Batch, cause error) error {
 		First: max(b.BaseOffset(), c.offset), Next: b.NextOffset(), Reason: cause.Error(),
 	})
 }
+
+// each visits the batches up to end, and passes over what retention takes meanwhile.
+func (c *cursor) each(end int64, pastDamage bool, visit func(batch.Batch)) error {
+	for {
+		b, err := c.next(end, false)
+		if damage, ok := errors.AsType[*logerr.CorruptError](err); ok && pastDamage {
+			c.moveTo(damage.Next)
+			continue
+		}
+		if gone, ok := errors.AsType[*logerr.RangeError](err); ok && gone.Offset < gone.Start {
+			c.moveTo(gone.Start)
+			continue
+		}
+		if b == nil {
+			return err
+		}
+		visit(b)
+		c.offset = c.scan.Offset
+	}
+}

@@ -1,11 +1,11 @@
 package partition
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
 	"math"
-	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -25,91 +25,47 @@ type keys struct {
 	stripes atomic.Pointer[stripes]
 }
 
-type stripes [256]sync.RWMutex
-
-// stripeSet has a bit for each stripe.
-type stripeSet [len(stripes{}) / 64]uint64
-
-func stripeOf(key []byte) int { return int(keyindex.Hash(key) % uint64(len(stripes{}))) }
-
-func (k *keys) locks() *stripes {
-	if k.stripes.Load() == nil {
-		k.stripes.CompareAndSwap(nil, new(stripes))
-	}
-	return k.stripes.Load()
-}
-
-// each visits the stripes in ascending order, which is the order to lock them in.
-func (s *stripeSet) each(visit func(int)) {
-	for i, word := range s {
-		for ; word != 0; word &= word - 1 {
-			visit(64*i + bits.TrailingZeros64(word))
-		}
-	}
-}
-
-// guarded runs do with the stripes of recs' keys read-locked, and own, unless it
-// is negative, write-locked.
-func (k *keys) guarded(recs []batch.Record, own int, do func()) {
-	var set stripeSet
-	for i := range recs {
-		if recs[i].Key != nil {
-			stripe := stripeOf(recs[i].Key)
-			set[stripe/64] |= 1 << (stripe % 64)
-		}
-	}
-	if own >= 0 {
-		set[own/64] |= 1 << (own % 64)
-	}
-	locks := k.locks()
-	locker := func(stripe int) sync.Locker {
-		if stripe == own {
-			return &locks[stripe]
-		}
-		return locks[stripe].RLocker()
-	}
-	set.each(func(stripe int) { locker(stripe).Lock() })
-	defer set.each(func(stripe int) { locker(stripe).Unlock() })
-	do()
-}
-
-// exclusively runs do while no conditional append is between its look and its write.
-func (p *Partition) exclusively(do func() error) error {
-	if p.settings.Load().KeyIndex {
-		for i := range p.keys.locks() {
-			p.keys.locks()[i].RLock()
-			defer p.keys.locks()[i].RUnlock()
-		}
-	}
-	return do()
-}
-
 // AppendIfLatest appends recs if the newest record with key is at offset latest,
 // which is -1 for there being none.
 func (p *Partition) AppendIfLatest(key []byte, latest int64, recs []batch.Record) (first int64, err error) {
 	settings := p.settings.Load()
-	if err := p.admit(settings, recs); err != nil {
+	if err := cmp.Or(p.admit(settings, recs), p.admitKey(key)); err != nil {
 		return -1, err
 	}
-	if !settings.KeyIndex || key == nil {
-		return -1, p.name(fmt.Errorf("%w: AppendIfLatest needs a key, and a topic with KeyIndex", logerr.ErrInvalid))
-	}
 	p.keys.guarded(recs, stripeOf(key), func() {
-		found, failure := p.Latest(key)
-		if errors.Is(failure, logerr.ErrNotFound) {
-			found.Offset, failure = -1, nil
-		}
-		if failure == nil && found.Offset != latest {
-			failure = &logerr.ConflictError{
-				Topic: p.dir.Topic, Partition: p.dir.Partition, Key: append([]byte{}, key...),
-				Expected: latest, Latest: found.Offset, Next: p.end.Load(),
-			}
-		}
-		if first, err = -1, failure; failure == nil {
+		if first, err = -1, p.checkLatest(key, latest); err == nil {
 			first, err = p.append(settings, Condition{}, recs)
 		}
 	})
 	return first, err
+}
+
+func (p *Partition) admitKey(key []byte) error {
+	if !p.settings.Load().KeyIndex || key == nil {
+		return p.name(fmt.Errorf("%w: AppendIfLatest needs a key, and a topic with KeyIndex", logerr.ErrInvalid))
+	}
+	return nil
+}
+
+// checkLatest needs the key's stripe write-locked.
+func (p *Partition) checkLatest(key []byte, latest int64) error {
+	if p.txns.view.Load() != nil {
+		if blocking := p.OpenTransactions(); len(blocking) > 0 {
+			return cmp.Or(p.usable(), p.name(fmt.Errorf("%w: the newest record of a key is unknown while the transaction at offset %d is open",
+				logerr.ErrInvalid, blocking[0].First)))
+		}
+	}
+	found, err := p.Latest(key)
+	if errors.Is(err, logerr.ErrNotFound) {
+		found.Offset, err = -1, nil
+	}
+	if err != nil || found.Offset == latest {
+		return err
+	}
+	return &logerr.ConflictError{
+		Topic: p.dir.Topic, Partition: p.dir.Partition, Key: append([]byte{}, key...),
+		Expected: latest, Latest: found.Offset, Next: p.end.Load(),
+	}
 }
 
 // Latest returns the newest record with key.

@@ -30,8 +30,8 @@ func (p *Partition) Get(offset int64) (batch.Record, error) {
 		return batch.Record{}, err
 	case len(recs) == 1:
 		return clone(&recs[0]), nil
-	case r.offset == offset && !r.outcomes.waiting():
-		return batch.Record{}, p.outOfRange(offset, p.start.Load(), offset)
+	case r.offset == offset:
+		return batch.Record{}, p.outOfRange(offset, p.start.Load(), min(offset, p.stable()))
 	default:
 		return batch.Record{}, p.name(fmt.Errorf("%w: offset %d holds no committed record", logerr.ErrNotFound, offset))
 	}

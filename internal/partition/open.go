@@ -5,6 +5,7 @@ import (
 
 	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/segfile"
+	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -21,6 +22,22 @@ type Env struct {
 	MostSegmentBytes int64 // overrides a topic's setting, unless 0
 	CompactionMemory int
 	CompactionRate   int64 // in bytes a second; 0 for no limit
+	Epoch            int32 // stamped on the batches
+	Store            Store
+}
+
+// Store is what a partition needs to know from beyond its own directory.
+type Store interface {
+	// Consumed returns the offset below which every group has finished with
+	// the partition.
+	Consumed(sidefile.Identity) int64
+
+	// Decisions is for a read-only store. Unless a writer is at work, it returns
+	// the transactions that the last one had decided to commit.
+	Decisions() (committed map[int64]bool, final bool, err error)
+
+	// Insist calls write, with space from the reserve if the disk is full.
+	Insist(write func() error) error
 }
 
 // Dir returns what the planned partition's segments have in common.
@@ -40,7 +57,7 @@ func (env Env) Dir(plan *recovery.Plan) *segfile.Dir {
 func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 	p := &Partition{
 		dir: env.Dir(plan), env: env, source: plan.Source, state: plan.StateFile,
-		closing: make(chan struct{}), compacting: make(chan struct{}, 1),
+		closing: make(chan struct{}), compacting: make(chan struct{}, 1), leaderEpoch: env.Epoch,
 	}
 	p.epoch.Store(new(epoch))
 	p.configure(settings)
@@ -49,6 +66,7 @@ func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 	if env.ReadOnly {
 		p.watch = newWatch(plan)
 		p.adopt(plan, nil)
+		p.trackAfresh(plan)
 		return p, nil
 	}
 	if err := p.recover(plan); err != nil {
@@ -59,6 +77,15 @@ func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 	list := *p.segments.Load()
 	p.active, p.mustRoll, p.settled = list[len(list)-1], plan.Short, plan.Source.New
 	p.next, p.point = plan.End.Offset, plan.End
+	p.txns.marks, p.txns.foreignBelow, p.txns.ceiling = state.Marks, state.ForeignBelow, none
+	p.producers.snapshot = plan.Snapshot
+	if from, ok := state.Unended.Offset(); ok {
+		if err := p.replay(&cursor{p: p, offset: max(from, plan.Start)}, p.next, true); err != nil {
+			p.closeSegments()
+			return nil, err
+		}
+	}
+	p.txns.show(p.next)
 	p.source.New, p.source.Kafka = false, nil
 	p.born.Store(state.Born)
 	p.leftovers.Store(plan.Leftovers() > 0)
@@ -140,12 +167,17 @@ func (p *Partition) Close() error {
 		p.stopUpkeep()
 		p.stopChores()
 		err = p.closeFiles()
+		p.closeProducers()
 	}
+	p.closeSegments()
+	return err
+}
+
+func (p *Partition) closeSegments() {
 	for _, seg := range *p.segments.Load() {
 		seg.Close()
 	}
 	p.dir.Recall()
-	return err
 }
 
 func (p *Partition) closeFiles() error {

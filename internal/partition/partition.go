@@ -35,6 +35,7 @@ type Settings struct {
 	Encoding      batch.Encoding
 	RetainAge     time.Duration // 0: no limit, as for the next two
 	RetainBytes   int64
+	UntilConsumed bool
 	SegmentAge    time.Duration
 	Compact       bool
 	TombstoneAge  time.Duration
@@ -42,7 +43,8 @@ type Settings struct {
 }
 
 // Partition is safe for concurrent use. Its locks are taken in the order
-// keys.stripes, compacting, changeMu, keys.mu, syncMu, mu; readers take none.
+// keys.stripes, compacting, changeMu, producers.mu, keys.mu, syncMu, mu; readers
+// take none.
 type Partition struct {
 	dir      *segfile.Dir
 	env      Env
@@ -68,6 +70,7 @@ type Partition struct {
 	next                   int64 // the offset that the next record gets
 	arrival                int64 // when the last one came, in Unix milliseconds
 	appends, appendedBytes int64
+	leaderEpoch            int32
 	born                   atomic.Int64 // when the active segment's first one came; 0 if none has, or nobody knows
 	active                 *segfile.Segment
 	writer                 *tail.Writer // nil while the partition is idle
@@ -79,7 +82,9 @@ type Partition struct {
 	clock                  clock
 	upkeep                 upkeep
 
-	commits commitQueue
+	commits   commitQueue
+	txns      transactions
+	producers producers
 
 	// syncMu allows one sync at a time.
 	syncMu sync.Mutex
@@ -125,6 +130,7 @@ func (p *Partition) configure(s Settings) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	s.Encoding.LeaderEpoch = p.leaderEpoch
 	p.settings.Store(&s)
 	p.dir.IndexInterval.Store(s.IndexInterval)
 	if p.writer != nil && !p.closed.Load() {
@@ -133,11 +139,20 @@ func (p *Partition) configure(s Settings) {
 	}
 }
 
-// Bounds returns the first offset, and the one after the last that readers see.
+// Bounds returns the first offset, and the one after the last that committed
+// reads see.
 func (p *Partition) Bounds() (start, end int64) {
 	_ = p.refresh() // the bounds last known are still true, and a read will report the error
-	return p.start.Load(), p.end.Load()
+	end = p.awaitStable()
+	start = p.start.Load()
+	return start, max(start, end)
 }
+
+// ID tells the partition from all others, those of a deleted topic included.
+func (p *Partition) ID() sidefile.Identity { return p.source.ID }
+
+// End returns the offset after the last that any read sees.
+func (p *Partition) End() int64 { return p.end.Load() }
 
 // StartInSegment returns the first offset, and whether it lies beyond the base
 // of its segment, so that the files alone do not tell it.

@@ -41,12 +41,11 @@ type Reader struct {
 	opts               ReadOptions
 	stop               int64 // it reads nothing from here on
 	oldest, unobserved bool  // see Unobserved
-	skipOpen           bool  // pass over open transactions, and do not wait for them
 	most               int   // records in one call
 	batch              batch.Batch
 	decoder            batch.Decoder // in the middle of batch, if it has more
 	records            []batch.Record
-	outcomes           outcomes
+	ahead              *lookahead // nil until a transaction needs it
 	pages              pages
 }
 
@@ -77,7 +76,7 @@ func (r *Reader) SetOffset(offset int64) {
 	case Oldest:
 		offset = r.p.start.Load()
 	case Newest:
-		offset = r.p.end.Load()
+		offset = r.visible(none)
 	}
 	r.Rewind(offset)
 }
@@ -86,8 +85,27 @@ func (r *Reader) SetOffset(offset int64) {
 // it was then.
 func (r *Reader) Rewind(offset int64) {
 	r.moveTo(offset)
-	r.batch, r.scan.ReadSize = nil, min(leastRead, r.opts.MaxBytes)
-	clear(r.outcomes)
+	r.batch, r.ahead, r.scan.ReadSize = nil, nil, min(leastRead, r.opts.MaxBytes)
+}
+
+// visible returns the end of what the reader may see, were it all on disk. It waits
+// for a round only if that stands in the way of the offset wanted.
+func (r *Reader) visible(wanted int64) int64 {
+	if r.opts.Uncommitted {
+		return r.p.end.Load()
+	}
+	if stable := r.p.stable(); wanted < stable {
+		return stable
+	}
+	return r.p.awaitStable()
+}
+
+// limit returns how far the reader may read.
+func (r *Reader) limit(wanted int64) int64 {
+	if r.opts.DurableOnly {
+		return min(r.visible(wanted), r.p.durable.Load())
+	}
+	return r.visible(wanted)
 }
 
 // Offset returns the offset from which the next call reads.
@@ -141,11 +159,12 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 	}
 }
 
+const mostRelistings = 16
+
 // relisted reports whether a read that has failed is worth another try, because
 // the writer of a read-only store may have moved its files since they were listed.
 func (p *Partition) relisted(tries *int, err *error) bool {
-	const mostTries = 16
-	if p.watch == nil || *tries == mostTries || errors.Is(*err, logerr.ErrOutOfRange) || errors.Is(*err, logerr.ErrTruncated) {
+	if p.watch == nil || *tries == mostRelistings || errors.Is(*err, logerr.ErrOutOfRange) || errors.Is(*err, logerr.ErrTruncated) {
 		return false
 	}
 	before := *p.segments.Load()
@@ -163,11 +182,7 @@ func (r *Reader) end() (int64, error) {
 	if p.closed.Load() {
 		return 0, p.name(logerr.ErrClosed)
 	}
-	bound := &p.end
-	if r.opts.DurableOnly {
-		bound = &p.durable
-	}
-	if p.watch != nil && (r.offset >= bound.Load() || r.outcomes.waiting()) && r.offset != r.stop {
+	if p.watch != nil && r.offset >= r.limit(-1) && r.offset != r.stop {
 		if err := p.refresh(); err != nil {
 			return 0, err
 		}
@@ -176,7 +191,7 @@ func (r *Reader) end() (int64, error) {
 		if err := r.followCuts(); err != nil {
 			return 0, err
 		}
-		start, end, limit := p.start.Load(), p.end.Load(), bound.Load()
+		limit, start, end := r.limit(r.offset), p.start.Load(), p.end.Load()
 		if r.epoch.next.Load() != nil {
 			continue
 		}
@@ -257,7 +272,7 @@ func (r *Reader) nextBatch(end int64, inHand bool) (bool, error) {
 		}
 		if b.IsControl() || b.IsTransactional() {
 			switch outcome, err := r.outcomeOf(b); {
-			case err != nil || outcome == open && !r.skipOpen:
+			case err != nil:
 				r.segment = nil
 				return false, err
 			case outcome != shown:
@@ -285,20 +300,20 @@ func (r *Reader) abandon(cause error) error {
 // Fetch is Poll, but waits for at least one record.
 func (r *Reader) Fetch(ctx context.Context) ([]batch.Record, error) {
 	p := r.p
-	moved, bound := &p.grown, &p.end
+	moved := &p.grown
 	if r.opts.DurableOnly {
-		moved, bound = &p.synced, &p.durable
+		moved = &p.synced
 	}
 	for pause := leastPause; ; pause = min(2*pause, mostPause) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		seen := bound.Load()
+		seen := r.limit(-1)
 		if recs, err := r.Poll(); len(recs) > 0 || err != nil {
 			return recs, err
 		}
 		wake := moved.arm()
-		if bound.Load() != seen || r.epoch.next.Load() != nil || r.offset < p.start.Load() {
+		if r.limit(-1) != seen || r.epoch.next.Load() != nil || r.offset < p.start.Load() {
 			continue
 		}
 		if err := p.usable(); err != nil {

@@ -84,7 +84,10 @@ func (p *Partition) retain() (wait time.Duration, err error) {
 			}
 		}
 		wait = min(wait, rollWait)
-		return errors.Join(rollErr, p.advanceStart(start, &p.expired))
+		if s.UntilConsumed {
+			err = p.advanceStart(max(min(p.env.Store.Consumed(p.ID()), p.end.Load()), p.start.Load()), nil)
+		}
+		return errors.Join(rollErr, err, p.advanceStart(max(start, p.start.Load()), &p.expired))
 	})
 	return wait, err
 }
@@ -138,7 +141,7 @@ func (p *Partition) rollIfOld(s *Settings, now int64) (time.Duration, error) {
 // TruncateBefore makes offset the start.
 func (p *Partition) TruncateBefore(offset int64) error {
 	return p.change(func() error {
-		start, end := p.start.Load(), p.end.Load()
+		start, end := p.Bounds()
 		switch {
 		case offset == Newest:
 			offset = end
@@ -191,10 +194,23 @@ func (p *Partition) DropOldest() bool {
 	return err == nil && (owed || (*p.segments.Load())[0] != before)
 }
 
-// advanceStart removes all below start, and counts the offsets in tally. It needs
-// changeMu.
+// Consumed says that a group has got further, or is gone.
+func (p *Partition) Consumed() {
+	const gather = time.Second // each move of the start takes syncs
+	p.troubleMu.Lock()
+	defer p.troubleMu.Unlock()
+	if p.settings.Load().UntilConsumed && !p.closed.Load() {
+		p.env.Chores.retention.Schedule(p, max(time.Until(p.retentionTrouble.until), gather))
+	}
+}
+
+// advanceStart removes all below start, but for open transactions, and counts the
+// offsets in tally. It needs changeMu.
 func (p *Partition) advanceStart(start int64, tally *atomic.Int64) error {
 	p.mu.Lock()
+	if v := p.txns.view.Load(); v != nil {
+		start = max(min(start, v.stable), p.start.Load())
+	}
 	err := p.usable()
 	if err == nil && start == p.next && start > p.active.Base {
 		// Only a segment with a successor can go.
@@ -215,6 +231,9 @@ func (p *Partition) advanceStart(start int64, tally *atomic.Int64) error {
 	// The new start, and the segment that it is in, are on disk before anything
 	// is unlinked.
 	if err := p.syncThrough(start, list[n].Base); err != nil {
+		return err
+	}
+	if err := p.keepProducers(start); err != nil {
 		return err
 	}
 	if err := p.persist(func(state *sidefile.State) { state.Start = start }); err != nil {

@@ -38,7 +38,7 @@ func (p *Partition) fits(pending, size int, next int64) bool {
 
 // makeRoom wakes an idle partition, and rolls if b does not fit.
 func (p *Partition) makeRoom(b batch.Batch) error {
-	if err := p.wake(); err != nil || p.fits(0, len(b), p.next+int64(b.Count())) {
+	if err := p.wake(); err != nil || p.fits(0, len(b), p.next+b.NextOffset()-b.BaseOffset()) {
 		return err
 	}
 	return p.rollNow()
@@ -47,6 +47,7 @@ func (p *Partition) makeRoom(b batch.Batch) error {
 // wake gets what an idle partition has let go of.
 func (p *Partition) wake() error {
 	p.startUpkeep()
+	p.txns.edit(func() { p.txns.marks.Epoch = max(p.txns.marks.Epoch, int64(p.leaderEpoch)) })
 	if p.writer == nil && p.active.Limit() == 0 {
 		if err := p.openWriter(); err != nil {
 			return p.name(err)

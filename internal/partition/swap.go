@@ -16,6 +16,7 @@ import (
 type swap struct {
 	segment  *segfile.Segment
 	replaced []int64
+	aborts   []sidefile.Abort // that they listed
 }
 
 // swapIn puts the synced file at path in the place of group. It needs changeMu.
@@ -27,6 +28,13 @@ func (p *Partition) swapIn(group []*segfile.Segment, path string, since *epoch) 
 	arrival, err := last.Arrival(time.Now().UnixMilli())
 	if err != nil {
 		return p.name(err)
+	}
+	aborts, err := p.abortsIn(none, group...)
+	if err != nil {
+		return p.name(err)
+	}
+	if err := p.keepProducers(last.Limit()); err != nil {
+		return err
 	}
 	gapsBelow := max(p.dir.GapsBelow.Load(), last.Limit())
 	if err := p.persist(func(state *sidefile.State) { state.GapsBelow = gapsBelow }); err != nil {
@@ -47,7 +55,7 @@ func (p *Partition) swapIn(group []*segfile.Segment, path string, since *epoch) 
 	p.version.Add(1)
 	p.segments.Store(&list)
 	p.mu.Unlock()
-	p.swap = &swap{segment: seg}
+	p.swap = &swap{segment: seg, aborts: aborts}
 	for _, old := range group {
 		old.Retire()
 		p.swap.replaced = append(p.swap.replaced, old.Base)
@@ -91,6 +99,7 @@ func (p *Partition) finishSwap() error {
 	}
 	p.swap = nil
 	s.segment.Prepare()
+	p.listAborts(s.segment.Base, s.aborts...)
 	return nil
 }
 

@@ -11,11 +11,19 @@ import (
 )
 
 // Sync makes all that was appended before the call durable.
-func (p *Partition) Sync() error {
+func (p *Partition) Sync() error { return p.flush(none) }
+
+// SyncBelow is Sync for the offsets below one.
+func (p *Partition) SyncBelow(offset int64) error { return p.flush(offset) }
+
+func (p *Partition) flush(offset int64) error {
 	p.mu.Lock()
-	err, written := p.usable(), p.next
+	err, written := p.usable(), min(p.next, offset)
 	if err == nil && p.watch != nil {
 		err = p.name(logerr.ErrReadOnly)
+	}
+	if offset != none && p.durable.Load() >= written && !p.closed.Load() {
+		err = nil // what a failed partition has on disk can still be consumed
 	}
 	if err == nil && p.durable.Load() < written {
 		p.startUpkeep() // to save the recovery point
@@ -142,6 +150,8 @@ func (p *Partition) snapshot() sidefile.State {
 	if state.Recovery, state.Born = p.point, p.born.Load(); p.point.Position == 0 {
 		state.Born = 0
 	}
+	state.Unended, state.Marks = p.txns.asOf(p.point.Offset)
+	state.Marks = state.Below(p.point.Offset)
 	return state
 }
 

@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -30,9 +29,10 @@ func (p *Partition) newEpoch(cutAt int64) {
 	p.version.Add(1)
 }
 
-// TruncateAfter makes offset+1 the end.
-func (p *Partition) TruncateAfter(offset int64) error {
-	return p.cut(func(start, end int64) (int64, int64, error) {
+// TruncateAfter makes offset+1 the end. No round may be under way. It calls clamp
+// with the new end before anything more is appended.
+func (p *Partition) TruncateAfter(offset int64, clamp func(end int64) error) error {
+	return p.cut(clamp, func(start, end int64) (int64, int64, error) {
 		if offset < start-1 || offset >= end {
 			return 0, 0, p.outOfRange(offset, start, end)
 		}
@@ -40,9 +40,10 @@ func (p *Partition) TruncateAfter(offset int64) error {
 	})
 }
 
-// Reset empties the partition, and has it go on at next.
-func (p *Partition) Reset(next int64) error {
-	return p.cut(func(_, _ int64) (int64, int64, error) {
+// Reset empties the partition, and has it go on at next. The rest is as for
+// TruncateAfter.
+func (p *Partition) Reset(next int64, clamp func(end int64) error) error {
+	return p.cut(clamp, func(_, _ int64) (int64, int64, error) {
 		if next < 0 || next == math.MaxInt64 {
 			return 0, 0, p.name(fmt.Errorf("%w: %d is not an offset", logerr.ErrInvalid, next))
 		}
@@ -55,7 +56,7 @@ func (p *Partition) Reset(next int64) error {
 //
 // The new files are prepared under other names. Saving the state then commits
 // the change, and the rest is recovery, as it would be after a crash.
-func (p *Partition) cut(decide func(start, end int64) (int64, int64, error)) error {
+func (p *Partition) cut(clamp func(end int64) error, decide func(start, end int64) (int64, int64, error)) error {
 	return p.exclusively(func() error {
 		// A compaction gives way, since its keys may be of records that go.
 		p.cutsWaiting.Add(1)
@@ -63,6 +64,13 @@ func (p *Partition) cut(decide func(start, end int64) (int64, int64, error)) err
 		p.cutsWaiting.Add(-1)
 		defer func() { <-p.compacting }()
 		return p.change(func() error {
+			p.producers.mu.Lock()
+			defer p.producers.mu.Unlock()
+			if _, marks := p.txns.asOf(0); marks.SequencedBelow > 0 {
+				if err := p.loadProducers(); err != nil {
+					return err
+				}
+			}
 			p.keys.mu.Lock()
 			defer p.keys.mu.Unlock()
 			p.syncMu.Lock()
@@ -79,15 +87,34 @@ func (p *Partition) cut(decide func(start, end int64) (int64, int64, error)) err
 			if start == p.start.Load() && next == p.next {
 				return p.name(p.state.SaveTwice(p.snapshot())) // the last writer may have died in the same call
 			}
-			if err := p.prepareCut(start, next); err != nil {
-				return p.name(err)
-			}
-			if err := p.commitCut(start, next); err != nil {
-				return p.fail(err)
-			}
-			return nil
+			return p.cutTo(start, next, clamp)
 		})
 	})
+}
+
+// cutTo needs all of the partition's locks.
+func (p *Partition) cutTo(start, next int64, clamp func(end int64) error) error {
+	if err := p.rewindProducers(next); err != nil {
+		return err
+	}
+	boundary, lower := p.segmentOf(next), next < p.next
+	aborts, err := p.abortsIn(next, boundary)
+	if err == nil {
+		err = p.prepareCut(start, next)
+	}
+	if err != nil {
+		return p.name(err)
+	}
+	if err = p.commitCut(start, next); err == nil && lower {
+		err = clamp(next)
+	}
+	if err != nil {
+		return p.fail(err)
+	}
+	if start < next {
+		p.listAborts(boundary.Base, aborts...)
+	}
+	return nil
 }
 
 func (p *Partition) prepareCut(start, next int64) error {
@@ -145,6 +172,12 @@ func (p *Partition) copyBoundary(next int64) error {
 // commitCut needs all of the partition's locks.
 func (p *Partition) commitCut(start, next int64) error {
 	state := p.snapshot()
+	if first, _ := state.Unended.Offset(); first >= next || start == next {
+		state.Unended = 0
+	}
+	if state.Marks = state.Below(next); state.ForeignBelow != none {
+		state.ForeignBelow = min(state.ForeignBelow, next)
+	}
 	state.Start, state.Recovery = start, sidefile.Point{Offset: next, Segment: next}
 	state.GapsBelow, state.Cleaned, state.Born = min(state.GapsBelow, next), min(state.Cleaned, next), 0
 	state.Truncations, state.TruncatedTo = state.Truncations+1, next
@@ -162,6 +195,8 @@ func (p *Partition) commitCut(start, next int64) error {
 	// Readers move to the new files before those are renamed.
 	plan.Durable, plan.StateFile = next, p.state
 	p.adoptCut(plan, next)
+	p.txns.cut(next, start == next)
+	p.txns.show(next)
 	list := *p.segments.Load()
 	p.active, p.next, p.point, p.mustRoll, p.arrival = list[len(list)-1], next, plan.End, false, 0
 	if p.born.Store(0); start == next {
@@ -182,35 +217,4 @@ func (p *Partition) adoptCut(plan *recovery.Plan, cutAt int64) {
 	p.adopt(plan, func(seg *segfile.Segment) bool { return seg.Limit() == 0 || seg.Limit() > cutAt || p.watch != nil })
 	p.newEpoch(cutAt)
 	p.wakeReaders()
-}
-
-// refuseInTransaction refuses a cut that would take a transaction's marker and
-// leave its records. Only Kafka's part of a log has any.
-func (p *Partition) refuseInTransaction(next, start, end int64) error {
-	end = min(end, p.dir.GapsBelow.Load())
-	ended, open := map[int64]bool{}, map[int64]bool{}
-	scan := func(from, to int64, note func(batch.Batch)) error {
-		for c := (cursor{p: p, offset: from}); ; c.offset = c.scan.Offset {
-			b, err := c.next(to, false)
-			if b == nil {
-				return err
-			}
-			if b.IsTransactional() {
-				note(b)
-			}
-		}
-	}
-	err := scan(next, end, func(b batch.Batch) { ended[b.ProducerID()] = ended[b.ProducerID()] || b.IsControl() })
-	if errors.Is(err, logerr.ErrCorrupt) {
-		err = nil // cutting damage off is allowed
-	}
-	if err == nil && len(ended) > 0 {
-		err = scan(start, next, func(b batch.Batch) { open[b.ProducerID()] = !b.IsControl() })
-	}
-	for producer := range open {
-		if err == nil && open[producer] && ended[producer] {
-			return p.name(fmt.Errorf("%w: offset %d is inside a transaction", logerr.ErrInvalid, next-1))
-		}
-	}
-	return err
 }

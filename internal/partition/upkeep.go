@@ -76,6 +76,9 @@ func (p *Partition) keepUp(wake <-chan struct{}) {
 		case <-timer.C:
 		case <-wake:
 		}
+		if time.Since(last.saved) >= saveEvery && len(p.owed()) > 0 {
+			_ = p.writeMarkers() // whoever first failed has reported it
+		}
 		if p.closed.Load() || !p.tend(&last) {
 			return
 		}
@@ -125,7 +128,7 @@ func (p *Partition) rest(next int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	settings, dirty := p.settings.Load(), p.next != p.point.Offset
-	if p.next != next || len(p.rolled) > 0 || dirty && (settings.SyncInterval > 0 || settings.SyncAlways) {
+	if p.next != next || len(p.rolled) > 0 || len(p.owed()) > 0 || dirty && (settings.SyncInterval > 0 || settings.SyncAlways) {
 		return false
 	}
 	p.trim()

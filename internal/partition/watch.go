@@ -28,6 +28,10 @@ type watch struct {
 	listed   time.Time
 	looks    atomic.Int64 // the directory's count when the state was last read
 	last     []byte       // the bytes before the end, in a broker's log
+
+	// The transactions are followed as far as tracked, and seen is what lies beyond.
+	tracked int64
+	seen    recovery.Sightings
 }
 
 func newWatch(plan *recovery.Plan) *watch {
@@ -69,6 +73,15 @@ func (p *Partition) look(recheck bool) error {
 	if p.closed.Load() {
 		return p.name(logerr.ErrClosed)
 	}
+	if err := p.lookAtFiles(recheck); err != nil {
+		return err
+	}
+	return p.track()
+}
+
+// lookAtFiles needs the watch's lock, as does all below.
+func (p *Partition) lookAtFiles(recheck bool) error {
+	w := p.watch
 	plan := w.plan
 	if plan.Source.Kafka != nil {
 		defer func() { w.last, _ = p.lastBytes(w.plan.End) }()
@@ -99,6 +112,7 @@ func (p *Partition) look(recheck bool) error {
 	}
 	plan.Durable, plan.Start = durable, min(plan.Start, plan.End.Offset)
 	w.plan, w.listed = plan, time.Now()
+	w.seen.Add(plan.Tail)
 	p.adopt(plan, func(seg *segfile.Segment) bool { return (recheck || seg.Limit() == 0) && seg.Replaced() })
 	return nil
 }
@@ -117,6 +131,7 @@ func (p *Partition) lookAfresh(cutAt int64) error {
 		cutAt = min(before.Start, plan.Start) // only the last cut is on record
 	}
 	p.watch.plan = plan
+	p.trackAfresh(plan)
 	p.adoptCut(plan, cutAt)
 	return nil
 }
@@ -137,6 +152,7 @@ func (p *Partition) learnFromState(seen *sidefile.State, recheck bool) (durable 
 	if saved.Truncations != seen.Truncations {
 		return 0, false, cutError{saved.TruncatedTo}
 	}
+	p.trackFromState(saved)
 	relist = recheck || saved.Start != seen.Start || saved.Recovery.Segment > seen.Recovery.Segment
 	seen.Start, seen.GapsBelow = saved.Start, saved.GapsBelow
 	if saved.Recovery.Offset > seen.Recovery.Offset || saved.Recovery.Segment > seen.Recovery.Segment {
@@ -194,7 +210,8 @@ func (p *Partition) lookAtTail(plan *recovery.Plan, seen sidefile.State, durable
 			return true, vfs.IgnoreMissing(err)
 		}
 		span.End = info.Size
-		if span, err = recovery.Extend(active, span); errors.Is(err, logerr.ErrCorrupt) {
+		span, sightings, err := recovery.Extend(active, span)
+		if p.watch.seen.Add(sightings); errors.Is(err, logerr.ErrCorrupt) {
 			return true, nil // the file is not there any more
 		} else if err != nil {
 			return false, err

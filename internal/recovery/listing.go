@@ -23,7 +23,7 @@ const (
 const Snapshot = ".snapshot"
 
 // Companions are the files that describe a segment and mean nothing without it.
-var Companions = []string{segment.Index, segment.TimeIndex, ".txnindex", sidefile.SealSuffix}
+var Companions = []string{segment.Index, segment.TimeIndex, sidefile.TxnIndexSuffix, sidefile.SealSuffix}
 
 // file is a name of the form that segment.Name makes.
 type file struct {

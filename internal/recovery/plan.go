@@ -29,6 +29,9 @@ type Source struct {
 	Start   int64
 	HasGaps bool
 
+	// HasTransactions allows the log to have some, although nothing says where.
+	HasTransactions bool
+
 	// Live says that a writer may be at work, so the plan is for reading only:
 	// a bad tail means "not yet", and is not examined.
 	Live bool
@@ -63,6 +66,14 @@ type Plan struct {
 
 	// Durable is the offset up to which the log was known to be on disk.
 	Durable int64
+
+	// Sightings are those of the whole log, as far as they are known or have to
+	// be assumed, and Tail those of the part that was read.
+	Sightings
+	Tail Sightings
+
+	// Snapshot is the offset of Kafka's newest record of its producers, or 0.
+	Snapshot int64
 
 	// Short means that the last segment has lost bytes before the recovery
 	// point. It is left as it is, and appends go to a new one at End.Offset.
@@ -109,6 +120,7 @@ func (p *Plan) NewState() (state sidefile.State) {
 		state.Born = 0
 	}
 	state.Identity, state.Start, state.Recovery, state.GapsBelow = p.Source.ID, p.Start, p.End, p.GapsBelow
+	state.Marks, state.Unended = p.Marks, p.Unended
 	return state
 }
 

@@ -18,6 +18,7 @@ type scanned struct {
 	end, next int64                // the position and offset after the last of them
 	size      int64                // of the file
 	damage    *logerr.CorruptError // what is at end, unless the file ends there
+	seen      Sightings
 }
 
 func (p *Plan) path(seg Segment) string {
@@ -50,8 +51,9 @@ func scanFile(file io.ReaderAt, span segment.Span, trusted int64) (scanned, erro
 		if found.end, found.next = scan.Position, scan.Offset; scan.Offset <= trusted && trusted > 0 {
 			found.unsynced = scan.Position
 		}
-		_, err := scan.Next()
+		b, err := scan.Next()
 		if err == nil {
+			found.seen.Observe(b)
 			continue
 		}
 		if errors.Is(err, io.EOF) {
@@ -79,10 +81,10 @@ func scanFile(file io.ReaderAt, span segment.Span, trusted int64) (scanned, erro
 
 // Extend reads on from the end of a log that a live writer is appending to, and
 // returns the span advanced past the batches that are complete.
-func Extend(file io.ReaderAt, span segment.Span) (segment.Span, error) {
+func Extend(file io.ReaderAt, span segment.Span) (segment.Span, Sightings, error) {
 	found, err := scanFile(file, span, 0)
 	span.Position, span.Offset = found.end, found.next
-	return span, err
+	return span, found.seen, err
 }
 
 // refuseLegacy looks at the oldest batch, since a log that Kafka upgraded keeps

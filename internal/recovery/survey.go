@@ -100,10 +100,11 @@ func (p *Plan) read() error {
 	default:
 		err = fmt.Errorf("%w: %s holds neither a segment nor a state file", ErrGone, source.Path)
 	}
-	if err == nil {
-		p.findObsolete(files)
+	if err != nil {
+		return err
 	}
-	return err
+	p.findObsolete(files)
+	return p.sumUp(files)
 }
 
 // find returns the index of the first segment whose base is at least offset.
@@ -222,6 +223,7 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		if err != nil {
 			return err
 		}
+		p.Tail.Add(found.seen)
 		p.End = sidefile.Point{Offset: found.next, Segment: seg.Base, Position: found.end}
 		if err := p.keep(seg, found, len(later) == 0); err != nil {
 			return err

@@ -55,6 +55,16 @@ type State struct {
 	// Born is when the recovery point's segment got its first record, or 0.
 	// Times are in Unix milliseconds.
 	Born int64
+
+	// Unended is the first offset of the oldest transaction whose marker is not
+	// before the recovery point.
+	Unended Earliest
+
+	// ForeignBelow bounds the first offsets of the transactions that were copied
+	// from another store, and so are not this one's to end.
+	ForeignBelow int64
+
+	Marks
 }
 
 type slot struct {

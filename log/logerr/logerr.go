@@ -86,6 +86,29 @@ func (e *RangeError) Error() string {
 // Unwrap returns [ErrOutOfRange].
 func (e *RangeError) Unwrap() error { return ErrOutOfRange }
 
+// SequenceError reports an idempotent append that neither follows on from its
+// producer's last nor repeats a recent one. It matches [ErrConflict].
+type SequenceError struct {
+	Topic     string
+	Partition int
+	Producer  int64
+	Sequence  int64 // what the caller gave
+	Expected  int64 // what the producer's next append must give
+}
+
+// Error names both sequences, and says which way they differ.
+func (e *SequenceError) Error() string {
+	why := "the records between are missing"
+	if e.Sequence < e.Expected {
+		why = "this is no repeat of one of its last five appends"
+	}
+	return fmt.Sprintf("%s-%d: %v: producer %d sent sequence %d where %d is due: %s",
+		e.Topic, e.Partition, ErrConflict, e.Producer, e.Sequence, e.Expected, why)
+}
+
+// Unwrap returns [ErrConflict].
+func (e *SequenceError) Unwrap() error { return ErrConflict }
+
 // ConflictError reports a conditional append whose condition did not hold. It
 // matches [ErrConflict].
 type ConflictError struct {

@@ -1,0 +1,54 @@
+package sidefile
+
+import "github.com/furrow/furrow/segment/batch"
+
+// Marks bound where in a log the unusual batches are, so that most work need not
+// look for them. A mark that is too high costs only time.
+type Marks struct {
+	AbortedBelow   int64 // every abort marker
+	HolesBelow     int64 // every offset that a batch covers without giving it a record
+	SequencedBelow int64 // every idempotent append
+	Epoch          int64 // no batch has a higher leader epoch
+}
+
+// Note raises the marks for a batch.
+func (m *Marks) Note(b batch.Batch) {
+	m.Epoch = max(m.Epoch, int64(b.LeaderEpoch()))
+	next := b.NextOffset()
+	if b.IsControl() || int64(b.Count()) < next-b.BaseOffset() {
+		m.HolesBelow = max(m.HolesBelow, next)
+	}
+	if marker, ok := b.Marker(); ok && marker == batch.Abort {
+		m.AbortedBelow = max(m.AbortedBelow, next)
+	}
+	if b.ProducerID() >= 0 && !b.IsTransactional() {
+		m.SequencedBelow = max(m.SequencedBelow, next)
+	}
+}
+
+// Join returns the marks of a log that has the batches of both.
+func (m Marks) Join(o Marks) Marks {
+	return Marks{
+		max(m.AbortedBelow, o.AbortedBelow), max(m.HolesBelow, o.HolesBelow),
+		max(m.SequencedBelow, o.SequencedBelow), max(m.Epoch, o.Epoch),
+	}
+}
+
+// Below returns the marks of the log as far as end.
+func (m Marks) Below(end int64) Marks {
+	return Marks{min(m.AbortedBelow, end), min(m.HolesBelow, end), min(m.SequencedBelow, end), m.Epoch}
+}
+
+// Earliest is the lowest of the offsets that it has been told of. It holds that
+// plus one, so that the zero Earliest is none.
+type Earliest int64
+
+// Note tells e of an offset.
+func (e *Earliest) Note(offset int64) {
+	if *e == 0 || offset+1 < int64(*e) {
+		*e = Earliest(offset + 1)
+	}
+}
+
+// Offset returns the lowest offset, if there is any.
+func (e Earliest) Offset() (int64, bool) { return int64(e) - 1, e > 0 }

@@ -1,0 +1,56 @@
+package sidefile
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/furrow/furrow/internal/vfs"
+)
+
+// TxnIndexSuffix ends the name of Kafka's list of a segment's abort markers.
+const TxnIndexSuffix = ".txnindex"
+
+// Abort is an entry of that list.
+type Abort struct {
+	_             int16 // the version
+	Producer      int64
+	First, Marker int64
+	Stable        int64 // the last stable offset once the marker was written
+}
+
+const abortSize = 34
+
+// ReadAborts returns none for a file that is missing.
+func ReadAborts(fsys vfs.FS, path string) ([]Abort, error) {
+	const mostBytes = 64 << 20
+	data, err := vfs.ReadFile(fsys, path, mostBytes)
+	aborts := make([]Abort, len(data)/abortSize)
+	_, _ = binary.Decode(data, be, aborts) // it is long enough
+	return aborts, vfs.IgnoreMissing(err)
+}
+
+// AddAborts makes aborts the end of a list. They take the place of entries for
+// the same offsets or later ones, which a crash has left.
+func AddAborts(fsys vfs.FS, path string, aborts ...Abort) error {
+	if len(aborts) == 0 {
+		return nil
+	}
+	return vfs.With(fsys, path, vfs.Create, func(f vfs.File) error {
+		end, err := f.Size()
+		if err != nil {
+			return err
+		}
+		for end -= end % abortSize; end > 0; end -= abortSize {
+			var last Abort
+			if err := binary.Read(io.NewSectionReader(f, end-abortSize, abortSize), be, &last); err != nil {
+				return err
+			}
+			if last.First < last.Marker && last.Marker < aborts[0].Marker {
+				break
+			}
+		}
+		data, err := binary.Append(nil, be, aborts)
+		return errors.Join(err, vfs.WriteTail(f, data, end))
+	})
+}

@@ -1,0 +1,253 @@
+// Package state keeps a store's group offsets and transaction decisions, in a
+// compacted partition of its own, and carries out the commits that change them.
+package state
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/furrow/furrow/internal/parallel"
+	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// Keeper is a writable store's state. It is safe for concurrent use.
+type Keeper struct {
+	insist func(write func() error) error
+	lastID atomic.Int64
+	queue  queue
+
+	// rounds is write-locked for a round, and read-locked to keep rounds away. It
+	// comes before all of a partition's locks.
+	rounds sync.RWMutex
+	kept   []decision // whose markers may not be on disk
+
+	mu      sync.Mutex // guards the rest
+	log     *partition.Partition
+	table   *Table
+	claims  map[place]*Claim
+	trouble error // why the state cannot be used
+}
+
+// decision is a record of commits, and where their markers go.
+type decision struct {
+	first int64
+	below map[*partition.Partition]int64 // the transactions begin below these offsets
+}
+
+// NewKeeper returns an empty state, which writes through insist; see partition.Store.
+func NewKeeper(insist func(write func() error) error) *Keeper {
+	k := &Keeper{insist: insist, table: NewTable(), claims: map[place]*Claim{}}
+	// A random start keeps ids apart from those of earlier writers, and of other
+	// stores, whatever has become of the files that a counter would be kept in.
+	k.lastID.Store(partition.FirstTransactionID + rand.Int64N(partition.FirstTransactionID/2))
+	return k
+}
+
+// Attach gives the state its partition, once there is one. It must be empty, or
+// be followed by [Keeper.Recover].
+func (k *Keeper) Attach(log *partition.Partition) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.log = log
+}
+
+// Attached reports whether there is a partition to write to.
+func (k *Keeper) Attached() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.log != nil
+}
+
+// Recover reads the state, ends the transactions that the last writer left open in
+// the store's other partitions, and clamps the groups to what those still hold.
+//
+// If the state is damaged it changes nothing, and all that needs the state fails
+// from then on.
+func (k *Keeper) Recover(partitions []*partition.Partition) error {
+	k.rounds.Lock()
+	defer k.rounds.Unlock()
+	table, err := Read(k.log)
+	k.mu.Lock()
+	if k.trouble = err; err == nil {
+		k.table = table
+	}
+	if k.mu.Unlock(); err != nil {
+		return err
+	}
+
+	// Clamping comes first, since the markers use offsets up.
+	ends := map[sidefile.Identity]int64{}
+	for _, p := range partitions {
+		ends[p.ID()] = p.End()
+	}
+	err = k.clamp(func(id sidefile.Identity) (int64, bool) { end, ok := ends[id]; return end, ok })
+	if err != nil {
+		return err
+	}
+	committed := table.Committed()
+	errs := parallel.Each(partitions, func(p *partition.Partition) error {
+		defer p.Consumed()
+		if err := p.Recover(func(id int64) bool { return committed[id] }); !errors.Is(err, logerr.ErrFull) {
+			return err
+		}
+		return nil // readers know the outcome, and the markers follow when there is room
+	})
+	below := map[*partition.Partition]int64{}
+	for _, p := range partitions {
+		if !p.EndedBelow(p.End()) {
+			below[p] = p.End()
+		}
+	}
+	for first := range table.decisions {
+		k.kept = append(k.kept, decision{first, below})
+	}
+	return errors.Join(errs...)
+}
+
+// Close waits for the round under way, and refuses all later work.
+func (k *Keeper) Close() {
+	k.rounds.Lock()
+	defer k.rounds.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.trouble = logerr.ErrClosed
+}
+
+// Usable returns why the state cannot be used, if that is so.
+func (k *Keeper) Usable() error { return k.Look(func(*Table) {}) }
+
+// Look calls look with the table, which it must not keep.
+func (k *Keeper) Look(look func(*Table)) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.trouble == nil {
+		look(k.table)
+	}
+	return k.trouble
+}
+
+// Consumed implements part of partition.Store.
+func (k *Keeper) Consumed(id sidefile.Identity) (offset int64) {
+	_ = k.Look(func(t *Table) { offset = t.consumed(id) }) // then nothing counts as consumed
+	return offset
+}
+
+// BetweenRounds calls do while no commit is under way.
+func (k *Keeper) BetweenRounds(do func() error) error {
+	k.rounds.RLock()
+	defer k.rounds.RUnlock()
+	return do()
+}
+
+// Cut calls cut, which may cut off the end of p. Then it calls clamp, which takes
+// the groups back to the new end and voids their claims.
+func (k *Keeper) Cut(p *partition.Partition, cut func(clamp func(end int64) error) error) error {
+	return k.BetweenRounds(func() error {
+		if err := k.Usable(); err != nil {
+			return fmt.Errorf("%v: %w", p, err)
+		}
+		return cut(func(end int64) error {
+			k.mu.Lock()
+			for at, c := range k.claims {
+				if at.Identity == p.ID() {
+					c.void = fmt.Errorf("%w: it was cut at offset %d after the group had claimed it", logerr.ErrTruncated, end)
+				}
+			}
+			k.mu.Unlock()
+			return k.clamp(func(id sidefile.Identity) (int64, bool) {
+				if id == p.ID() {
+					return end, true
+				}
+				return farthest, true
+			})
+		})
+	})
+}
+
+const farthest = 1<<63 - 1
+
+// clamp takes the groups back to the ends of their partitions, and forgets those
+// partitions that have none.
+func (k *Keeper) clamp(endOf func(sidefile.Identity) (int64, bool)) error {
+	var recs []batch.Record
+	err := k.Look(func(t *Table) {
+		for _, at := range t.places(func(place) bool { return true }) {
+			p, _ := t.Progress(at.group, at.Identity)
+			if end, ok := endOf(at.Identity); !ok {
+				recs = append(recs, batch.Record{Key: at.key()})
+			} else if p.reach() > end {
+				recs = append(recs, progressRecord(at, p.below(end)))
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return k.write(recs)
+}
+
+// ForgetTopic removes the groups' progress in a topic that has been deleted.
+func (k *Keeper) ForgetTopic(topic [16]byte) error {
+	return k.BetweenRounds(func() error {
+		return k.clamp(func(id sidefile.Identity) (int64, bool) { return farthest, id.Topic != topic })
+	})
+}
+
+// DeleteGroup removes all of a group's progress.
+func (k *Keeper) DeleteGroup(group string) error {
+	k.rounds.Lock()
+	defer k.rounds.Unlock()
+	// Until it is gone, the deletion holds the claims.
+	var held []*Claim
+	var failure error
+	err := k.Look(func(t *Table) {
+		places := t.places(func(at place) bool { return at.group == group })
+		if len(places) == 0 {
+			failure = logerr.ErrNotFound
+		} else if slices.ContainsFunc(places, func(at place) bool { return k.claims[at] != nil }) {
+			failure = errClaimed
+		}
+		for i := 0; i < len(places) && failure == nil; i++ {
+			held = append(held, k.hold(places[i], nil))
+		}
+	})
+	var recs []batch.Record
+	for _, c := range held {
+		defer c.release()
+		recs = append(recs, batch.Record{Key: c.key()})
+	}
+	if err := errors.Join(err, failure); err != nil {
+		return err
+	}
+	return k.write(recs)
+}
+
+// write makes records durable, all or none, and then takes them into the table.
+func (k *Keeper) write(recs []batch.Record) error {
+	if len(recs) == 0 {
+		return nil
+	}
+	k.mu.Lock()
+	log := k.log
+	k.mu.Unlock()
+	err := k.insist(func() error {
+		_, err := log.Append(partition.Condition{}, recs)
+		return err
+	})
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if errors.Is(err, logerr.ErrFailed) {
+		k.trouble = err // or else each later transaction would take its partitions down too
+	}
+	for i := 0; i < len(recs) && err == nil; i++ {
+		err = k.table.Apply(recs[i])
+	}
+	return err
+}

@@ -1,0 +1,143 @@
+package log
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/furrow/furrow/internal/state"
+)
+
+// Group is a named reader of topics, whose [Progress] the store keeps. Package
+// consumer shares a group's partitions among members and commits for them; these
+// methods are for looking after it. It is safe for concurrent use.
+type Group struct {
+	store *Store
+	name  string
+}
+
+// Group returns the group of that name, which has 1 to 255 bytes of UTF-8. A group
+// is stored once it has claimed a partition or been reset in one.
+func (s *Store) Group(name string) (*Group, error) {
+	const longestName = 255
+	if name == "" || len(name) > longestName || !utf8.ValidString(name) {
+		return nil, fmt.Errorf("%w: group name %q must have 1 to %d bytes of UTF-8", ErrInvalid, name, longestName)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := cmp.Or(s.groups[name], &Group{s, name})
+	if s.closed {
+		return nil, g.explain(ErrClosed)
+	}
+	s.groups[name] = g
+	return g, nil
+}
+
+// Groups returns the stored groups in the order of their names.
+func (s *Store) Groups() ([]*Group, error) {
+	var names []string
+	topics := s.Topics()
+	err := s.lookAtState(func(table *state.Table) {
+		for _, t := range topics {
+			names = append(names, table.Groups(t.id)...)
+		}
+	})
+	slices.Sort(names)
+	var groups []*Group
+	for _, name := range slices.Compact(names) {
+		g, failure := s.Group(name)
+		groups, err = append(groups, g), cmp.Or(err, failure)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list groups: %w", err)
+	}
+	return groups, nil
+}
+
+// DeleteGroup durably forgets all of a group's progress. It fails with
+// [ErrNotFound] if there is none, and with [ErrConflict] while a partition is
+// claimed.
+func (s *Store) DeleteGroup(name string) error {
+	g := Group{s, name}
+	if s.keeper == nil {
+		return g.explain(ErrReadOnly)
+	}
+	if err := s.keeper.DeleteGroup(name); err != nil {
+		return g.explain(err)
+	}
+	for _, p := range partitionsOf(s.Topics()) {
+		p.engine.Consumed()
+	}
+	return nil
+}
+
+// Name returns the group's name.
+func (g *Group) Name() string { return g.name }
+
+func (g *Group) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("group %q: %w", g.name, err)
+}
+
+// Progress returns what the group has committed in a partition, or [ErrNotFound].
+func (g *Group) Progress(p *Partition) (Progress, error) {
+	var stored state.Progress
+	var found bool
+	err := g.store.owns(p)
+	if err == nil {
+		err = g.store.lookAtState(func(table *state.Table) { stored, found = table.Progress(g.name, p.engine.ID()) })
+	}
+	if err == nil && !found {
+		err = fmt.Errorf("%v: %w", p.engine, ErrNotFound)
+	}
+	return progressOf(stored), g.explain(err)
+}
+
+// Reset durably makes the group go on from an offset, [Oldest] or [Newest], and
+// forgets what it has finished beyond. It fails with [ErrOutOfRange] outside the
+// bounds, and with [ErrConflict] while the partition is claimed.
+func (g *Group) Reset(p *Partition, offset int64) error {
+	c, err := g.claim(p)
+	if err != nil {
+		return g.explain(err)
+	}
+	defer c.Release()
+	switch start, end := p.Bounds(); {
+	case offset == Oldest:
+		offset = start
+	case offset == Newest:
+		offset = end
+	case offset < start || offset > end:
+		return g.explain(&RangeError{Topic: p.topic, Partition: p.id, Offset: offset, Start: start, End: end})
+	}
+	move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
+	return g.explain(g.store.commit(&state.Txn{Moves: []state.Move{move}}))
+}
+
+// ResetToTime is [Group.Reset] to the first record whose Time is t or later, or to
+// the end if there is none.
+func (g *Group) ResetToTime(p *Partition, t time.Time) error {
+	if err := g.store.owns(p); err != nil {
+		return g.explain(err)
+	}
+	_, end := p.Bounds()
+	offset, err := p.OffsetAt(t)
+	if errors.Is(err, ErrNotFound) {
+		offset = end
+	} else if err != nil {
+		return g.explain(err)
+	}
+	return g.Reset(p, min(offset, end))
+}
+
+func (s *Store) owns(p *Partition) error {
+	if p == nil || p.store != s {
+		return fmt.Errorf("%w: the partition is nil, or another store's", ErrInvalid)
+	}
+	return nil
+}
