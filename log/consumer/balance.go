@@ -1,0 +1,151 @@
+package consumer
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// balanceEvery is how often the workers are compared while keys are queued.
+	balanceEvery = 20 * time.Millisecond
+
+	// samplesPerWorker is how many of the latest calls stand for the recent load.
+	samplesPerWorker = 128
+
+	// A worker is stalled when its turn has taken this many times the usual.
+	stallFactor = 16
+)
+
+// balance is the measurements by which keys are moved between workers. It is
+// guarded by the engine's lock.
+type balance struct {
+	slices   keySlices
+	recent   []sample // a ring, once it is at its capacity
+	oldest   int
+	turnTime time.Duration // a moving average
+	watching bool
+	queued   signal
+}
+
+func newBalance(workers int) balance {
+	b := balance{slices: evenSlices(workers), queued: newSignal()}
+	if workers > 1 {
+		b.recent = make([]sample, 0, min(samplesPerWorker*workers, 1<<16))
+	}
+	return b
+}
+
+// measure shares the time that a turn took among its keys.
+func (b *balance) measure(tasks []*task, took time.Duration) {
+	if b.recent == nil {
+		return
+	}
+	if b.turnTime == 0 {
+		b.turnTime = took
+	}
+	b.turnTime += (took - b.turnTime) / 16
+	each := max(took/time.Duration(len(tasks)), 1)
+	for _, t := range tasks {
+		switch s := (sample{t.lane.hash, each}); {
+		case !t.lane.keyed:
+		case len(b.recent) < cap(b.recent):
+			b.recent = append(b.recent, s)
+		default:
+			b.recent[b.oldest], b.oldest = s, (b.oldest+1)%len(b.recent)
+		}
+	}
+}
+
+func (b *balance) watch() {
+	if !b.watching {
+		b.watching = true
+		b.queued.raise()
+	}
+}
+
+// keepBalance runs until the engine stops, and sleeps while no key is queued.
+func (e *engine) keepBalance() {
+	var tick <-chan time.Time
+	for {
+		select {
+		case <-e.ctx.Done():
+			return
+		case <-e.balance.queued:
+			tick = time.After(balanceEvery)
+		case <-tick:
+			e.rebalance()
+		}
+	}
+}
+
+func (e *engine) rebalance() {
+	e.lock()
+	defer e.unlock()
+	b := &e.balance
+	// A move costs a warm cache. It pays only if one worker cannot keep up while
+	// another has time to spare.
+	var behind, spare bool
+	b.watching = false
+	for _, w := range e.workers {
+		busy := !w.idle && e.now-w.busySince >= balanceEvery
+		if spare = spare || !busy; w.own.load.records > 0 {
+			behind = behind || busy
+			b.watch()
+		}
+	}
+	stalled := e.stalled()
+	if !behind || !spare && len(stalled) == 0 {
+		return
+	}
+	samples, before := e.demand(), b.slices
+	e.unlock()
+	after := before.rebalance(len(e.workers), samples, stalled)
+	e.lock()
+
+	// A key that is running is in no queue. It follows when its turn has ended,
+	// so its order holds across the move.
+	b.slices = after
+	var moved []*lane
+	for _, w := range e.workers {
+		w.own.lanes.Ascend(func(l *lane) bool {
+			if after.owner(l.hash) != w.id {
+				moved = append(moved, l)
+			}
+			return true
+		})
+	}
+	for _, l := range moved {
+		l.withdraw()
+		e.enqueue(l)
+	}
+}
+
+// demand returns the keys' load: the time that they have lately taken, and the
+// time that their queued records will take.
+func (e *engine) demand() []sample {
+	samples := slices.Clone(e.balance.recent)
+	var total time.Duration
+	for _, s := range samples {
+		total += s.load
+	}
+	usual := max(total/time.Duration(max(len(samples), 1)), 1)
+	for s := range e.streams {
+		for hash, l := range s.keys {
+			if l.head != nil && l.delay == nil {
+				samples = append(samples, sample{hash, usual * time.Duration(l.load.records)})
+			}
+		}
+	}
+	return samples
+}
+
+// stalled returns the workers that are held up, each with the key that does it.
+func (e *engine) stalled() map[int]uint64 {
+	stalled := map[int]uint64{}
+	for _, w := range e.workers {
+		if len(w.turn) > 0 && e.now-w.turnBegan >= max(balanceEvery, stallFactor*e.balance.turnTime) {
+			stalled[w.id] = w.turn[0].lane.hash
+		}
+	}
+	return stalled
+}

@@ -1,0 +1,155 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/furrow/furrow/log"
+)
+
+// Run fetches, handles and commits the source's records until ctx ends or a
+// failure stops it. Either way it ends the context of the handlers that are
+// running, waits for them, and commits what is finished. It returns nil if ctx
+// has ended and that commit succeeds. Calling it again goes on from there.
+//
+// A record is finished when its handler returns nil. An error or a panic stops
+// Run with a [*HandlerError], unless [Options.Retry] or [Options.DeadLetter] takes
+// care of it. An error after the handler's context has ended is no failure and no
+// attempt: the record is left for the next Run.
+func Run(ctx context.Context, src Source, opts Options, handle func(context.Context, Message) error) error {
+	opts.Batch = BatchLimits{}
+	return (&engine{handle: handle}).run(ctx, src, opts)
+}
+
+// RunBatches is [Run] for a handler that takes many records at once, as
+// [Options.Batch] allows. The batch is the handler's to keep. Records that must be
+// in order are so within a batch, and are never in two batches that run at once.
+//
+// A batch is finished or fails as a whole. Its records are then retried one by
+// one, so that only a record that has failed alone becomes a dead letter.
+func RunBatches(ctx context.Context, src Source, opts Options, handle func(context.Context, Batch) error) error {
+	return (&engine{handleBatch: handle}).run(ctx, src, opts)
+}
+
+// engine is one call of Run. Each leased partition is a stream, which fetches
+// records into its window and commits them. From the window a record goes into a
+// lane, behind those that it must wait for. Lanes that are free to go stand in
+// queues, and workers take records from them in turns.
+type engine struct {
+	opts        Options
+	handle      func(context.Context, Message) error // one of the two is set
+	handleBatch func(context.Context, Batch) error
+	ctx         context.Context // ends when Run is to stop
+	stop        context.CancelFunc
+	began       time.Time
+	workers     []*worker
+
+	// mu guards the rest, and what changes in the streams, lanes, queues and
+	// workers. It is taken by lock and unlock, and never held during I/O.
+	mu             sync.Mutex
+	now            time.Duration // since began, when mu was taken
+	err, commitErr error         // the first of each
+	streams        map[*stream]struct{}
+	records, bytes budget
+	admitted       int64     // how many records have gone into lanes
+	shared         queue     // lanes that any worker may take
+	idle           []*worker // may list some that have since been woken
+	pace           pace
+	balance        balance
+}
+
+func (e *engine) run(ctx context.Context, src Source, opts Options) error {
+	if src == nil || e.handle == nil && e.handleBatch == nil {
+		return fmt.Errorf("consumer: %w: the source or the handler is nil", log.ErrInvalid)
+	}
+	if err := opts.validate(); err != nil {
+		return err
+	}
+	if m, ok := src.(*Member); ok && m.subscribes(opts.DeadLetter) {
+		return fmt.Errorf("consumer options: %w: the member consumes its own dead-letter topic %q", log.ErrInvalid, opts.DeadLetter.Name())
+	}
+	e.prepare(ctx, opts.withDefaults(e.handleBatch != nil))
+	defer opts.Monitor.watch(e)()
+
+	var streams, workers sync.WaitGroup
+	for _, w := range e.workers {
+		workers.Go(func() { e.work(w) })
+	}
+	if e.opts.Order == ByKey && len(e.workers) > 1 {
+		workers.Go(e.keepBalance)
+	}
+	for lease, err := range src.Leases(e.ctx) {
+		if err != nil {
+			if e.ctx.Err() == nil {
+				e.fail(err)
+			}
+			break
+		}
+		streams.Go(e.newStream(lease).serve)
+	}
+	streams.Wait()
+	e.stop()
+	workers.Wait()
+
+	e.lock()
+	defer e.unlock()
+	e.stopTimers()
+	if e.commitErr != nil {
+		return errors.Join(e.err, e.commitErr)
+	}
+	return e.err
+}
+
+func (e *engine) prepare(ctx context.Context, opts Options) {
+	e.opts, e.began = opts, time.Now()
+	e.ctx, e.stop = context.WithCancel(ctx)
+	e.streams = map[*stream]struct{}{}
+	e.records.limit = min(int64(opts.Window.Records), noLimit)
+	e.bytes.limit = min(opts.Window.Bytes, noLimit)
+	e.shared = newQueue(nil)
+	e.pace.size = 1
+	for id := range opts.Workers {
+		w := &worker{id: id, wake: newSignal()}
+		w.own = newQueue(w)
+		w.at.Store(recalled)
+		e.workers = append(e.workers, w)
+	}
+	if opts.Order == ByKey {
+		e.balance = newBalance(opts.Workers)
+	}
+}
+
+func (e *engine) lock() {
+	e.mu.Lock()
+	e.now = time.Since(e.began)
+}
+
+// unlock first wakes one worker and one stream that have something to do. Each
+// of them wakes the next when it unlocks, so no more wake than are needed.
+func (e *engine) unlock() {
+	e.rouse(&e.shared)
+	e.records.wakeOne()
+	e.bytes.wakeOne()
+	e.mu.Unlock()
+}
+
+// fail stops Run. No call of the handler begins after it.
+func (e *engine) fail(err error) {
+	e.lock()
+	defer e.unlock()
+	if e.err == nil {
+		e.err = err
+	}
+	e.stop()
+}
+
+func (e *engine) stopTimers() {
+	e.pace.alarm.stop()
+	e.shared.alarm.stop()
+	for _, w := range e.workers {
+		w.own.alarm.stop()
+	}
+}

@@ -1,0 +1,156 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/furrow/furrow/log"
+)
+
+// retryCommitDelay is how soon a failed attempt is committed: soon enough that a
+// crash rarely forgets it, and late enough that many failures share a commit.
+const retryCommitDelay = 10 * time.Millisecond
+
+// stream is a leased partition within an engine.
+type stream struct {
+	cursor
+	engine *engine
+	ctx    context.Context // ends when the lease is to be given up
+	cancel context.CancelFunc
+
+	changed, failed, drained signal // for serve
+	room                     signal // for fetch
+
+	// Guarded by the engine's lock.
+	window
+	records, bytes account
+	lane           lane             // for the records that are not ordered by key
+	keys           map[uint64]*lane // by hash, while the key has unfinished records
+	running        int              // tasks in turns
+	delayed        int              // lanes that wait for a retry
+	dirty          bool             // there is something to commit
+	halted         bool             // no more of its tasks may start
+}
+
+func (e *engine) newStream(l Lease) *stream {
+	s := &stream{
+		cursor: newCursor(l, e.opts.OnMissed), engine: e, keys: map[uint64]*lane{},
+		changed: newSignal(), failed: newSignal(), drained: newSignal(), room: newSignal(),
+	}
+	s.ctx, s.cancel = context.WithCancel(e.ctx)
+	s.reached = s.inherited.Offset
+	s.records.wake, s.bytes.wake = s.room, s.room
+	s.lane = lane{stream: s, loose: e.opts.Order != ByPartition}
+	e.lock()
+	defer e.unlock()
+	e.streams[s] = struct{}{}
+	return s
+}
+
+// serve owns the lease. It commits until the stream has halted and its running
+// tasks have drained, and then commits once more and releases.
+func (s *stream) serve() {
+	e, fetched := s.engine, make(chan struct{})
+	go func() {
+		defer close(fetched)
+		s.fetch()
+	}()
+	var tick, soon <-chan time.Time
+	revoked, stopped := s.lease.Revoked(), s.ctx.Done()
+	for drained := false; !drained; {
+		select {
+		case <-revoked:
+			revoked = nil
+			s.cancel()
+		case <-stopped:
+			stopped = nil
+			e.lock()
+			s.halt()
+			e.unlock()
+		case <-s.changed:
+			// All streams tick together, so that their commits share a sync.
+			tick = time.After(e.opts.CommitEvery - time.Since(e.began)%e.opts.CommitEvery)
+		case <-s.failed:
+			if soon == nil {
+				soon = time.After(retryCommitDelay)
+			}
+		case <-tick:
+			s.commit()
+		case <-soon:
+			soon = nil
+			s.commit()
+		case <-s.drained:
+			drained = true
+		}
+	}
+	<-fetched
+	s.commit()
+	s.leave()
+	s.lease.Release()
+}
+
+func (s *stream) commit() {
+	e := s.engine
+	e.lock()
+	if !s.dirty {
+		e.unlock()
+		return
+	}
+	s.dirty = false
+	progress := s.progress(s.inherited)
+	e.unlock()
+
+	err := s.lease.Commit(progress)
+	if err == nil {
+		return
+	}
+	e.lock()
+	defer e.unlock()
+	if s.halt(); errors.Is(err, log.ErrTruncated) {
+		return
+	}
+	if e.stop(); e.commitErr == nil {
+		e.commitErr = fmt.Errorf("committing offset %d of %s-%d: %w", progress.Offset, s.topic, s.partition, err)
+	}
+}
+
+func (s *stream) markDirty() {
+	if !s.dirty {
+		s.dirty = true
+		s.changed.raise()
+	}
+}
+
+// halt takes back the tasks that have not started. They stay in the window, so
+// they are committed as unfinished.
+func (s *stream) halt() {
+	if s.halted {
+		return
+	}
+	s.halted = true
+	s.cancel()
+	for _, w := range s.engine.workers {
+		s.engine.recall(w)
+	}
+	for t := range s.unfinished {
+		if t.lane != nil {
+			t.lane.withdraw()
+		}
+	}
+	if s.running == 0 {
+		s.drained.raise()
+	}
+}
+
+// leave gives the stream's part of the window to the others.
+func (s *stream) leave() {
+	e := s.engine
+	e.lock()
+	defer e.unlock()
+	delete(e.streams, s)
+	e.records.give(&s.records, s.records.used)
+	e.bytes.give(&s.bytes, s.bytes.used)
+	s.reads, s.keys, s.lane = nil, nil, lane{} // a budget may still list the stream
+}

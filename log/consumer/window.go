@@ -1,0 +1,144 @@
+package consumer
+
+import (
+	"math"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/furrow/furrow/log"
+)
+
+// task is a record on its way through the engine.
+type task struct {
+	record *log.Record
+	read   *read
+	first  int64 // where the gap before the record begins, which is finished with it
+	rank   int64 // its place among all the records admitted
+	lane   *lane
+	next   *task      // in the lane
+	retry  *log.Retry // nil until it has failed
+	size   int32
+	done   bool
+}
+
+func (t *task) attempt() int {
+	if t.retry == nil {
+		return 1
+	}
+	return t.retry.Attempts + 1
+}
+
+func (t *task) span() log.OffsetRange {
+	return log.OffsetRange{First: t.first, Next: t.record.Offset + 1}
+}
+
+func (t *task) message(worker int) Message {
+	s := t.read.stream
+	return Message{*t.record, s.topic, s.partition, t.attempt(), worker, s.claim, t.span()}
+}
+
+// read is the records of one fetch. They share their memory, so it is charged
+// and freed as one.
+type read struct {
+	stream     *stream
+	tasks      []task
+	unfinished int
+	memory     int64
+	arrived    time.Duration
+}
+
+// newRead makes tasks of recs, the gap before which begins at first.
+func newRead(s *stream, recs []log.Record, first int64) *read {
+	r := &read{stream: s, tasks: make([]task, len(recs)), unfinished: len(recs)}
+	for i := range recs {
+		rec, t := &recs[i], &r.tasks[i]
+		size := len(rec.Key) + len(rec.Value)
+		for _, h := range rec.Headers {
+			size += len(h.Key) + len(h.Value)
+			r.memory += int64(unsafe.Sizeof(h))
+		}
+		t.record, t.read, t.first, t.size = rec, r, first, int32(size)
+		r.memory += int64(size) + int64(unsafe.Sizeof(*rec)+unsafe.Sizeof(*t))
+		first = rec.Offset + 1
+	}
+	if len(s.inherited.Retries) > 0 {
+		for i := range r.tasks {
+			r.tasks[i].retry = s.retryOf(recs[i].Offset)
+		}
+	}
+	return r
+}
+
+// window is what a stream has fetched. Only unfinished work takes memory: all
+// else below reached is finished.
+type window struct {
+	reads   []*read // those with an unfinished task, in order
+	reached int64
+}
+
+func (w *window) drop(r *read) {
+	i := slices.Index(w.reads, r)
+	w.reads = slices.Delete(w.reads, i, i+1)
+}
+
+// unfinished yields the tasks in the order of their offsets.
+func (w *window) unfinished(yield func(*task) bool) {
+	for _, r := range w.reads {
+		for i := range r.tasks {
+			if t := &r.tasks[i]; !t.done && !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+// offset returns the offset below which all is finished.
+func (w *window) offset() int64 {
+	for t := range w.unfinished {
+		return t.record.Offset
+	}
+	return w.reached
+}
+
+// progress returns what to commit, with what is left of the inherited progress.
+// It has at most one new range for each unfinished record.
+func (w *window) progress(inherited log.Progress) log.Progress {
+	p := log.Progress{Offset: w.offset()}
+	finish := func(first, next int64) {
+		switch last := len(p.Finished) - 1; {
+		case first >= next:
+		case first == p.Offset:
+			p.Offset = next
+		case last >= 0 && p.Finished[last].Next == first:
+			p.Finished[last].Next = next
+		default:
+			p.Finished = append(p.Finished, log.OffsetRange{First: first, Next: next})
+		}
+	}
+	// An inherited range can lie in the gap before an unfinished record.
+	old := inherited.Finished
+	inherit := func(first, next int64) {
+		for ; len(old) > 0 && old[0].First < next; old = old[1:] {
+			if finish(max(old[0].First, first), min(old[0].Next, next)); old[0].Next > next {
+				return
+			}
+		}
+	}
+	from := p.Offset
+	for t := range w.unfinished {
+		finish(from, t.first)
+		inherit(max(from, t.first), t.record.Offset)
+		if from = t.record.Offset + 1; t.retry != nil {
+			p.Retries = append(p.Retries, *t.retry)
+		}
+	}
+	finish(from, w.reached)
+	inherit(w.reached, math.MaxInt64)
+	for _, r := range inherited.Retries {
+		if r.Offset >= w.reached {
+			p.Retries = append(p.Retries, r)
+		}
+	}
+	return p
+}
