@@ -239,21 +239,19 @@ func TestEveryTransferHappensExactlyOnceUnder200Kills(t *testing.T) {
 		w.create("dead", log.Config{SegmentBytes: 4096, Sync: log.SyncManual})
 
 		var wantEntries, wantDead []string
-		for id, kills := 0, 0; kills < 200 && !w.Failed(); {
-			for range 2 {
-				id++
-				from, to, amount := b.roll(5), b.roll(5), 1+b.roll(100)
-				transfer := fmt.Sprintf(transferFormat, id, from, to, amount)
-				if id%8 == 0 {
-					transfer = fmt.Sprint("garbled ", id)
-					wantDead = append(wantDead, fmt.Sprint(from, " ", transfer))
-				} else {
-					wantEntries = append(wantEntries, fmt.Sprintf("%d "+entryFormat, from, id, -amount), fmt.Sprintf("%d "+entryFormat, to, id, amount))
-				}
-				must(w.topic("in").Append(log.Record{Key: fmt.Append(nil, from), Value: []byte(transfer)}))
+		for id, kills := 1, 0; kills < 200 && !w.Failed(); id++ {
+			from, to, amount := b.roll(5), b.roll(5), 1+b.roll(100)
+			transfer := fmt.Sprintf(transferFormat, id, from, to, amount)
+			if id%8 == 0 {
+				transfer = fmt.Sprint("garbled ", id)
+				wantDead = append(wantDead, fmt.Sprint(from, " ", transfer))
+			} else {
+				wantEntries = append(wantEntries, fmt.Sprintf("%d "+entryFormat, from, id, -amount), fmt.Sprintf("%d "+entryFormat, to, id, amount))
 			}
+			must(w.topic("in").Append(log.Record{Key: fmt.Append(nil, from), Value: []byte(transfer)}))
+
 			ctx, cancel := context.WithTimeout(w.Context(), 100*time.Millisecond)
-			b.doom(w.disk, 80, cancel)
+			b.doom(w.disk, 24, cancel)
 			b.work(ctx, order)
 			if cancel(); b.revive(w) {
 				kills++
