@@ -102,7 +102,14 @@ func (p *Partition) Recover(committed func(producer int64) bool) error {
 	if p.txns.decide(p.txns.ours, committed); len(p.owed()) == 0 {
 		return nil
 	}
-	return p.writeMarkers()
+	return p.writeMarkersDurably()
+}
+
+func (p *Partition) writeMarkersDurably() error {
+	if err := p.writeMarkers(); err != nil {
+		return err
+	}
+	return p.syncTo(p.end.Load())
 }
 
 // EndedBelow reports whether all of this store's transactions that began below
@@ -135,10 +142,7 @@ func (p *Partition) Abort(producer int64) error {
 			return p.name(fmt.Errorf("%w: producer %d has no open transaction that can be aborted", logerr.ErrNotFound, producer))
 		}
 		t.decide(match, func(int64) bool { return false })
-		if err := p.writeMarkers(); err != nil {
-			return err
-		}
-		return p.syncTo(p.end.Load())
+		return p.writeMarkersDurably()
 	})
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/internal/keyindex"
-	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -203,26 +202,4 @@ func (s *Share) End(committed func(producer int64) bool, cause error) {
 	if err := p.writeMarkers(); err != nil && !errors.Is(err, logerr.ErrFailed) && !errors.Is(err, logerr.ErrClosed) {
 		p.dir.Logger.Warn("cannot write the marker of a transaction yet; will keep trying", "partition", p.String(), "error", err)
 	}
-}
-
-// leaveMirroring makes the transactions that begin from now on this store's own.
-func (p *Partition) leaveMirroring() error {
-	var mirroring bool
-	if p.txns.edit(func() { mirroring = p.txns.foreignBelow == none }); !mirroring {
-		return nil
-	}
-	// A power cut must not take the end back below the bound.
-	_, next := p.contents()
-	if err := p.syncTo(next); err != nil {
-		return err
-	}
-	return p.setForeignBelow(next)
-}
-
-func (p *Partition) setForeignBelow(offset int64) error {
-	if err := p.persist(func(state *sidefile.State) { state.ForeignBelow = offset }); err != nil {
-		return err
-	}
-	p.txns.edit(func() { p.txns.foreignBelow = offset })
-	return nil
 }

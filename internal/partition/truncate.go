@@ -51,6 +51,17 @@ func (p *Partition) Reset(next int64, clamp func(end int64) error) error {
 	})
 }
 
+// Begin is Reset for a partition that has never had a record, and does nothing to
+// another.
+func (p *Partition) Begin(next int64, clamp func(end int64) error) error {
+	return p.cut(clamp, func(start, end int64) (int64, int64, error) {
+		if end > 0 {
+			return start, end, nil
+		}
+		return next, next, nil
+	})
+}
+
 // cut gives the log the bounds that decide returns, and ends it with an empty
 // segment. Appenders wait, and readers go on.
 //

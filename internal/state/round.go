@@ -24,7 +24,13 @@ type round struct {
 	txns     []*Txn // those whose conditions hold
 	shares   map[*partition.Partition]*partition.Share
 	below    map[*partition.Partition]int64 // where the batches end
-	consumed map[*Claim][]Progress          // by moves that must be the only ones to
+	consumed map[consumption]bool
+}
+
+// consumption is an offset that only one transaction may finish.
+type consumption struct {
+	claim  *Claim
+	offset int64
 }
 
 // commit returns the transactions that are done, and those that must wait for the
@@ -34,7 +40,7 @@ func (k *Keeper) commit(txns []*Txn) (done, later []*Txn) {
 	defer k.rounds.Unlock()
 	r := round{
 		Keeper: k, Round: partition.NewRound(), shares: map[*partition.Partition]*partition.Share{},
-		below: map[*partition.Partition]int64{}, consumed: map[*Claim][]Progress{},
+		below: map[*partition.Partition]int64{}, consumed: map[consumption]bool{},
 	}
 	defer r.Finish()
 	for _, t := range txns {
@@ -97,7 +103,7 @@ func (r *round) admit(t *Txn) error {
 	}
 	for _, m := range t.Moves {
 		if m.How == Once {
-			r.consumed[m.Claim] = append(r.consumed[m.Claim], m.Progress)
+			r.consumed[consumption{m.Claim, m.Progress.reach() - 1}] = true
 		}
 	}
 	r.txns = append(r.txns, t)
@@ -108,16 +114,16 @@ func (r *round) checkMove(table *Table, m Move) error {
 	c, reach := m.Claim, m.Progress.reach()
 	var err error
 	stored, _ := table.Progress(c.group, c.Identity)
-	switch finishes := func(p Progress) bool { return p.Has(reach - 1) }; {
+	switch {
 	case c.void != nil:
 		err = c.void
 	case reach > c.partition.End():
 		err = fmt.Errorf("%w: %d, where the next offset is %d", logerr.ErrOutOfRange, reach, c.partition.End())
 	case m.How != Once:
 		return nil
-	case finishes(stored):
+	case stored.Has(reach - 1):
 		err = fmt.Errorf("%w: offset %d is consumed already", logerr.ErrConflict, reach-1)
-	case slices.ContainsFunc(r.consumed[c], finishes):
+	case r.consumed[consumption{c, reach - 1}]:
 		return partition.ErrUndecidable
 	default:
 		return nil
@@ -176,7 +182,7 @@ func (r *round) decide() (ids []int64, err error) {
 		return nil, err
 	}
 	if r.kept = kept; len(ids) > 0 {
-		r.kept = append(kept, decision{ids[0], r.below})
+		r.kept = append(r.kept, decision{ids[0], r.below})
 	}
 	return ids, nil
 }

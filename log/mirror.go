@@ -1,0 +1,53 @@
+package log
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/furrow/furrow/internal/inflow"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// AppendBatches makes the partition a mirror of another. It reads what that one's
+// [Partition.CopyTo] sends, until r ends, and stores each batch at its own offsets as
+// it arrives, as durably as the sync mode says. Each is checked and decoded first.
+//
+// It returns the offset after the last that the partition has, also with an error,
+// and for an empty r. To resume after a break, have the source send from one before
+// that offset: batches that the mirror has already are compared and passed over,
+// which is how a source that has been truncated or replaced is found out.
+//
+// A source that has diverged, that has an older [Store.Epoch] than the last batch
+// here, or that skips offsets is [ErrConflict]. Gaps are kept in a topic with
+// [Config.Compact], and a new partition starts wherever the source does. Damage is
+// [ErrCorrupt], and a stream that ends inside a batch [io.ErrUnexpectedEOF].
+func (p *Partition) AppendBatches(r io.Reader) (next int64, err error) {
+	stream := inflow.New(r)
+	for next, err = p.engine.Next(); err == nil; {
+		batches, stopped := stream.Next()
+		if len(batches) > 0 {
+			err = p.mirror(batches, next == 0)
+		}
+		if next, _ = p.engine.Next(); err != nil || stopped == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
+			break
+		} else if stopped != nil {
+			err = fmt.Errorf("%v: %w", p.engine, stopped)
+		}
+	}
+	return next, err
+}
+
+func (p *Partition) mirror(batches []batch.Batch, unused bool) error {
+	if base := batches[0].BaseOffset(); unused && base > 0 {
+		err := p.cut(func(clamp func(int64) error) error { return p.engine.Begin(base, clamp) })
+		if err != nil {
+			return err
+		}
+	}
+	for try := 0; ; try++ {
+		err := p.store.keeper.BetweenRounds(func() error { return p.engine.Mirror(batches) })
+		if err == nil || !p.store.makeRoom(err, try) {
+			return err
+		}
+	}
+}
