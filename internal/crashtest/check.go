@@ -2,7 +2,9 @@ package crashtest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -20,6 +22,7 @@ type topicContents struct {
 
 type partitionContents struct {
 	start, end int64
+	committed  int64 // by the group, or -1
 	records    []log.Record
 	damage     []log.CorruptError
 }
@@ -30,6 +33,9 @@ func readAll(store *log.Store) (contents, error) {
 		found := topicContents{config: t.Config()}
 		for _, p := range t.Partitions() {
 			c, err := readPartition(p)
+			if err == nil {
+				c.committed, err = committedIn(store, p)
+			}
 			if err != nil {
 				return nil, err
 			}
@@ -38,6 +44,18 @@ func readAll(store *log.Store) (contents, error) {
 		all[t.Name()] = found
 	}
 	return all, nil
+}
+
+func committedIn(store *log.Store, p *log.Partition) (int64, error) {
+	g, err := store.Group(group)
+	if err != nil {
+		return -1, err
+	}
+	progress, err := g.Progress(p)
+	if errors.Is(err, log.ErrNotFound) {
+		return -1, nil
+	}
+	return progress.Offset, err
 }
 
 func readPartition(p *log.Partition) (c partitionContents, err error) {
@@ -75,7 +93,11 @@ func checkLookups(p *log.Partition, c partitionContents, pick func(n int) int) e
 			return fmt.Errorf("the latest record of key %v is at %d, not %d: %w", want.Key, newest.Offset, got.Offset, err)
 		}
 		first := c.records[slices.IndexFunc(c.records, func(r log.Record) bool { return !r.Time.Before(want.Time) })]
-		if got, err := p.OffsetAt(want.Time); len(c.damage) == 0 && (err != nil || got != first.Offset) {
+		got, err := p.OffsetAt(want.Time)
+		if _, absent := p.Get(got); got < first.Offset && errors.Is(absent, log.ErrNotFound) {
+			continue // an aborted record, or one of a transaction that is open
+		}
+		if len(c.damage) == 0 && (err != nil || got != first.Offset) {
 			return fmt.Errorf("OffsetAt gives %d, %v, and a scan %d", got, err, first.Offset) //nolint:errorlint // err may be nil
 		}
 	}
@@ -121,10 +143,10 @@ func (l *ledger) find(name string, found topicContents) *topic {
 }
 
 // check compares what a store holds with what was promised by the moment.
-func (l *ledger) check(all contents, m moment) error {
+func (l *ledger) check(all contents, m moment, writable bool) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	present := map[*topic]bool{}
+	present, records, committed := map[*topic]bool{}, map[*record]bool{}, map[*partition]int64{}
 	for name, found := range all {
 		t := l.find(name, found)
 		if t == nil || t.at(m) == mustNot {
@@ -135,7 +157,12 @@ func (l *ledger) check(all contents, m moment) error {
 			return fmt.Errorf("topic %s has the settings %+v", name, found.config)
 		}
 		for i, c := range found.partitions {
-			if err := l.checkPartition(t.partitions[i], c, m); err != nil {
+			offsets, err := l.checkPartition(t.partitions[i], c, m)
+			for r := range offsets {
+				records[r] = true
+			}
+			committed[t.partitions[i]] = c.committed
+			if err = cmp.Or(err, checkGroup(t.partitions[i], c, m, writable)); err != nil {
 				return fmt.Errorf("%s-%d, from %d to %d: %w", name, i, c.start, c.end, err)
 			}
 		}
@@ -145,19 +172,24 @@ func (l *ledger) check(all contents, m moment) error {
 			return fmt.Errorf("topic %s is lost", t.name)
 		}
 	}
-	return nil
+	return l.checkTransactions(records, committed, m)
 }
 
-func (l *ledger) checkPartition(p *partition, c partitionContents, m moment) error {
+// checkPartition returns the records that it finds, with their offsets.
+func (l *ledger) checkPartition(p *partition, c partitionContents, m moment) (map[*record]int64, error) {
+	offsets := map[*record]int64{}
+	return offsets, l.checkRecords(p, c, m, offsets)
+}
+
+func (l *ledger) checkRecords(p *partition, c partitionContents, m moment, offsets map[*record]int64) error {
 	for _, d := range c.damage {
 		if l.damage.at(m) == mustNot || d.First >= p.gapsBelow || len(p.damaged) == 0 {
 			return &d
 		}
 	}
-	offsets := map[*record]int64{}
 	next := c.start
 	for _, got := range append(slices.Clip(c.records), log.Record{Offset: c.end}) {
-		if got.Offset < next || got.Offset > max(next, p.gapsBelow) {
+		if got.Offset < next || got.Offset > max(next, p.gapsBelow) && !p.holes {
 			return fmt.Errorf("offset %d comes where %d is due", got.Offset, next)
 		}
 		if next = got.Offset + 1; got.Offset == c.end {
@@ -204,12 +236,17 @@ func (l *ledger) settle(all contents, now tick) {
 			s.settle(s.config == found.config && s.began != 0, now)
 		}
 		for i, c := range found.partitions {
+			t.partitions[i].moves = nil
+			if c.committed >= 0 {
+				t.partitions[i].moves = []*move{{lifetime{began: now, acked: now, durable: now}, t.partitions[i], c.committed, nil}}
+			}
 			for _, got := range c.records {
 				r := l.records[idOf(got)]
 				r.Offset, present[r] = got.Offset, r.partition == t.partitions[i]
 			}
 		}
 	}
+	l.txns = nil
 	for _, r := range l.records {
 		wasDurable := r.durable != 0
 		if r.settle(present[r], now); present[r] && r.partition.fleeting {
@@ -231,4 +268,14 @@ func holds(files map[string][]byte, wanted []byte) bool {
 		}
 	}
 	return false
+}
+
+// checkEpoch holds a new writer's epoch against those before it.
+func (l *ledger) checkEpoch(epoch int, m moment) error {
+	for _, e := range l.epochs {
+		if e.at(m) == must && int64(epoch) <= e.offset {
+			return fmt.Errorf("the epoch is %d, and has been %d", epoch, e.offset)
+		}
+	}
+	return nil
 }

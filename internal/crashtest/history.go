@@ -300,13 +300,17 @@ func (h *history) open() error {
 	copied := h.disk.Kill()
 	now.to = h.ledger.now()
 	all, err := survey(copied, true, h.rng)
-	if err = cmp.Or(err, h.ledger.check(all, now), h.checkImages()); err != nil {
+	if err = cmp.Or(err, h.ledger.check(all, now, true), h.checkImages()); err != nil {
 		return fmt.Errorf("after Open: %w", err)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.death == nil && !h.faulted {
-		h.ledger.note(func(now tick) { h.ledger.settle(all, now) })
+		epoch := int64(store.Epoch())
+		h.ledger.note(func(now tick) {
+			h.ledger.settle(all, now)
+			h.ledger.epochs = []floor{{lifetime{began: now, acked: now, durable: now}, epoch}}
+		})
 	} else if h.death == nil {
 		// It may have left a creation or a deletion for the next open to finish.
 		h.store = nil

@@ -1,6 +1,7 @@
 package crashtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -88,7 +89,7 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		err = nil
 	}
 	if err == nil {
-		err = h.ledger.check(seen, img.moment)
+		err = h.ledger.check(seen, img.moment, false)
 	}
 	if err != nil {
 		return fmt.Errorf("read-only: %w", err)
@@ -120,13 +121,22 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		if recovered, err = readWithLookups(store, rng); err != nil {
 			return err
 		}
-		if err := h.ledger.check(recovered, img.moment); err != nil {
+		if err := h.ledger.check(recovered, img.moment, true); err != nil {
 			return err
 		}
 		for name, want := range seen {
-			if got := recovered[name]; !(contents{name: got}).sameRecords(contents{name: want}) {
+			got := recovered[name]
+			for i := range min(len(got.partitions), len(want.partitions)) {
+				if h.ledger.find(name, want).partitions[i].holes { // recovery writes the markers that are missing
+					want.partitions[i].end = max(want.partitions[i].end, got.partitions[i].end)
+				}
+			}
+			if !(contents{name: got}).sameRecords(contents{name: want}) {
 				return fmt.Errorf("topic %s is not what the read-only open found", name)
 			}
+		}
+		if err := cmp.Or(h.ledger.checkEpoch(store.Epoch(), img.moment), h.ledger.checkRepeats(store, recovered, img.moment)); err != nil {
+			return err
 		}
 		if thorough {
 			return h.checkAfterwards(img, store, dir, recovered, rng)
@@ -199,7 +209,7 @@ func (h *history) checkInterrupted(img image, same bool, recovered contents, sav
 	return visit(img.disk, false, func(store *log.Store, dir string) error {
 		all, err := readWithLookups(store, rng)
 		if err != nil || !same {
-			return errors.Join(err, h.ledger.check(all, img.moment))
+			return errors.Join(err, h.ledger.check(all, img.moment, true))
 		}
 		if !all.sameRecords(recovered) {
 			return errors.New("the log differs from what an undisturbed recovery finds")

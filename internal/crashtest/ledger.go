@@ -93,6 +93,7 @@ type record struct {
 	partition   *partition
 	always      bool // appended under SyncAlways
 	cut         tick // a call began that lets its offset be used again
+	txn         *transaction
 }
 
 type partition struct {
@@ -106,6 +107,12 @@ type partition struct {
 	floors []floor
 
 	damaged []garbled
+
+	// holes says that markers and aborted records may take offsets.
+	holes bool
+
+	sequenced []*record // the first of each idempotent append
+	moves     []*move   // of the group
 
 	fleeting  bool // retention may remove any record
 	compacted bool
@@ -155,6 +162,8 @@ type ledger struct {
 	damage  lifetime // damage that awaits repair
 	topics  []*topic
 	records []*record // by id
+	txns    []*transaction
+	epochs  []floor // that the writers have had
 }
 
 func (l *ledger) now() tick { return tick(l.clock.Add(1)) }
@@ -171,6 +180,9 @@ func (l *ledger) rewind(m moment) {
 	for _, r := range l.records {
 		all = append(all, &r.lifetime)
 	}
+	for i := range l.epochs {
+		all = append(all, &l.epochs[i].lifetime)
+	}
 	for _, t := range l.topics {
 		all = append(all, &t.lifetime)
 		for _, s := range t.settings {
@@ -179,6 +191,9 @@ func (l *ledger) rewind(m moment) {
 		for _, p := range t.partitions {
 			for i := range p.damaged {
 				all = append(all, &p.damaged[i].lifetime)
+			}
+			for _, m := range p.moves {
+				all = append(all, &m.lifetime)
 			}
 			for i := range p.floors {
 				all = append(all, &p.floors[i].lifetime)

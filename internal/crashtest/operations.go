@@ -60,17 +60,19 @@ var operations = []struct {
 	{[3]int{4}, (*history).truncateAfter},
 	{[3]int{2}, (*history).reset},
 	{[3]int{6}, (*history).compact},
+	{[3]int{12}, (*history).update},
+	{[3]int{4}, (*history).commit},
+	{[3]int{5}, (*history).appendOnceOnly},
+	{[3]int{3}, (*history).mirror},
 	{[3]int{6, 2}, func(h *history, _ target) error { return h.close() }},
 }
 
 // pick chooses the next operation for an open store.
 func (h *history) pick() func() error {
-	live := h.liveTopics()
-	if len(live) == 0 {
+	if len(h.liveTopics()) == 0 {
 		return func() error { return h.ensureTopic(target{}) }
 	}
-	t := target{topic: live[h.rng.IntN(len(live))]}
-	t.model = t.topic.partitions[h.rng.IntN(len(t.topic.partitions))]
+	t, err := h.pickTarget()
 	total := 0
 	for _, op := range operations {
 		total += op.weights[h.flavour]
@@ -80,15 +82,22 @@ func (h *history) pick() func() error {
 		n -= operations[i].weights[h.flavour]
 	}
 	return func() error {
-		actual, err := h.store.Topic(t.topic.name)
-		if err == nil {
-			t.actual, err = actual.Partition(t.model.id)
-		}
 		if err != nil {
 			return err
 		}
 		return operations[i].run(h, t)
 	}
+}
+
+func (h *history) pickTarget() (target, error) {
+	live := h.liveTopics()
+	t := target{topic: live[h.rng.IntN(len(live))]}
+	t.model = t.topic.partitions[h.rng.IntN(len(t.topic.partitions))]
+	actual, err := h.store.Topic(t.topic.name)
+	if err == nil {
+		t.actual, err = actual.Partition(t.model.id)
+	}
+	return t, err
 }
 
 func (h *history) liveTopics() (live []*topic) {
@@ -145,6 +154,16 @@ func (h *history) append(t target, rng *rand.Rand) error {
 		_, first = t.actual.Bounds()
 		err = t.actual.AppendAt(first, recs...)
 	}
+	h.appended(entries, first, err)
+	h.logf("Append to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, first)
+	if errors.Is(err, log.ErrConflict) || errors.Is(err, log.ErrFull) && h.options.MaxBytes > 0 {
+		return nil
+	}
+	return h.tolerate(err)
+}
+
+// appended enters the outcome of an append.
+func (h *history) appended(entries []*record, first int64, err error) {
 	h.ledger.note(func(now tick) {
 		for i, r := range entries {
 			switch {
@@ -157,11 +176,6 @@ func (h *history) append(t target, rng *rand.Rand) error {
 			}
 		}
 	})
-	h.logf("Append to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, first)
-	if errors.Is(err, log.ErrConflict) || errors.Is(err, log.ErrFull) && h.options.MaxBytes > 0 {
-		return nil
-	}
-	return h.tolerate(err)
 }
 
 func (h *history) appendOnce(t target) error { return h.append(t, h.rng) }
@@ -264,7 +278,7 @@ func (h *history) read(t target) error {
 	if now.to = h.ledger.now(); err != nil {
 		return h.tolerate(err)
 	}
-	h.ledger.note(func(tick) { err = h.ledger.checkPartition(t.model, c, now) })
+	h.ledger.note(func(tick) { _, err = h.ledger.checkPartition(t.model, c, now) })
 	return cmp.Or(err, h.tolerate(checkLookups(t.actual, c, h.rng.IntN)))
 }
 

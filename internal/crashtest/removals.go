@@ -82,6 +82,9 @@ func (h *history) remove(t target, which func(*record) bool, call func() error) 
 			}
 		})
 	}
+	if errors.Is(err, log.ErrInvalid) && t.model.holes { // a cut inside a transaction
+		return nil
+	}
 	return h.tolerate(err)
 }
 
@@ -92,9 +95,12 @@ func (h *history) truncateBefore(t target) error {
 	return h.remove(t, func(r *record) bool { return r.Offset < offset }, func() error { return t.actual.TruncateBefore(offset) })
 }
 
-// cutting notes that the offsets from next on may be used again.
-func (h *history) cutting(t target, next int64) {
+// cut makes a call after which the offsets from next on may be used again.
+func (h *history) cut(t target, next int64, which func(*record) bool, call func() error) error {
+	var moves []*move
+	var clamped *move
 	h.ledger.note(func(now tick) {
+		moves, clamped = t.model.clamping(next, now)
 		for _, r := range t.model.records {
 			if r.Offset >= next {
 				r.cut = cmp.Or(r.cut, now)
@@ -106,22 +112,40 @@ func (h *history) cutting(t target, next int64) {
 			}
 		}
 	})
+	return h.remove(t, which, func() error {
+		err := call()
+		h.ledger.note(func(now tick) {
+			for i := 0; i < len(moves) && err == nil; i++ {
+				if moves[i].gone = now; moves[i].durable != 0 {
+					clamped.conclude(nil, now)
+				}
+			}
+		})
+		return err
+	})
 }
 
 func (h *history) truncateAfter(t target) error {
 	start, end := t.actual.Bounds()
 	next := max(start, end-h.rng.Int64N(12))
+	if t.model.holes {
+		// A cut after a plain record is seldom inside a transaction.
+		next = start
+		for _, r := range t.model.records {
+			if r.txn == nil && r.acked != 0 && r.gone == 0 && r.cut == 0 && r.Offset < end-h.rng.Int64N(6) {
+				next = max(next, r.Offset+1)
+			}
+		}
+	}
 	h.logf("TruncateAfter %d in %v", next-1, t)
-	h.cutting(t, next)
-	return h.remove(t, func(r *record) bool { return r.Offset >= next || r.Offset < 0 }, func() error { return t.actual.TruncateAfter(next - 1) })
+	return h.cut(t, next, func(r *record) bool { return r.Offset >= next || r.Offset < 0 }, func() error { return t.actual.TruncateAfter(next - 1) })
 }
 
 func (h *history) reset(t target) error {
 	_, end := t.actual.Bounds()
 	next := h.rng.Int64N(end + 10)
 	h.logf("Reset %d in %v", next, t)
-	h.cutting(t, next)
-	return h.remove(t, func(*record) bool { return true }, func() error { return t.actual.Reset(next) })
+	return h.cut(t, next, func(*record) bool { return true }, func() error { return t.actual.Reset(next) })
 }
 
 func (h *history) compact(t target) error {
