@@ -70,6 +70,10 @@ func (c *Claim) Commit(p Progress) error {
 	return c.group.store.commit(&state.Txn{Moves: []state.Move{{Claim: c.held, Progress: stored}}})
 }
 
+// Err returns nil while the claim holds, [ErrTruncated] once a cut has voided it, and
+// [ErrClosed] once it is released.
+func (c *Claim) Err() error { return c.group.explain(c.held.Err()) }
+
 // Release gives the claim up, after which commits with it fail with [ErrClosed]. A
 // second Release does nothing.
 func (c *Claim) Release() { c.held.Release() }

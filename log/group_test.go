@@ -45,9 +45,9 @@ func TestCommitsMergeAndLast(t *testing.T) {
 	s, p := create(t, dir, log.Config{Sync: log.SyncManual})
 	appendMany(t, p, 20)
 	c, due := claim(t, s, "g", p), time.UnixMilli(5000)
-	check(t, c.Commit(log.Progress{Offset: 3, Finished: []log.OffsetRange{{10, 12}, {5, 7}}, Retries: []log.Retry{{4, 1, due}, {8, 1, due}}}))
-	check(t, c.Commit(log.Progress{Offset: 1, Finished: []log.OffsetRange{{3, 5}, {11, 14}}, Retries: []log.Retry{{8, 2, due}}}))
-	want := log.Progress{Offset: 7, Finished: []log.OffsetRange{{10, 14}}, Retries: []log.Retry{{8, 2, due}}}
+	check(t, c.Commit(log.Progress{Offset: 3, Finished: []log.OffsetRange{{10, 12}, {5, 7}}, Retries: []log.RetryState{{4, 1, due}, {8, 1, due}}}))
+	check(t, c.Commit(log.Progress{Offset: 1, Finished: []log.OffsetRange{{3, 5}, {11, 14}}, Retries: []log.RetryState{{8, 2, due}}}))
+	want := log.Progress{Offset: 7, Finished: []log.OffsetRange{{10, 14}}, Retries: []log.RetryState{{8, 2, due}}}
 	wantErr(t, c.Commit(log.Progress{Offset: 21}), log.ErrOutOfRange)
 	wantErr(t, c.Commit(log.Progress{Offset: -1}), log.ErrOutOfRange)
 	if durable := s.Stats().Partitions[0].Durable; durable < 14 {

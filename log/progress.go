@@ -16,14 +16,14 @@ type Progress struct {
 	Finished []OffsetRange
 
 	// Retries are the records that wait for another attempt, in order.
-	Retries []Retry
+	Retries []RetryState
 }
 
 // OffsetRange is the offsets from First up to, and without, Next.
 type OffsetRange struct{ First, Next int64 }
 
-// Retry is a record that has failed, and waits for another attempt.
-type Retry struct {
+// RetryState is a record that has failed, and waits for another attempt.
+type RetryState struct {
 	Offset   int64
 	Attempts int       // how many have been made
 	Due      time.Time // of the next one, in whole milliseconds
@@ -57,7 +57,7 @@ func progressOf(s state.Progress) Progress {
 		p.Finished = append(p.Finished, OffsetRange(r))
 	}
 	for _, r := range s.Retries {
-		p.Retries = append(p.Retries, Retry{r.Offset, int(r.Attempts), time.UnixMilli(r.Due)})
+		p.Retries = append(p.Retries, RetryState{r.Offset, int(r.Attempts), time.UnixMilli(r.Due)})
 	}
 	return p
 }

@@ -105,6 +105,14 @@ func (r *Reader) own(recs []Record, err error) ([]Record, error) {
 	return slices.Clone(recs), nil
 }
 
+// Wait returns once the reader is not at the end, or with ctx's error. Unlike Fetch
+// it also returns for a gap, a marker or aborted records, so that a caller can keep
+// [Reader.Offset] up to date: the next Poll may move on and return nothing.
+func (r *Reader) Wait(ctx context.Context) error {
+	r.rewind()
+	return r.engine.Wait(ctx)
+}
+
 // Follow yields the records one by one, and waits for more. An error is the last
 // thing that it yields; when ctx ends, that is ctx's error. After the loop is
 // left, the reader stands behind the last record yielded.

@@ -1,12 +1,10 @@
 package partition
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
@@ -296,44 +294,3 @@ func (r *Reader) abandon(cause error) error {
 	r.batch = nil
 	return r.malformed(b, cause)
 }
-
-// Fetch is Poll, but waits for at least one record.
-func (r *Reader) Fetch(ctx context.Context) ([]batch.Record, error) {
-	p := r.p
-	moved := &p.grown
-	if r.opts.DurableOnly {
-		moved = &p.synced
-	}
-	for pause := leastPause; ; pause = min(2*pause, mostPause) {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		seen := r.limit(-1)
-		if recs, err := r.Poll(); len(recs) > 0 || err != nil {
-			return recs, err
-		}
-		wake := moved.arm()
-		if r.limit(-1) != seen || r.epoch.next.Load() != nil || r.offset < p.start.Load() {
-			continue
-		}
-		if err := p.usable(); err != nil {
-			return nil, err
-		}
-		var lookAgain <-chan time.Time
-		if p.watch != nil {
-			lookAgain = time.After(pause)
-		}
-		select {
-		case <-wake:
-		case <-lookAgain:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// A writer in another process cannot wake us, and its mapped writes raise no
-// file event, so a read-only partition looks again after a pause.
-const (
-	leastPause = time.Millisecond
-	mostPause  = 50 * time.Millisecond
-)

@@ -45,6 +45,13 @@ func (c *Claim) Progress() (Progress, bool) {
 	return c.keeper.table.Progress(c.group, c.Identity)
 }
 
+// Err returns why the claim no longer holds, if that is so.
+func (c *Claim) Err() error {
+	c.keeper.mu.Lock()
+	defer c.keeper.mu.Unlock()
+	return c.void
+}
+
 // Release gives the claim up. It first waits for the round under way, so that the
 // next claim sees all that this one has committed.
 func (c *Claim) Release() {

@@ -157,7 +157,7 @@ func (k *Keeper) Cut(p *partition.Partition, cut func(clamp func(end int64) erro
 			k.mu.Lock()
 			for at, c := range k.claims {
 				if at.Identity == p.ID() {
-					c.void = fmt.Errorf("%w: it was cut at offset %d after the group had claimed it", logerr.ErrTruncated, end)
+					c.void = fmt.Errorf("%w: %v was cut at offset %d after the group had claimed it", logerr.ErrTruncated, p, end)
 				}
 			}
 			k.mu.Unlock()

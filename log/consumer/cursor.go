@@ -69,12 +69,12 @@ func (c *cursor) passFinished(offset int64) bool {
 }
 
 // retryOf returns the attempts that earlier owners made at a record, or nil.
-func (c *cursor) retryOf(offset int64) *log.Retry {
+func (c *cursor) retryOf(offset int64) *log.RetryState {
 	retries := c.inherited.Retries
 	if len(retries) == 0 || offset > retries[len(retries)-1].Offset {
 		return nil
 	}
-	i, found := slices.BinarySearchFunc(retries, offset, func(r log.Retry, offset int64) int { return cmp.Compare(r.Offset, offset) })
+	i, found := slices.BinarySearchFunc(retries, offset, func(r log.RetryState, offset int64) int { return cmp.Compare(r.Offset, offset) })
 	if !found {
 		return nil
 	}

@@ -85,7 +85,7 @@ func voidStreams(tasks []*task, err error) (void []*stream) {
 	for _, t := range tasks {
 		s := t.read.stream
 		if l, ok := s.lease.(*lease); ok && !slices.Contains(asked, s) {
-			if asked = append(asked, s); l.check() != nil {
+			if asked = append(asked, s); l.claim.Err() != nil {
 				void = append(void, s)
 			}
 		}

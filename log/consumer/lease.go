@@ -4,16 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/furrow/furrow/log"
-)
-
-// A reader that waits passes over transaction markers and aborted records without
-// returning. It is interrupted after pauses between these, to see how far it is.
-const (
-	leastPause = 50 * time.Millisecond
-	mostPause  = time.Second
 )
 
 // lease is a Member's [Lease].
@@ -53,18 +45,18 @@ func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, err
 	if from != l.reader.Offset() {
 		l.reader.SetOffset(from)
 		// Moving a reader makes it forget a cut, but the claim remembers.
-		if err := l.check(); err != nil {
+		if err := l.claim.Err(); err != nil {
 			return nil, from, err
 		}
 	}
 	recs, err := l.reader.Poll()
-	for pause := leastPause; len(recs) == 0 && err == nil && l.reader.Offset() == from; pause = min(2*pause, mostPause) {
-		if err = ctx.Err(); err == nil {
-			recs, err = l.wait(ctx, pause)
+	for len(recs) == 0 && err == nil && l.reader.Offset() == from {
+		if err = l.reader.Wait(ctx); err == nil {
+			recs, err = l.reader.Poll()
 		}
 	}
 	if errors.Is(err, log.ErrOutOfRange) {
-		if void := l.check(); void != nil {
+		if void := l.claim.Err(); void != nil {
 			err = void
 		}
 	}
@@ -73,22 +65,4 @@ func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, err
 	}
 	// An error beyond a gap is met again by the next call, at its true offset.
 	return recs, l.reader.Offset(), nil
-}
-
-func (l *lease) wait(ctx context.Context, pause time.Duration) ([]log.Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, pause)
-	defer cancel()
-	recs, err := l.reader.Fetch(ctx)
-	if err != nil && errors.Is(err, ctx.Err()) {
-		return nil, nil
-	}
-	return recs, err
-}
-
-// check returns [log.ErrTruncated] if the lease is void, and otherwise nil.
-func (l *lease) check() error {
-	if err := l.claim.Commit(log.Progress{}); errors.Is(err, log.ErrTruncated) {
-		return err
-	}
-	return nil
 }

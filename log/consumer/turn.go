@@ -124,7 +124,7 @@ func (e *engine) settleFailed(tasks []*task, v verdict) {
 			continue
 		}
 		if again = append(again, t); !v.due.IsZero() {
-			t.retry = &log.Retry{Offset: t.record.Offset, Attempts: t.attempt(), Due: v.due}
+			t.retry = &log.RetryState{Offset: t.record.Offset, Attempts: t.attempt(), Due: v.due}
 			t.read.stream.markDirty()
 			t.read.stream.failed.raise()
 		}

@@ -16,8 +16,8 @@ type task struct {
 	first  int64 // where the gap before the record begins, which is finished with it
 	rank   int64 // its place among all the records admitted
 	lane   *lane
-	next   *task      // in the lane
-	retry  *log.Retry // nil until it has failed
+	next   *task           // in the lane
+	retry  *log.RetryState // nil until it has failed
 	size   int32
 	done   bool
 }
