@@ -3,6 +3,7 @@ package crashtest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
