@@ -21,9 +21,10 @@ func wantOnce(t testing.TB, p *log.Partition, producer, sequence int64, count in
 	}
 }
 
-func wantExpected(t testing.TB, p *log.Partition, producer, sequence, expected int64) {
+// wantExpected tries a wrong sequence of producer 7.
+func wantExpected(t testing.TB, p *log.Partition, sequence, expected int64) {
 	t.Helper()
-	_, err := p.AppendOnce(producer, sequence, keyedValue("k", "v"))
+	_, err := p.AppendOnce(7, sequence, keyedValue("k", "v"))
 	if got, ok := errors.AsType[*log.SequenceError](err); !ok || got.Expected != expected || !errors.Is(err, log.ErrConflict) {
 		t.Fatalf("sequence %d gives %v, want %d to be expected", sequence, err, expected)
 	}
@@ -32,14 +33,14 @@ func wantExpected(t testing.TB, p *log.Partition, producer, sequence, expected i
 func TestAppendOnceKeepsToTheSequence(t *testing.T) {
 	for _, mode := range allModes {
 		_, p := create(t, t.TempDir(), log.Config{Sync: mode})
-		wantExpected(t, p, 7, 3, 0)
+		wantExpected(t, p, 3, 0)
 		for i := range int64(6) {
 			wantOnce(t, p, 7, 2*i, 2, 3*i)
 			wantOnce(t, p, 8, i, 1, 3*i+2)
 		}
 		wantOnce(t, p, 7, 2, 2, 3)
 		for _, wrong := range []int64{0, 10, 11, 13} { // forgotten, of another length, inside an append, after a gap
-			wantExpected(t, p, 7, wrong, 12)
+			wantExpected(t, p, wrong, 12)
 		}
 		wantErr(t, errOf(p.AppendOnce(-1, 0, value("x"))), log.ErrInvalid)
 		wantErr(t, errOf(p.AppendOnce(7, 12)), log.ErrInvalid)
@@ -92,12 +93,12 @@ func TestACutTakesSequencesBack(t *testing.T) {
 		wantOnce(t, p, 7, 2*i, 2, 2*i)
 	}
 	check(t, p.TruncateAfter(14))
-	wantExpected(t, p, 7, 18, 15)
+	wantExpected(t, p, 18, 15)
 	wantOnce(t, p, 7, 12, 2, 12)
 	wantOnce(t, p, 7, 15, 1, 15)
 	check(t, p.TruncateAfter(1)) // further back than is remembered
 	wantOnce(t, p, 7, 2, 2, 2)
-	wantExpected(t, p, 7, 1, 4)
+	wantExpected(t, p, 1, 4)
 }
 
 func TestProducersAreFoundAgainWithoutTheirFile(t *testing.T) {
