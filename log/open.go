@@ -37,7 +37,9 @@ func (s *Store) open() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.options.Dirs, err = extraDirs(s.dir, s.options.Dirs); err == nil && s.env.ReadOnly {
-		err = s.reload()
+		if err = s.settleBackup(); err == nil {
+			err = s.reload()
+		}
 	} else if err == nil {
 		err = s.takeOver()
 	}
@@ -122,6 +124,9 @@ func (s *Store) takeOver() error {
 		}
 	}
 	if err := s.lockDir(s.dir); err != nil {
+		return err
+	}
+	if err := s.settleBackup(); err != nil {
 		return err
 	}
 	root, topics, err := s.survey(catalog.NewID, all)

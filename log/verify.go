@@ -109,6 +109,9 @@ func examine(ctx context.Context, dir string, e examination) (Report, error) {
 }
 
 func (e *examination) run(ctx context.Context) error {
+	if err := e.settleBackup(); err != nil {
+		return err
+	}
 	root, err := catalog.Salvage(e.env.FS, e.dir, e.garbled)
 	if err != nil {
 		return err

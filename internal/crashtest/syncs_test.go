@@ -26,7 +26,7 @@ type site struct {
 // syncSites finds every sync in the engine's source, so that a new one is put to
 // the test without anybody having to remember it.
 func syncSites(t *testing.T) (sites []site) {
-	notEngine := []string{"cli", "crashtest", "simfs", "consumer", "kafka"}
+	notEngine := []string{"cli", "crashtest", "simfs", "consumer", "kafka", "backup"}
 	files := token.NewFileSet()
 	for _, top := range []string{"log", "internal"} {
 		err := filepath.WalkDir(filepath.Join("..", "..", top), func(path string, d fs.DirEntry, err error) error {

@@ -45,7 +45,7 @@ func (p *Partition) Compact(ctx context.Context) error {
 // compactIfDue compacts the rolled segments once half their bytes are new, which
 // bounds how often a byte is rewritten, or once a tombstone has had its time.
 func (p *Partition) compactIfDue(ctx context.Context) (time.Duration, error) {
-	if !p.settings.Load().Compact {
+	if !p.settings.Load().Compact || p.captures.any() {
 		return never, nil
 	}
 	for ran := false; ; ran = true {
@@ -276,7 +276,7 @@ func (c *compaction) replace(group []*segfile.Segment) error {
 		return f.Sync()
 	}))
 	if err == nil {
-		err = p.change(func() error { return p.swapIn(group, path, c.epoch) })
+		err = p.changeUncaptured(c.ctx, func() error { return p.swapIn(group, path, c.epoch) })
 	}
 	return errors.Join(err, p.removeScratch())
 }

@@ -85,6 +85,7 @@ type Partition struct {
 	commits   commitQueue
 	txns      transactions
 	producers producers
+	captures  captures
 
 	// syncMu allows one sync at a time.
 	syncMu sync.Mutex

@@ -67,10 +67,13 @@ func (p *Partition) change(do func() error) error {
 // retain applies the limits, and returns when they next need applying.
 func (p *Partition) retain() (wait time.Duration, err error) {
 	err = p.change(func() error {
+		if wait = never; p.captures.any() {
+			return nil // the last to be released schedules it again
+		}
 		s, now := p.settings.Load(), time.Now().UnixMilli()
 		rollWait, rollErr := p.rollIfOld(s, now)
 		start := p.start.Load()
-		if wait = never; s.RetainAge > 0 || s.RetainBytes > 0 {
+		if s.RetainAge > 0 || s.RetainBytes > 0 {
 			list, end := p.contents()
 			held, err := p.holdings(list, now)
 			if err != nil {
