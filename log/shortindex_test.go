@@ -6,10 +6,27 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/furrow/furrow/internal/seeded"
 	"github.com/furrow/furrow/log"
 )
+
+// New entries must not be written behind a hole, where the missing ones would read as zeros.
+func TestAShortenedIndexIsNotExtended(t *testing.T) {
+	dir, cfg := t.TempDir(), log.Config{Sync: log.SyncManual, IndexInterval: 1}
+	var want []log.Record
+	grow := func(p *log.Partition, n int) {
+		for range n {
+			want = append(want, appendAll(t, p, log.Record{Time: time.UnixMilli(int64(10 * len(want)))})...)
+		}
+	}
+	_, p := create(t, dir, cfg)
+	grow(p, 600) // more than are gathered before a write
+	check(t, os.Truncate(partitionFiles(t, dir, ".timeindex")[0], 0))
+	grow(p, 600)
+	wantLookups(t, p, want)
+}
 
 func TestShorteningAnOpenIndexFromOutsideChangesNoAnswer(t *testing.T) {
 	if runtime.GOOS == "windows" {

@@ -1,6 +1,7 @@
 package segfile
 
 import (
+	"cmp"
 	"errors"
 	"hash/crc32"
 	"io"
@@ -49,6 +50,10 @@ func (t *table) entries() sidefile.Entries {
 // flush writes the pending entries and cuts off whatever follows them.
 func (t *table) flush() error {
 	err := vfs.With(t.dir.FS, t.path(), vfs.Create, func(f vfs.File) error {
+		// Writing beyond the end of a shortened file would pad it with false entries.
+		if size, err := f.Size(); err != nil || size < t.storedBytes() {
+			return cmp.Or(err, errStale)
+		}
 		return vfs.WriteTail(f, t.pending, t.storedBytes())
 	})
 	if err != nil {
