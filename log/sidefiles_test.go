@@ -139,8 +139,8 @@ func TestABrokenIndexChangesNoAnswer(t *testing.T) {
 			for how, files := range cases {
 				t.Run(place+suffix+" "+how, func(t *testing.T) {
 					after := readTree(t, wantSameAnswers(t, files, st.records))
-					if place != "last" && !bytes.Equal(after[name], data) {
-						t.Fatal("the index was not rebuilt as it was")
+					if logName != st.logs[len(st.logs)-1] && !bytes.Equal(after[name], data) {
+						t.Fatalf("the index was %x, and is rebuilt as %x", data, after[name])
 					}
 				})
 			}
