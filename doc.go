@@ -1,8 +1,13 @@
 // Package furrow is the root of Furrow, a partitioned commit log that lives
 // inside a Go process and keeps its records in Kafka's file format.
 //
-// Programs import [github.com/furrow/furrow/log]. Its building blocks
-// also work alone:
+// Programs import [github.com/furrow/furrow/log], and beside it:
+//
+//   - log/consumer runs handlers on a group's records, with many workers.
+//   - log/quota limits a rate.
+//   - log/kafka forwards to a Kafka cluster, and consumes from one.
+//
+// The log's building blocks also work alone:
 //
 //   - segment reads one .log file and names the files around it.
 //   - segment/batch encodes and decodes record batches.

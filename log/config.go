@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/furrow/furrow/internal/catalog"
@@ -109,6 +110,19 @@ func (m SyncMode) String() string {
 		return fmt.Sprintf("SyncMode(%d)", int(m))
 	}
 	return syncModeNames[m]
+}
+
+// MarshalText returns the mode's name.
+func (m SyncMode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText sets the mode from its name.
+func (m *SyncMode) UnmarshalText(name []byte) error {
+	i := slices.Index(syncModeNames, string(name))
+	if i < 0 {
+		return fmt.Errorf("%w: %q is not a sync mode; they are %s", ErrInvalid, name, strings.Join(syncModeNames, ", "))
+	}
+	*m = SyncMode(i)
+	return nil
 }
 
 func (c Config) validate() error {

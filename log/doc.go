@@ -11,6 +11,15 @@
 // CopyTo checks the batch's checksum, and damage is an error that names the
 // offsets lost, never a silent gap.
 //
+// Around that core:
+//
+//   - [Store.Update] commits appends to several partitions together.
+//   - A [Producer] batches single records in the background.
+//   - A [Group] remembers how far its readers have got. Package
+//     [github.com/furrow/furrow/log/consumer] runs handlers on one.
+//   - [Store.Backup], [Partition.AppendBatches] and [OpenWhenFree] give a second
+//     copy, a mirror and a standby.
+//
 // To use the package beside the standard library's, name one of them:
 //
 //	import (

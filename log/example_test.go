@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/furrow/furrow/log"
 )
@@ -83,4 +84,117 @@ func ExampleReader() {
 	}
 	fmt.Println(total, "bytes; next offset", r.Offset())
 	// Output: 5000 bytes; next offset 1000
+}
+
+func ExampleStore() {
+	dir := must(os.MkdirTemp("", "furrow"))
+	defer os.RemoveAll(dir)
+	store := must(log.Open(dir, log.Options{}))
+	defer store.Close()
+	must(store.EnsureTopic("orders", log.Config{Partitions: 2, RetainAge: 7 * 24 * time.Hour}))
+
+	// One process writes, and any number may read beside it.
+	beside := must(log.Open(dir, log.Options{ReadOnly: true}))
+	defer beside.Close()
+	for _, topic := range beside.Topics() {
+		fmt.Println(topic.Partitions(), topic.Config().RetainAge)
+	}
+	// Output: [orders-0 orders-1] 168h0m0s
+}
+
+func ExampleStore_Update() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	orders := must(store.EnsureTopic("orders", log.Config{})).Partitions()[0]
+	outbox := must(store.EnsureTopic("outbox", log.Config{})).Partitions()[0]
+
+	// Both attempts are for offset 0, so the second stores nothing in either topic.
+	for _, order := range []string{"2 spades", "1 rake"} {
+		fmt.Println(store.Update(func(tx *log.Tx) error {
+			return errors.Join(
+				tx.Append(outbox, log.Record{Value: []byte("ship " + order)}),
+				tx.AppendAt(orders, 0, log.Record{Value: []byte(order)}),
+			)
+		}))
+	}
+	for rec, err := range outbox.Records(log.Oldest) {
+		fmt.Printf("%s %v\n", rec.Value, err)
+	}
+	// Output:
+	// <nil>
+	// orders-0: conflict: the next offset is 2, not 0
+	// ship 2 spades <nil>
+}
+
+func ExamplePartition_AppendOnce() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	p := must(store.EnsureTopic("readings", log.Config{})).Partitions()[0]
+
+	const sensor = 7
+	for _, sequence := range []int64{0, 1, 1, 5} {
+		fmt.Println(p.AppendOnce(sensor, sequence, log.Record{Value: []byte("21.5")}))
+	}
+	// Output:
+	// 0 <nil>
+	// 1 <nil>
+	// 1 <nil>
+	// -1 readings-0: conflict: producer 7 sent sequence 5 where 2 is due: the records between are missing
+}
+
+func ExamplePartition_Latest() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	prices := must(store.EnsureTopic("prices", log.Config{Compact: true, KeyIndex: true}))
+	spade := []byte("spade")
+	must(prices.Append(log.Record{Key: spade, Value: []byte("12")}, log.Record{Key: spade, Value: []byte("14")}))
+
+	fmt.Printf("%s\n", must(prices.PartitionFor(spade).Latest(spade)).Value)
+	// Output: 14
+}
+
+func ExampleGroup() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	p := must(store.EnsureTopic("orders", log.Config{})).Partitions()[0]
+	must(p.Append(make([]log.Record, 10)...))
+
+	billing := must(store.Group("billing"))
+	must(0, billing.Reset(p, 4))
+	for _, lag := range must(billing.Lag()) {
+		fmt.Println(lag.Topic, lag.Partition, "is behind by", lag.Records)
+	}
+	// Output: orders 0 is behind by 6
+}
+
+func ExampleClaim() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	p := must(store.EnsureTopic("orders", log.Config{})).Partitions()[0]
+	must(p.Append(make([]log.Record, 10)...))
+
+	claim := must(must(store.Group("billing")).Claim(p))[0]
+	defer claim.Release()
+	for _, done := range []log.OffsetRange{{First: 5, Next: 8}, {First: 0, Next: 5}} {
+		must(0, claim.Commit(log.Progress{Finished: []log.OffsetRange{done}}))
+		fmt.Println(claim.Progress().Offset, claim.Progress().Finished)
+	}
+	// Output:
+	// 0 [{5 8}]
+	// 8 []
+}
+
+func ExampleOpenWhenFree() {
+	dir := must(os.MkdirTemp("", "furrow"))
+	defer os.RemoveAll(dir)
+	owner := must(log.Open(dir, log.Options{}))
+	fmt.Println("owner at epoch", owner.Epoch())
+	go func() { must(0, owner.Close()) }()
+
+	standby := must(log.OpenWhenFree(context.Background(), dir, log.Options{}))
+	defer standby.Close()
+	fmt.Println("standby at epoch", standby.Epoch())
+	// Output:
+	// owner at epoch 0
+	// standby at epoch 1
 }

@@ -12,10 +12,10 @@ import (
 // [Partition.CopyTo] sends, until r ends, and stores each batch at its own offsets as
 // it arrives, as durably as the sync mode says. Each is checked and decoded first.
 //
-// It returns the offset after the last that the partition has, also with an error,
-// and for an empty r. To resume after a break, have the source send from one before
-// that offset: batches that the mirror has already are compared and passed over,
-// which is how a source that has been truncated or replaced is found out.
+// It returns the partition's next offset, also with an error; after a restart,
+// [Partition.Append] without records gives the same. To resume, have the source send
+// from one before that: batches that the mirror has already are compared and passed
+// over, which is how a source that has been truncated or replaced is found out.
 //
 // A source that has diverged, that has an older [Store.Epoch] than the last batch
 // here, or that skips offsets is [ErrConflict]. Gaps are kept in a topic with

@@ -31,6 +31,9 @@ type Partition struct {
 // ID returns the partition's number within its topic.
 func (p *Partition) ID() int { return p.id }
 
+// String returns the topic's name and the id, such as "orders-0".
+func (p *Partition) String() string { return p.engine.String() }
+
 // Append stores recs at consecutive offsets and returns the first. It is
 // atomic: after any crash all of them are there or none. It keeps no reference
 // to recs. With no records it returns the next offset.
@@ -87,8 +90,7 @@ func (p *Partition) Bounds() (start, end int64) { return p.engine.Bounds() }
 func (p *Partition) Get(offset int64) (Record, error) { return p.engine.Get(offset) }
 
 // Records yields the records from an offset to the end as it is when the loop
-// starts, or to a transaction that is still open. An error is the last thing
-// that it yields.
+// starts. An error is the last thing that it yields.
 func (p *Partition) Records(from int64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		r := p.engine.NewReader(from, partition.ReadOptions{})

@@ -1,6 +1,7 @@
 package log_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -179,4 +180,13 @@ func TestChangingTheSyncModeSyncsWhatIsPending(t *testing.T) {
 		check(t, errOf(s.EnsureTopic("t", log.Config{Sync: mode})))
 		wantOffsets(t, must(p.NewReader(0, log.ReadOptions{DurableOnly: true}).Poll()), 0)
 	}
+}
+
+func TestAConfigSurvivesJSON(t *testing.T) {
+	want, got := log.Config{Sync: log.SyncManual, Compression: log.LZ4}, log.Config{}
+	text := must(json.Marshal(want))
+	if check(t, json.Unmarshal(text, &got)); got != want || !strings.Contains(string(text), `"manual"`) {
+		t.Fatalf("%s comes back as %+v", text, got)
+	}
+	wantErr(t, json.Unmarshal([]byte(`{"Sync":"never"}`), &got), log.ErrInvalid)
 }

@@ -12,7 +12,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/furrow/furrow/log"
 )
@@ -53,7 +52,7 @@ func serve(ctx context.Context, conn net.Conn, source *log.Partition) error {
 
 // pull appends what the source sends until the connection ends.
 func pull(conn net.Conn, mirror *log.Partition) error {
-	next, err := mirror.AppendBatches(strings.NewReader(""))
+	next, err := mirror.Append() // no records: only the next offset
 	if err == nil {
 		err = binary.Write(conn, binary.BigEndian, next)
 	}
