@@ -26,7 +26,7 @@ func (a *attempt) failure() *HandlerError {
 // tasks still hold up their lanes.
 func (e *engine) judge(a *attempt) verdict {
 	v := verdict{finished: make([]bool, len(a.inHand))}
-	stopping := e.ctx.Err() != nil
+	stopping := e.stopping()
 	if stopping && a.stack == nil {
 		return v
 	}

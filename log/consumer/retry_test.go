@@ -89,6 +89,43 @@ func TestCancellationIsNoAttempt(t *testing.T) {
 	})
 }
 
+// lateContext ends at a time of which the contexts made from it never hear. With
+// a real one there is a moment like that.
+type lateContext struct {
+	context.Context
+	end      time.Time
+	deadline bool // it shows as a deadline, and not as an error
+}
+
+func (c lateContext) Deadline() (time.Time, bool) { return c.end, c.deadline }
+
+func (c lateContext) Err() error {
+	if !c.deadline && time.Until(c.end) <= 0 {
+		return context.Canceled
+	}
+	return c.Context.Err()
+}
+
+func TestCancellationThatTheHandlerSeesFirstIsNoAttempt(t *testing.T) {
+	for _, deadline := range []bool{false, true} {
+		simulate(t, func(w *world) {
+			w.fill(1, 1, 1)
+			m, opts := w.join(), consumer.Options{DeadLetter: w.create("dead", log.Config{})}
+			r := w.launch(func(ctx context.Context) error {
+				late := lateContext{ctx, time.Now().Add(time.Second), deadline}
+				return consumer.Run(late, m, opts, func(context.Context, consumer.Message) error {
+					time.Sleep(time.Until(late.end))
+					return context.Canceled
+				})
+			})
+			settle()
+			w.check(r.stop())
+			equal(w, "progress", w.progress(), log.Progress{})
+			equal(w, "dead letters", len(w.records("dead")), 0)
+		})
+	}
+}
+
 func TestDeadLetterGivesOriginAndCause(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 0, 1)

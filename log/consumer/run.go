@@ -18,7 +18,7 @@ import (
 // A record is finished when its handler returns nil. An error or a panic stops
 // Run with a [*HandlerError], unless [Options.Retry] or [Options.DeadLetter] takes
 // care of it. An error after the handler's context has ended is no failure and no
-// attempt: the record is left for the next Run.
+// attempt: the record is left for the next Run. A panic then is still returned.
 func Run(ctx context.Context, src Source, opts Options, handle func(context.Context, Message) error) error {
 	opts.Batch = BatchLimits{}
 	return (&engine{handle: handle}).run(ctx, src, opts)
@@ -42,6 +42,7 @@ type engine struct {
 	opts        Options
 	handle      func(context.Context, Message) error // one of the two is set
 	handleBatch func(context.Context, Batch) error
+	caller      context.Context // as given to Run
 	ctx         context.Context // ends when Run is to stop
 	stop        context.CancelFunc
 	began       time.Time
@@ -104,7 +105,7 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 }
 
 func (e *engine) prepare(ctx context.Context, opts Options) {
-	e.opts, e.began = opts, time.Now()
+	e.opts, e.caller, e.began = opts, ctx, time.Now()
 	e.ctx, e.stop = context.WithCancel(ctx)
 	e.streams = map[*stream]struct{}{}
 	e.records.limit = min(int64(opts.Window.Records), noLimit)
@@ -144,6 +145,15 @@ func (e *engine) fail(err error) {
 		e.err = err
 	}
 	e.stop()
+}
+
+// stopping reports whether Run is to stop. A handler can learn of that before
+// e.ctx does, from the caller's context or from its deadline.
+func (e *engine) stopping() bool {
+	if deadline, ok := e.caller.Deadline(); e.caller.Err() != nil || ok && time.Until(deadline) <= 0 {
+		e.stop()
+	}
+	return e.ctx.Err() != nil
 }
 
 func (e *engine) stopTimers() {
