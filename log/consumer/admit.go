@@ -85,6 +85,7 @@ func (s *stream) awaitRoom(b *budget, a *account) int64 {
 			return room
 		}
 		b.enlist(a)
+		s.watchReads()
 		s.sleep()
 		a.waits = false
 	}

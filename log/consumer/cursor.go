@@ -53,11 +53,22 @@ func (c *cursor) read(ctx context.Context) (recs []log.Record, next int64, err e
 	} else if err != nil {
 		return nil, 0, fmt.Errorf("fetching from offset %d: %w", c.offset, err)
 	}
-	if len(c.ahead) > 0 {
-		recs = slices.DeleteFunc(recs, func(r log.Record) bool { return c.passFinished(r.Offset) })
+	if done := c.inherited.Finished; len(done) > 0 && c.offset <= done[len(done)-1].Next {
+		recs = c.sift(recs)
 	}
 	c.offset = next
 	return recs, next, nil
+}
+
+// sift returns copies of the unfinished records, since those that were read with them
+// count against no window.
+func (c *cursor) sift(recs []log.Record) (left []log.Record) {
+	for _, rec := range recs {
+		if !c.passFinished(rec.Offset) {
+			left = append(left, detach(rec))
+		}
+	}
+	return left
 }
 
 // passFinished drops the ranges below offset, and reports whether the next holds it.

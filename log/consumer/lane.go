@@ -64,6 +64,16 @@ func (l *lane) restore(t *task) {
 	l.load.add(1, int64(t.size))
 }
 
+// replace puts tasks' copies in their places.
+func (l *lane) replace(copies map[*task]*task) {
+	for link := &l.head; *link != nil; link = &l.tail.next {
+		if t := copies[*link]; t != nil {
+			*link = t
+		}
+		l.tail = *link
+	}
+}
+
 // withdraw undoes schedule.
 func (l *lane) withdraw() {
 	if l.queue != nil {

@@ -97,7 +97,8 @@ type Window struct {
 	Records int
 
 	// Bytes is the memory that they hold. Records that were read together count
-	// until the last of them is finished, and a partition's last read may go over.
+	// while one of them is running, or more than a quarter of their size is
+	// unfinished. A partition's last read may go over.
 	// The default is 32 MiB, or two batches for each worker if that is more.
 	Bytes int64
 }

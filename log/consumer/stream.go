@@ -30,6 +30,7 @@ type stream struct {
 	keys           map[uint64]*lane // by hash, while the key has unfinished records
 	running        int              // tasks in turns
 	delayed        int              // lanes that wait for a retry
+	thinning       alarm            // set while reads may be worth thinning
 	dirty          bool             // there is something to commit
 	halted         bool             // no more of its tasks may start
 }
@@ -150,6 +151,7 @@ func (s *stream) leave() {
 	e.lock()
 	defer e.unlock()
 	delete(e.streams, s)
+	s.thinning.stop()
 	e.records.give(&s.records, s.records.used)
 	e.bytes.give(&s.bytes, s.bytes.used)
 	s.reads, s.keys, s.lane = nil, nil, lane{} // a budget may still list the stream

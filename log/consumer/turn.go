@@ -138,6 +138,7 @@ func (e *engine) finish(tasks []*task) {
 		r, l, n := tasks[0].read, tasks[0].lane, 0
 		for ; n < len(tasks) && tasks[n].read == r && tasks[n].lane == l; n++ {
 			tasks[n].done = true
+			r.needed -= tasks[n].memory()
 		}
 		tasks = tasks[n:]
 		s := r.stream
@@ -169,6 +170,7 @@ func (l *lane) settle(n int) {
 	l.running -= n
 	l.schedule()
 	s := l.stream
+	s.watchReads()
 	if s.running -= n; s.running == 0 && s.halted {
 		s.drained.raise()
 	}

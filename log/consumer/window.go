@@ -29,6 +29,12 @@ func (t *task) attempt() int {
 	return t.retry.Attempts + 1
 }
 
+// memory is what the task and its record hold.
+func (t *task) memory() int64 {
+	const header, rest = unsafe.Sizeof(log.Header{}), unsafe.Sizeof(log.Record{}) + unsafe.Sizeof(task{})
+	return int64(t.size) + int64(len(t.record.Headers))*int64(header) + int64(rest)
+}
+
 func (t *task) span() log.OffsetRange {
 	return log.OffsetRange{First: t.first, Next: t.record.Offset + 1}
 }
@@ -39,12 +45,13 @@ func (t *task) message(worker int) Message {
 }
 
 // read is the records of one fetch. They share their memory, so it is charged
-// and freed as one.
+// and freed as one, unless the read is thinned.
 type read struct {
 	stream     *stream
 	tasks      []task
 	unfinished int
 	memory     int64
+	needed     int64 // the part of memory that is the unfinished tasks'
 	arrived    time.Duration
 }
 
@@ -56,12 +63,12 @@ func newRead(s *stream, recs []log.Record, first int64) *read {
 		size := len(rec.Key) + len(rec.Value)
 		for _, h := range rec.Headers {
 			size += len(h.Key) + len(h.Value)
-			r.memory += int64(unsafe.Sizeof(h))
 		}
 		t.record, t.read, t.first, t.size = rec, r, first, int32(size)
-		r.memory += int64(size) + int64(unsafe.Sizeof(*rec)+unsafe.Sizeof(*t))
+		r.memory += t.memory()
 		first = rec.Offset + 1
 	}
+	r.needed = r.memory
 	if len(s.inherited.Retries) > 0 {
 		for i := range r.tasks {
 			r.tasks[i].retry = s.retryOf(recs[i].Offset)

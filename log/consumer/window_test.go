@@ -119,7 +119,7 @@ func heapBytes() int64 {
 func TestOffsetZeroNeverFinishes(t *testing.T) {
 	inEveryOrder(t, func(w *world, order consumer.Order) {
 		src, monitor := &generated{end: 1_000_001}, new(consumer.Monitor)
-		opts := consumer.Options{Workers: 4, Order: order, Window: consumer.Window{Bytes: 4 << 20}, Monitor: monitor}
+		opts := consumer.Options{Workers: 4, Order: order, Window: consumer.Window{Records: 1000, Bytes: 4 << 20}, Monitor: monitor}
 		calls, stuck := make([]uint8, src.end), true
 		count := func(ctx context.Context, m consumer.Message) error {
 			if m.Offset == 0 && stuck {
@@ -175,4 +175,55 @@ func TestLagReachesZeroAfterCompactionFromEveryOffset(t *testing.T) {
 			equal(w, "lag", w.lag(), 0)
 		}
 	})
+}
+
+// One record in each read waits, for its retry or behind one that does, and the
+// reads together are several times the window.
+func TestWaitingRecordsKeepOnlyTheirOwnMemory(t *testing.T) {
+	for _, order := range []consumer.Order{consumer.ByKey, consumer.Unordered} {
+		simulate(t, func(w *world) {
+			src, monitor := &generated{end: 150_000}, new(consumer.Monitor)
+			opts := consumer.Options{
+				Workers: 4, Order: order, Window: consumer.Window{Bytes: 2 << 20}, Monitor: monitor,
+				Retry: consumer.Retry{Attempts: 2, Delay: 10 * time.Minute},
+			}
+			seen, others := new(notes), new(atomic.Int64)
+			handle := func(ctx context.Context, m consumer.Message) error {
+				switch {
+				case m.Offset%500 != 0:
+					others.Add(1)
+					return nil
+				case m.Attempt == 1 && (order == consumer.Unordered || m.Offset == 0):
+					return errBoom
+				}
+				return seen.handle(ctx, m)
+			}
+			before := heapBytes()
+			start := func() running {
+				r := w.run(src, opts, handle)
+				pass(time.Minute)
+				equal(w, "others handled", others.Load(), src.end-src.end/500)
+				equal(w, "waiting", monitor.Stats()[0].Records, 300)
+				if grown := heapBytes() - before; grown > 2*opts.Window.Bytes {
+					w.Errorf("the heap has grown by %d bytes", grown)
+				}
+				return r
+			}
+			w.check(start().stop())
+			w.check(start().stop()) // which reads them amid finished ones
+
+			src.committed.Store(nil)
+			others.Store(0)
+			r := start()
+			pass(10 * time.Minute)
+			w.check(r.stop())
+			equal(w, "progress", src.Progress(), log.Progress{Offset: src.end})
+			equal(w, "handled after waiting", len(seen.all()), 300)
+			for i, m := range seen.all() {
+				if len(m.Key) != 1 || len(m.Value) != 99 || order == consumer.ByKey && m.Offset != 500*int64(i) {
+					w.Fatalf("call %d got %+v", i, m)
+				}
+			}
+		})
+	}
 }

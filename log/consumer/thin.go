@@ -1,0 +1,72 @@
+package consumer
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/furrow/furrow/log"
+)
+
+// One record that waits keeps the memory of its whole read, so a few of them could
+// fill the window. While that is full, reads that are mostly finished are thinned:
+// what is left of them is copied, and the rest is given back.
+const (
+	thinEvery = 10 * time.Millisecond
+	thinBelow = 4 // a read is thinned when it needs one part in so many of its memory
+)
+
+// watchReads is called when thinning may have come to be of use.
+func (s *stream) watchReads() {
+	if s.bytes.waits && !s.thinning.set {
+		s.engine.setAlarm(&s.thinning, s.engine.now+thinEvery, s.thin)
+	}
+}
+
+func (s *stream) thin() {
+	if s.halted || !slices.ContainsFunc(s.reads, (*read).sparse) {
+		return
+	}
+	inUse := map[*read]bool{} // by a goroutine that does not hold the lock
+	for _, w := range s.engine.workers {
+		for _, t := range w.turn {
+			inUse[t.read] = true
+		}
+	}
+	copies, lanes := map[*task]*task{}, map[*lane]struct{}{}
+	for _, r := range s.reads {
+		if admitted := r.tasks[len(r.tasks)-1].lane != nil; !admitted || inUse[r] || !r.sparse() {
+			continue
+		}
+		tasks, before := make([]task, 0, r.unfinished), r.memory
+		r.memory = 0
+		for i := range r.tasks {
+			if t := &r.tasks[i]; !t.done {
+				tasks = append(tasks, *t)
+				kept := &tasks[len(tasks)-1]
+				kept.record = new(detach(*t.record))
+				copies[t], lanes[t.lane] = kept, struct{}{}
+				r.memory += kept.memory()
+			}
+			// A stuck worker may still point to a task that was recalled from it.
+			r.tasks[i].record, r.tasks[i].next = nil, nil
+		}
+		r.tasks = tasks
+		s.engine.bytes.give(&s.bytes, before-r.memory)
+	}
+	for l := range lanes {
+		l.replace(copies)
+	}
+}
+
+func (r *read) sparse() bool { return r.needed <= r.memory/thinBelow }
+
+// detach returns a record that shares no memory with those it was read with.
+func detach(rec log.Record) log.Record {
+	rec.Key, rec.Value, rec.Headers = bytes.Clone(rec.Key), bytes.Clone(rec.Value), slices.Clone(rec.Headers)
+	for i, h := range rec.Headers {
+		rec.Headers[i] = log.Header{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+	}
+	return rec
+}
