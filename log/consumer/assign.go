@@ -71,20 +71,27 @@ func (h *holdings) place(t, p int) {
 // two fewer, and reports whether it could. If the two have no topic in common,
 // members between them each pass one on.
 func (h *holdings) level() bool {
-	members := make([]int, len(h.counts))
-	for m := range members {
-		members[m] = m
+	giver, unreached := make([]int, len(h.counts)), make([]int, len(h.counts))
+	for m := range unreached {
+		unreached[m] = m
 	}
-	slices.SortStableFunc(members, func(a, b int) int { return cmp.Compare(h.counts[b], h.counts[a]) })
-	for _, from := range members {
-		giver := map[int]int{from: nobody}
+	slices.SortStableFunc(unreached, func(a, b int) int { return cmp.Compare(h.counts[b], h.counts[a]) })
+	// Whoever an earlier search has reached can reach nobody with few enough.
+	for len(unreached) > 0 {
+		from := unreached[0]
+		if h.counts[from]-h.counts[unreached[len(unreached)-1]] < 2 {
+			break
+		}
 		reached := []int{from}
+		unreached = unreached[1:]
 		for i := 0; i < len(reached); i++ {
-			for _, m := range members {
-				if _, seen := giver[m]; !seen && h.topicToGive(reached[i], m) != nobody {
-					giver[m], reached = reached[i], append(reached, m)
+			unreached = slices.DeleteFunc(unreached, func(m int) bool {
+				if h.topicToGive(reached[i], m) == nobody {
+					return false
 				}
-			}
+				giver[m], reached = reached[i], append(reached, m)
+				return true
+			})
 		}
 		to := slices.MinFunc(reached, func(a, b int) int { return cmp.Compare(h.counts[a], h.counts[b]) })
 		if h.counts[from]-h.counts[to] < 2 {

@@ -66,3 +66,14 @@ func TestMembersPassPartitionsOnToEvenOut(t *testing.T) {
 		t.Fatalf("got %v", owners)
 	}
 }
+
+// A search from every member took the cube of their number, which here is minutes.
+func TestThousandsOfMembersAreEvenedOut(t *testing.T) {
+	const members = 4000
+	owners := unowned(2*members, 2)
+	subscribes := append(slices.Repeat([][]bool{{true, false}}, members), []bool{false, true}, []bool{false, false})
+	assign(owners, subscribes)
+	if counts := shares(owners, members+1); slices.Min(counts) != 2 || slices.Max(counts) != 2 {
+		t.Fatalf("shares from %d to %d, want 2", slices.Min(counts), slices.Max(counts))
+	}
+}
