@@ -114,6 +114,10 @@ func (l *loop) accept(o offer) (Batch, error) {
 	if missed, ok := errors.AsType[*MissedError](o.err); f == nil || f.ctx.Err() != nil || ok && f.skips(missed) {
 		return nil, nil
 	}
+	if errors.Is(f.claim.Err(), log.ErrTruncated) { // since the records were read
+		f.abandon()
+		return nil, nil
+	}
 	if o.err != nil {
 		return nil, o.err
 	}

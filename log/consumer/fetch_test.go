@@ -107,6 +107,19 @@ func TestFetchGoesOnFromATruncation(t *testing.T) {
 	})
 }
 
+func TestFetchReturnsNothingThatWasReadAheadAndCut(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.fill(1, 5, 1)
+		m := w.join()
+		w.wantFetched(m, span(0, 5))
+		w.check(m.Commit())
+		w.add(w.in(0), 5, 1)
+		settle()
+		w.check(w.in(0).TruncateAfter(6))
+		w.wantFetched(m, span(5, 7))
+	})
+}
+
 func TestFetchAndTransactionsLeaveNoLag(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 0, 1)
