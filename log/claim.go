@@ -18,6 +18,8 @@ type Claim struct {
 // order. It fails with [ErrConflict] if one is claimed already. In a partition that
 // is new to it, the group is durably put at the start.
 func (g *Group) Claim(partitions ...*Partition) (claims []*Claim, err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	var first state.Txn
 	for i := 0; i < len(partitions) && err == nil; i++ {
 		var held *state.Claim

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -17,6 +18,10 @@ import (
 type Group struct {
 	store *Store
 	name  string
+
+	// mu is held to claim, reset or delete, so that a claim waits for the other
+	// two and does not fail. It comes before the store's locks.
+	mu sync.Mutex
 }
 
 // Group returns the group of that name, which has 1 to 255 bytes of UTF-8. A group
@@ -28,7 +33,7 @@ func (s *Store) Group(name string) (*Group, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g := cmp.Or(s.groups[name], &Group{s, name})
+	g := cmp.Or(s.groups[name], &Group{store: s, name: name})
 	if s.closed {
 		return nil, g.explain(ErrClosed)
 	}
@@ -61,10 +66,15 @@ func (s *Store) Groups() ([]*Group, error) {
 // [ErrNotFound] if there is none, and with [ErrConflict] while a partition is
 // claimed.
 func (s *Store) DeleteGroup(name string) error {
-	g := Group{s, name}
+	g, err := s.Group(name)
+	if err != nil {
+		return err
+	}
 	if s.keeper == nil {
 		return g.explain(ErrReadOnly)
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if err := s.keeper.DeleteGroup(name); err != nil {
 		return g.explain(err)
 	}
@@ -102,6 +112,8 @@ func (g *Group) Progress(p *Partition) (Progress, error) {
 // forgets what it has finished beyond. It fails with [ErrOutOfRange] outside the
 // bounds, and with [ErrConflict] while the partition is claimed.
 func (g *Group) Reset(p *Partition, offset int64) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	c, err := g.claim(p)
 	if err != nil {
 		return g.explain(err)

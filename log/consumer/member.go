@@ -131,7 +131,7 @@ func (m *Member) acquire(ctx context.Context, take func(*lease) (more bool)) err
 		}
 		leases, err := m.roster.grant(m)
 		if err != nil {
-			return m.named(err)
+			return err
 		}
 		for i, l := range leases {
 			if !take(l) {

@@ -205,3 +205,30 @@ func TestFailedReadStopsRunAfterTheRecordsBeforeIt(t *testing.T) {
 		equal(w, "progress", w.progress(), log.Progress{Offset: 200})
 	})
 }
+
+// The reset may be refused, but it must not stop a member that is starting.
+func TestResetBesideAStartingRun(t *testing.T) {
+	store := must(log.Open(t.TempDir(), log.Options{}))
+	defer store.Close()
+	p, g := must(store.EnsureTopic("in", log.Config{})).Partitions()[0], must(store.Group("g"))
+	m := must(consumer.Join(store, "g", "in"))
+	defer m.Close()
+	for range 30 {
+		must(p.Append(log.Record{}))
+		started, reset := make(chan struct{}), make(chan error)
+		go func() {
+			close(started)
+			reset <- g.Reset(p, log.Oldest)
+		}()
+		<-started
+		ctx, cancel := context.WithCancel(t.Context())
+		err := consumer.Run(ctx, m, consumer.Options{}, func(context.Context, consumer.Message) error {
+			cancel()
+			return nil
+		})
+		cancel()
+		if refused := <-reset; err != nil || refused != nil && !errors.Is(refused, log.ErrConflict) {
+			t.Fatalf("Run returned %v, and Reset %v", err, refused)
+		}
+	}
+}
