@@ -1,0 +1,219 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/furrow/furrow/log"
+)
+
+const (
+	// tendEvery is how often Forward looks for new partitions and syncs for SyncManual.
+	tendEvery = time.Second
+
+	// grace is how long a stop waits for the cluster to answer what it has been sent.
+	grace = time.Second
+)
+
+// Forward copies topics to a cluster, partition n to partition n, with their keys,
+// values, headers, times and order. It sends only records that are committed and on
+// disk, and so syncs a topic under [log.SyncManual] once a second. The group's offset
+// follows the cluster's acknowledgements: a crash can repeat records, but loses none.
+//
+// It tries again, for as long as it takes, whatever time may mend. It returns nil
+// when ctx ends, after waiting up to a second for answers that are due. With
+// UntilCaughtUp, nil means caught up, and the end of ctx is ctx's error. Otherwise it
+// stops, with what was acknowledged committed, at
+//
+//   - [log.ErrNotFound]: the cluster lacks a topic, or has fewer partitions of it
+//   - [log.ErrTooLarge]: one record alone is over the cluster's limit
+//   - [log.ErrConflict]: the group is in use
+//   - [log.ErrTruncated]: records that it had read were cut from the log
+//   - a [*consumer.MissedError]: records were removed before it got to them
+//   - a refusal by the cluster, such as of the credentials, or a failure of the store.
+func Forward(ctx context.Context, store *log.Store, opts ForwardOptions) error {
+	if err := forward(ctx, store, opts); err != nil {
+		return fmt.Errorf("forwarding to Kafka: %w", err)
+	}
+	return nil
+}
+
+// forwarder is one call of Forward.
+type forwarder struct {
+	cluster
+	opts    ForwardOptions
+	group   *log.Group
+	topics  []*outbound
+	ctx     context.Context // ends when nothing more is to be sent
+	stop    context.CancelFunc
+	sending context.Context // ends a grace later
+	running sync.WaitGroup
+
+	mu  sync.Mutex // guards err, and is held while Progress runs
+	err error      // the first
+}
+
+// outbound is a topic that is forwarded.
+type outbound struct {
+	*log.Topic
+	remote string
+	lanes  map[int]*lane // by partition id
+}
+
+func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err error) {
+	if store == nil {
+		return fmt.Errorf("%w: the store is nil", log.ErrInvalid)
+	}
+	if err := opts.validate(); err != nil {
+		return err
+	}
+	f := &forwarder{opts: opts}
+	if f.group, err = store.Group(opts.Group); err != nil {
+		return err
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(opts.Topics))) {
+		t, err := store.Topic(name)
+		if err != nil {
+			return err
+		}
+		f.topics = append(f.topics, &outbound{t, cmp.Or(opts.Rename[name], name), map[int]*lane{}})
+	}
+	f.alarm = &alarm{logger: cmp.Or(opts.Logger, slog.Default()).With("group", opts.Group)}
+
+	var abandon context.CancelFunc
+	f.ctx, f.stop = context.WithCancel(ctx)
+	defer f.stop()
+	f.sending, abandon = context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	// The client's own retries would keep an outage from the logger.
+	f.client, err = kgo.NewClient(slices.Concat(opts.Client, []kgo.Opt{kgo.RequestRetries(0), kgo.WithContext(f.sending)})...)
+	if err != nil {
+		return err
+	}
+	defer f.client.Close()
+	defer abandon() // before Close, which would otherwise wait for a broker that is away
+
+	f.run(abandon)
+	caughtUp := true
+	for _, t := range f.topics {
+		caughtUp = caughtUp && len(t.lanes) > 0
+		for _, l := range t.lanes {
+			caughtUp = caughtUp && l.committed.Offset >= l.end
+			l.claim.Release()
+		}
+	}
+	if f.err == nil && opts.UntilCaughtUp && !caughtUp {
+		return ctx.Err()
+	}
+	return f.err
+}
+
+// run returns once every lane has ended.
+func (f *forwarder) run(abandon func()) {
+	f.fail(f.tend())
+	for !f.opts.UntilCaughtUp && sleep(f.ctx, tendEvery) == nil {
+		f.fail(f.tend())
+	}
+	ended := make(chan struct{})
+	go func() {
+		f.running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-f.ctx.Done():
+		defer time.AfterFunc(grace, abandon).Stop()
+		<-ended
+	}
+}
+
+// tend starts a lane for each partition that has none. It claims them all before
+// it asks the cluster anything, so that an outage leaves none to RetainUntilConsumed,
+// and checks them all before it sends anything.
+func (f *forwarder) tend() error {
+	var fresh []*lane
+	var grown []*outbound
+	partitions := 0
+	for _, t := range f.topics {
+		lanes, err := f.claim(t)
+		if err != nil {
+			return err
+		}
+		if len(lanes) > 0 {
+			fresh, grown = append(fresh, lanes...), append(grown, t)
+		}
+		partitions += len(t.lanes)
+	}
+	for _, t := range grown {
+		if err := f.check(t); err != nil {
+			return err
+		}
+	}
+	for _, l := range fresh {
+		l.batchBytes = batchBytesFor(partitions)
+		f.running.Go(l.run)
+	}
+	return nil
+}
+
+// claim makes lanes for the topic's new partitions, and syncs what nobody else will.
+func (f *forwarder) claim(t *outbound) (lanes []*lane, err error) {
+	var unclaimed []*log.Partition
+	manual := t.Config().Sync == log.SyncManual
+	for _, p := range t.Partitions() {
+		if t.lanes[p.ID()] == nil {
+			unclaimed = append(unclaimed, p)
+		} else if manual {
+			if err := p.Sync(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	claims, err := f.group.Claim(unclaimed...)
+	for i, c := range claims {
+		l := newLane(f, t, unclaimed[i], c)
+		t.lanes[l.partition.ID()], lanes = l, append(lanes, l)
+		f.report(l.committed)
+	}
+	return lanes, err
+}
+
+func (f *forwarder) check(t *outbound) error {
+	needed := t.Config().Partitions
+	for id := range t.lanes {
+		needed = max(needed, id+1)
+	}
+	width, err := f.width(f.ctx, t.remote, needed)
+	if err == nil && width > needed {
+		f.alarm.logger.Warn("kafka: the cluster has more partitions than the store, so its producers route keys differently",
+			"topic", t.remote, "store", needed, "cluster", width)
+	}
+	return err
+}
+
+// fail stops all lanes, unless err is nil or is only the stop itself.
+func (f *forwarder) fail(err error) {
+	if err == nil || f.ctx.Err() != nil && (errors.Is(err, f.ctx.Err()) || errors.Is(err, context.Canceled)) {
+		return
+	}
+	f.stop()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.err = cmp.Or(f.err, err)
+}
+
+func (f *forwarder) report(progress Forwarded) {
+	if f.opts.Progress != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.opts.Progress(progress)
+	}
+}

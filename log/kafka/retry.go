@@ -1,0 +1,66 @@
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+const (
+	firstDelay = 50 * time.Millisecond
+	maxDelay   = 5 * time.Second
+	warnEvery  = 30 * time.Second
+)
+
+// hopeless reports whether somebody has to change something before a request that
+// failed with err can succeed. What is not known to be so is tried again.
+func hopeless(err error) bool {
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		// Brokers answer with these two while they start, stop or lose a disk.
+		return !code.Retriable && code != kerr.UnknownServerError && code != kerr.BrokerNotAvailable
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return untrusted || notTLS
+}
+
+// backoff spaces out the attempts at one thing. The zero backoff is ready.
+type backoff struct{ delay time.Duration }
+
+// wait returns after a delay that doubles with each call, or with ctx's error.
+func (b *backoff) wait(ctx context.Context) error {
+	b.delay = min(max(2*b.delay, firstDelay), maxDelay)
+	return sleep(ctx, b.delay)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// alarm tells a logger of failures that will be tried again: at once, and then now
+// and then, however many partitions meet them.
+type alarm struct {
+	logger *slog.Logger
+
+	mu       sync.Mutex // guards the rest
+	told     time.Time
+	failures int // since then
+}
+
+func (a *alarm) raise(err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.failures++; a.told.IsZero() || time.Since(a.told) >= warnEvery {
+		a.logger.Warn("kafka: a request failed and will be tried again", "error", err, "failures", a.failures)
+		a.told, a.failures = time.Now(), 0
+	}
+}
