@@ -2,6 +2,7 @@ package log
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/furrow/furrow/internal/state"
 )
@@ -16,11 +17,12 @@ type Claim struct {
 
 // Claim claims all of the partitions or none, and returns the claims in the same
 // order. It fails with [ErrConflict] if one is claimed already. In a partition that
-// is new to it, the group is durably put at the start.
+// is new to it, the group is durably put where [Store.Group] says.
 func (g *Group) Claim(partitions ...*Partition) (claims []*Claim, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	var first state.Txn
+	var first []state.Move
+	var fresh []*Partition
 	for i := 0; i < len(partitions) && err == nil; i++ {
 		var held *state.Claim
 		if held, err = g.claim(partitions[i]); err != nil {
@@ -28,12 +30,11 @@ func (g *Group) Claim(partitions ...*Partition) (claims []*Claim, err error) {
 		}
 		claims = append(claims, &Claim{g, held})
 		if _, known := held.Progress(); !known {
-			start, _ := partitions[i].Bounds()
-			first.Moves = append(first.Moves, state.Move{Claim: held, Progress: state.Progress{Offset: start}})
+			first, fresh = append(first, state.Move{Claim: held}), append(fresh, partitions[i])
 		}
 	}
-	if err == nil && len(first.Moves) > 0 {
-		err = g.store.commit(&first)
+	if err == nil && len(first) > 0 {
+		err = g.enter(first, fresh)
 	}
 	if err != nil {
 		for _, c := range claims {
@@ -42,6 +43,37 @@ func (g *Group) Claim(partitions ...*Partition) (claims []*Claim, err error) {
 		return nil, g.explain(err)
 	}
 	return claims, nil
+}
+
+// enter commits a move in each of the partitions. In a topic that is new to the
+// group, the same commit puts it at the start of every partition. So one that it
+// knows nothing of was added later, and the group is owed all its records, even if
+// they are gone by then. It needs mu.
+func (g *Group) enter(moves []state.Move, partitions []*Partition) error {
+	held, topics := map[*Partition]*state.Claim{}, map[[16]byte]bool{}
+	for i, p := range partitions {
+		held[p], topics[p.engine.ID().Topic] = moves[i].Claim, true
+	}
+	all := g.store.Topics()
+	err := g.store.lookAtState(func(table *state.Table) {
+		all = slices.DeleteFunc(all, func(t *Topic) bool { return !topics[t.id] || slices.Contains(table.Groups(t.id), g.name) })
+	})
+	if err != nil {
+		return err
+	}
+	var starts []state.Move
+	for _, p := range partitionsOf(all) {
+		c := held[p]
+		if c == nil {
+			if c, err = g.claim(p); err != nil {
+				return err
+			}
+			defer c.Release()
+		}
+		start, _ := p.Bounds()
+		starts = append(starts, state.Move{Claim: c, Progress: state.Progress{Offset: start}})
+	}
+	return g.store.commit(&state.Txn{Moves: append(starts, moves...)})
 }
 
 func (g *Group) claim(p *Partition) (*state.Claim, error) {

@@ -25,7 +25,8 @@ type Group struct {
 }
 
 // Group returns the group of that name, which has 1 to 255 bytes of UTF-8. A group
-// is stored once it has claimed a partition or been reset in one.
+// is stored once it has claimed a partition or been reset in one. That puts it at
+// the start of all that topic's partitions, and at offset 0 of those added later.
 func (s *Store) Group(name string) (*Group, error) {
 	const longestName = 255
 	if name == "" || len(name) > longestName || !utf8.ValidString(name) {
@@ -128,7 +129,7 @@ func (g *Group) Reset(p *Partition, offset int64) error {
 		return g.explain(&RangeError{Topic: p.topic, Partition: p.id, Offset: offset, Start: start, End: end})
 	}
 	move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
-	return g.explain(g.store.commit(&state.Txn{Moves: []state.Move{move}}))
+	return g.explain(g.enter([]state.Move{move}, []*Partition{p}))
 }
 
 // ResetToTime is [Group.Reset] to the first record whose Time is t or later, or to

@@ -46,8 +46,7 @@ func (g *Group) Lag() ([]Lag, error) {
 	}
 	lags := make([]Lag, len(partitions))
 	for i := 0; i < len(partitions) && err == nil; i++ {
-		stored, known := progress[partitions[i]]
-		lags[i], err = partitions[i].lag(stored, known)
+		lags[i], err = partitions[i].lag(progress[partitions[i]])
 	}
 	if err != nil {
 		return nil, g.explain(err)
@@ -55,11 +54,8 @@ func (g *Group) Lag() ([]Lag, error) {
 	return lags, nil
 }
 
-func (p *Partition) lag(stored state.Progress, known bool) (Lag, error) {
+func (p *Partition) lag(stored state.Progress) (Lag, error) {
 	start, end := p.Bounds()
-	if !known {
-		stored.Offset = start
-	}
 	lag := Lag{Topic: p.topic, Partition: p.id, Offset: stored.Offset, End: end, Missed: stored.Unfinished(0, start)}
 	from := min(max(stored.Offset, start), end)
 	r := p.NewReader(from, ReadOptions{Reuse: true})

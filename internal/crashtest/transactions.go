@@ -72,14 +72,27 @@ func (h *history) claim(t target, use func(*log.Claim) error) error {
 	if err != nil {
 		return err
 	}
-	// A new group is put at the start.
-	start, _ := t.actual.Bounds()
-	first := &move{partition: t.model, offset: start}
+	// A new group is put at the start of all the topic's partitions.
+	var firsts []*move
 	if _, err := g.Progress(t.actual); errors.Is(err, log.ErrNotFound) {
-		h.ledger.note(func(now tick) { first.began, t.model.moves = now, append(t.model.moves, first) })
+		actual, err := h.store.Topic(t.topic.name)
+		if err != nil {
+			return err
+		}
+		for i, p := range t.topic.partitions {
+			start, _ := actual.Partitions()[i].Bounds()
+			h.ledger.note(func(now tick) {
+				first := &move{lifetime: lifetime{began: now}, partition: p, offset: start}
+				firsts, p.moves = append(firsts, first), append(p.moves, first)
+			})
+		}
 	}
 	claims, err := g.Claim(t.actual)
-	h.ledger.note(func(now tick) { first.conclude(err, now) })
+	h.ledger.note(func(now tick) {
+		for _, first := range firsts {
+			first.conclude(err, now)
+		}
+	})
 	if err != nil {
 		return h.tolerate(err)
 	}

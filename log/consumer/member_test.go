@@ -206,6 +206,31 @@ func TestFailedReadStopsRunAfterTheRecordsBeforeIt(t *testing.T) {
 	})
 }
 
+func TestGroupIsToldWhatItMissedInAnAddedPartition(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.fill(2, 10, 1)
+		w.check(w.in(1).TruncateBefore(3))
+		g := must(w.store.Group("g"))
+		w.check(g.Reset(w.in(0), log.Newest))
+		w.check(w.topic("in").AddPartitions(1))
+		w.add(w.in(2), 10, 1)
+		w.check(w.in(2).TruncateBefore(4))
+		w.restart(w.disk.PowerCut(1))
+
+		equal(w, "lag", must(must(w.store.Group("g")).Lag())[1:], []log.Lag{
+			{Topic: "in", Partition: 1, Offset: 3, End: 10, Records: 7},
+			{Topic: "in", Partition: 2, End: 10, Records: 6, Missed: 4},
+		})
+		var missed []consumer.MissedError
+		seen := w.drain(consumer.Options{OnMissed: func(err *consumer.MissedError) bool {
+			missed = append(missed, *err)
+			return true
+		}})
+		equal(w, "missed", missed, []consumer.MissedError{{Topic: "in", Partition: 2, First: 0, Next: 4}})
+		equal(w, "handled", len(seen.all()), 7+6)
+	})
+}
+
 // The reset may be refused, but it must not stop a member that is starting.
 func TestResetBesideAStartingRun(t *testing.T) {
 	store := must(log.Open(t.TempDir(), log.Options{}))
