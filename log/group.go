@@ -2,6 +2,7 @@ package log
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -107,6 +108,19 @@ func (g *Group) Progress(p *Partition) (Progress, error) {
 		err = fmt.Errorf("%v: %w", p.engine, ErrNotFound)
 	}
 	return progressOf(stored), g.explain(err)
+}
+
+// Wait returns once the group has committed all below an offset, or with ctx's error.
+// [Newest] means the end as it is now. A writer can thus wait to read its own writes
+// in what the group derives from them. In a read-only store it is [ErrReadOnly].
+func (g *Group) Wait(ctx context.Context, p *Partition, offset int64) error {
+	if err := g.store.owns(p); err != nil || g.store.keeper == nil {
+		return g.explain(cmp.Or(err, ErrReadOnly))
+	}
+	if offset == Newest {
+		_, offset = p.Bounds()
+	}
+	return g.explain(g.store.keeper.Wait(ctx, g.name, p.engine, offset))
 }
 
 // Reset durably makes the group go on from an offset, [Oldest] or [Newest], and

@@ -1,6 +1,7 @@
 package log_test
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 	"reflect"
@@ -219,4 +220,23 @@ func TestDamagedStateStopsOnlyGroupsAndTransactions(t *testing.T) {
 	check(t, errors.Join(s.Close(), errOf(log.Repair(t.Context(), dir, log.RepairOptions{}))))
 	s, p = reopen(t, dir, log.Options{})
 	wantProgress(t, s, p, log.Progress{Offset: 2})
+}
+
+func TestWaitEndsWithTheCommitTheContextOrTheTopic(t *testing.T) {
+	onSimulatedDisk(t, func(t *testing.T, _ *simfs.Disk, _ string, s *log.Store) {
+		p, g := s.Topics()[0].Partitions()[0], must(s.Group("g"))
+		appendMany(t, p, 5)
+		c, ended := claim(t, s, "g", p), make(chan error, 2)
+		for _, offset := range []int64{log.Newest, 6} {
+			go func() { ended <- g.Wait(t.Context(), p, offset) }()
+		}
+		check(t, c.Commit(log.Progress{Offset: 4}))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if wantErr(t, g.Wait(ctx, p, 5), context.DeadlineExceeded); len(ended) > 0 {
+			t.Fatal("a wait has ended early")
+		}
+		check(t, errors.Join(c.Commit(log.Progress{Offset: 5}), <-ended, s.DeleteTopic("t")))
+		wantErr(t, <-ended, log.ErrClosed)
+	})
 }

@@ -6,10 +6,17 @@ import "iter"
 // record.
 const NoRecord int64 = -1
 
-// Latest returns the newest record with key, which may be a tombstone, or
-// [ErrNotFound]. With [Config.KeyIndex] it costs a few times what a Get does.
-// Without it, or in a read-only store, it scans backward.
-func (p *Partition) Latest(key []byte) (Record, error) { return p.engine.Latest(key) }
+// Latest returns the newest record with key, which may be a tombstone. If there is
+// none, the error is [ErrNotFound] and the Offset [NoRecord]. With [Config.KeyIndex] it
+// costs a few times what a Get does. Without it, or in a read-only store, it scans
+// backward.
+func (p *Partition) Latest(key []byte) (Record, error) {
+	rec, err := p.engine.Latest(key)
+	if err != nil {
+		rec.Offset = NoRecord
+	}
+	return rec, err
+}
 
 // History yields the records with key, newest first, at the cost of a
 // [Partition.Latest] for each. An error is the last thing that it yields.

@@ -86,7 +86,8 @@ func (p *Partition) Bounds() (start, end int64) { return p.engine.Bounds() }
 
 // Get returns the record at offset. The error is [ErrOutOfRange] outside the
 // bounds, and [ErrNotFound] for an offset that holds no record, as compaction
-// and transactions leave them.
+// and transactions leave them. It checks the record's whole batch, so read a run
+// of records with [Partition.Records].
 func (p *Partition) Get(offset int64) (Record, error) { return p.engine.Get(offset) }
 
 // Records yields the records from an offset to the end as it is when the loop

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"time"
 
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/consumer"
@@ -37,13 +36,16 @@ func (b balances) get(account string) (int64, error) {
 	return strconv.ParseInt(string(rec.Value), 10, 64)
 }
 
-// follow keeps the table up to date until ctx ends. It goes on where it last stopped.
-func (b balances) follow(ctx context.Context, events streams) error {
+// catchUp applies the events that the table does not reflect yet. A server would
+// leave out UntilCaughtUp, and so keep the table up to date until ctx ends.
+func (b balances) catchUp(ctx context.Context, events streams) error {
 	member, err := consumer.Join(b.store, b.group.Name(), events.topic.Name())
 	if err != nil {
 		return err
 	}
-	return errors.Join(consumer.RunBatches(ctx, member, consumer.Options{}, b.apply), member.Close())
+	backlog, stop := member.UntilCaughtUp(ctx)
+	defer stop()
+	return errors.Join(consumer.RunBatches(backlog, member, consumer.Options{}, b.apply), member.Close(), ctx.Err())
 }
 
 // apply stores the new balances and finishes the events in one transaction, so that
@@ -71,27 +73,4 @@ func (b balances) apply(_ context.Context, batch consumer.Batch) error {
 		}
 		return batch.Commit(tx)
 	})
-}
-
-// catchUp is follow that also ends when the table reflects every event.
-func (b balances) catchUp(ctx context.Context, events streams) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	ended := make(chan error)
-	go func() { ended <- b.follow(ctx, events) }()
-	for tick := time.Tick(10 * time.Millisecond); ; {
-		select {
-		case err := <-ended:
-			return errors.Join(err, ctx.Err())
-		case <-tick:
-			lags, err := b.group.Lag()
-			if errors.Is(err, log.ErrNotFound) { // follow has yet to start
-				continue
-			}
-			if err != nil || lags[0].Records == 0 {
-				stop()
-				return errors.Join(err, <-ended)
-			}
-		}
-	}
 }

@@ -50,10 +50,8 @@ func (s streams) append(stream string, expected int, events ...event) error {
 	p := s.topic.PartitionFor(key)
 
 	var last event
-	offset := log.NoRecord
 	rec, err := p.Latest(key)
 	if err == nil {
-		offset = rec.Offset
 		last, err = decodeEvent(rec)
 	}
 	if err != nil && !errors.Is(err, log.ErrNotFound) {
@@ -73,7 +71,7 @@ func (s streams) append(stream string, expected int, events ...event) error {
 		recs[i] = log.Record{Key: key, Value: value}
 	}
 	// This catches a writer that has come in since Latest.
-	_, err = p.AppendIfLatest(key, offset, recs...)
+	_, err = p.AppendIfLatest(key, rec.Offset, recs...)
 	return err
 }
 

@@ -80,9 +80,11 @@ func (q *queue) pending() (int64, error) {
 // handler does a job. A crash can repeat one that it has just done.
 type handler func(ctx context.Context, job string, attempt int) error
 
-// work does jobs until ctx ends, and returns once the handlers have and their results
-// are on disk. A job that fails waits for its next attempt without holding up others.
-func (q *queue) work(ctx context.Context, do handler) error {
+// drain does jobs until none is left or ctx ends, and returns once their results are
+// on disk. A job that fails waits for its next attempt without holding up others.
+func (q *queue) drain(ctx context.Context, do handler) error {
+	ctx, stop := q.member.UntilCaughtUp(ctx) // a server would leave this out
+	defer stop()
 	opts := consumer.Options{
 		Workers:    workers,
 		Order:      consumer.Unordered,
@@ -92,25 +94,6 @@ func (q *queue) work(ctx context.Context, do handler) error {
 	return consumer.Run(ctx, q.member, opts, func(ctx context.Context, m consumer.Message) error {
 		return do(ctx, string(m.Value), m.Attempt)
 	})
-}
-
-// drain is work that also ends when no job is pending.
-func (q *queue) drain(ctx context.Context, do handler) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	ended := make(chan error)
-	go func() { ended <- q.work(ctx, do) }()
-	for tick := time.Tick(50 * time.Millisecond); ; {
-		select {
-		case err := <-ended:
-			return err
-		case <-tick:
-			if n, err := q.pending(); n == 0 || err != nil {
-				stop()
-				return errors.Join(err, <-ended)
-			}
-		}
-	}
 }
 
 // deadLetter is a job that was given up, with the number of attempts and the last error.

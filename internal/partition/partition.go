@@ -152,6 +152,9 @@ func (p *Partition) Bounds() (start, end int64) {
 // ID tells the partition from all others, those of a deleted topic included.
 func (p *Partition) ID() sidefile.Identity { return p.source.ID }
 
+// Closing is closed when the partition is.
+func (p *Partition) Closing() <-chan struct{} { return p.closing }
+
 // End returns the offset after the last that any read sees.
 func (p *Partition) End() int64 { return p.end.Load() }
 

@@ -32,7 +32,8 @@ type Keeper struct {
 	log     *partition.Partition
 	table   *Table
 	claims  map[place]*Claim
-	trouble error // why the state cannot be used
+	changed chan struct{} // closed when the rest next changes; nil while nobody waits
+	trouble error         // why the state cannot be used
 }
 
 // decision is a record of commits, and where their markers go.
@@ -118,6 +119,7 @@ func (k *Keeper) Close() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.trouble = logerr.ErrClosed
+	k.wake()
 }
 
 // Usable returns why the state cannot be used, if that is so.
@@ -243,6 +245,7 @@ func (k *Keeper) write(recs []batch.Record) error {
 	})
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.wake()
 	if errors.Is(err, logerr.ErrFailed) {
 		k.trouble = err // or else each later transaction would take its partitions down too
 	}

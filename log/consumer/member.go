@@ -35,7 +35,8 @@ type Member struct {
 	loop      *loop // nil until the first Fetch
 }
 
-// Join adds a member to a group, for topics that exist. In a topic that is
+// Join adds a member to a group, which it stores if need be, for topics that exist.
+// In a topic that is
 // new to it, the group starts at the oldest record; [log.Group.Reset] chooses
 // another. Members of one group may name different topics.
 func Join(s *log.Store, group string, topics ...string) (*Member, error) {

@@ -257,3 +257,22 @@ func TestResetBesideAStartingRun(t *testing.T) {
 		}
 	}
 }
+
+func TestRunEndsOnceCaughtUp(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.fill(3, 20, 5)
+		w.check(w.store.Update(func(tx *log.Tx) error { return tx.Append(w.in(0), log.Record{}) }))
+		member := must(consumer.Join(w.store, "g", "in"))
+		defer member.Close()
+		for _, want := range []int{61, 0} {
+			ctx, stop := member.UntilCaughtUp(context.Background())
+			handled := 0
+			w.check(consumer.Run(ctx, member, consumer.Options{}, func(context.Context, consumer.Message) error {
+				handled++
+				return nil
+			}))
+			stop()
+			equal(w, "handled", handled, want)
+		}
+	})
+}
