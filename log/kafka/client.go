@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -13,6 +14,14 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
+// readingOptions keep a Member from aborted records, and from moving unasked.
+func readingOptions() []kgo.Opt {
+	return []kgo.Opt{
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.ConsumeStartOffset(kgo.NoResetOffset()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	}
+}
+
 // checkClient refuses options that name no broker, or that contradict what this
 // package promises. It dials nothing.
 func checkClient(opts []kgo.Opt) error {
@@ -20,7 +29,7 @@ func checkClient(opts []kgo.Opt) error {
 		return fmt.Errorf("%w: a client option is nil", log.ErrInvalid)
 	}
 	// The empty list takes the place of franz-go's default, which is this machine.
-	opts = slices.Concat([]kgo.Opt{kgo.SeedBrokers()}, opts)
+	opts = slices.Concat([]kgo.Opt{kgo.SeedBrokers()}, readingOptions(), opts)
 	if err := kgo.ValidateOpts(opts...); err != nil {
 		return fmt.Errorf("%w: client options: %w", log.ErrInvalid, err)
 	}
@@ -55,6 +64,11 @@ func checkClient(opts []kgo.Opt) error {
 		{"ConsumeTopics", len(topics) > 0},
 		{"ConsumePartitions", len(partitions) > 0},
 		{"ConsumeRegex", probe.OptValue(kgo.ConsumeRegex) == true},
+		{"ConsumeStartOffset", probe.OptValue(kgo.ConsumeStartOffset) != kgo.NoResetOffset()},
+		{"ConsumeResetOffset", probe.OptValue(kgo.ConsumeResetOffset) != kgo.NoResetOffset()},
+		{"FetchIsolationLevel", probe.OptValue(kgo.FetchIsolationLevel) != int8(1)},
+		{"AdjustFetchOffsetsFn", !reflect.ValueOf(probe.OptValue(kgo.AdjustFetchOffsetsFn)).IsNil()},
+		{"OnOffsetsFetched", !reflect.ValueOf(probe.OptValue(kgo.OnOffsetsFetched)).IsNil()},
 	} {
 		if option.set {
 			return fmt.Errorf("%w: the client option kgo.%s cannot be used here", log.ErrInvalid, option.name)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,10 +20,23 @@ import (
 // there. A broker may not yet have heard of one that is new.
 const absences = 6
 
+var errStrayAnswer = errors.New("the broker's answer is not about what it was asked")
+
 // cluster asks the brokers questions until they answer. It is safe for concurrent use.
 type cluster struct {
-	client *kgo.Client
-	alarm  *alarm
+	client  *kgo.Client
+	alarm   *alarm
+	rebuffs *rebuffs
+}
+
+// newCluster makes the client, which dials only once it is asked something.
+func newCluster(logger *slog.Logger, opts ...[]kgo.Opt) (cluster, error) {
+	c := cluster{alarm: &alarm{logger: logger}, rebuffs: new(rebuffs)}
+	client, err := kgo.NewClient(append(slices.Concat(opts...), kgo.WithHooks(c.rebuffs))...)
+	if c.client = client; err != nil {
+		return c, fmt.Errorf("%w: client options: %w", log.ErrInvalid, err)
+	}
+	return c, nil
 }
 
 // persist calls try until it succeeds, fails hopelessly or ctx ends.
@@ -39,6 +54,8 @@ func (c cluster) persist(ctx context.Context, try func() error) error {
 			return ctx.Err()
 		case hopeless(err) || absent == absences:
 			return err
+		case c.rebuffs.final():
+			return fmt.Errorf("the brokers keep hanging up, as they do when SASL credentials are missing or wrong: %w", err)
 		case !errors.Is(err, log.ErrNotFound):
 			c.alarm.raise(err)
 		}
@@ -55,7 +72,7 @@ func (c cluster) describe(ctx context.Context, topic string, partitions int) (km
 	// The cache lets all the partitions that have lost a leader share one answer.
 	resp, err := c.client.RequestCachedMetadata(ctx, req, firstDelay)
 	if err == nil && len(resp.Topics) != 1 {
-		err = fmt.Errorf("the answer has %d topics", len(resp.Topics))
+		err = errStrayAnswer
 	}
 	if err == nil {
 		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
@@ -90,7 +107,7 @@ type route struct {
 	leader  *kgo.Broker
 }
 
-func (c cluster) route(ctx context.Context, topic string, partition int) (r route, err error) {
+func (c cluster) locate(ctx context.Context, topic string, partition int) (r route, err error) {
 	err = c.persist(ctx, func() error {
 		t, err := c.describe(ctx, topic, partition+1)
 		if err != nil {
@@ -129,4 +146,44 @@ func (c cluster) messageLimit(ctx context.Context, topic string) int {
 		}
 	}
 	return 0
+}
+
+// The times that stand for a partition's bounds.
+const earliest, latest = -2, -1
+
+// listOffsets returns one of the bounds of each partition, or an error.
+func (c cluster) listOffsets(ctx context.Context, bound int64, places ...place) (map[place]int64, error) {
+	if len(places) == 0 {
+		return nil, nil
+	}
+	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for _, at := range places {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition, p.Timestamp = at.id, bound
+		byTopic[at.topic] = append(byTopic[at.topic], p)
+	}
+	req := kmsg.NewPtrListOffsetsRequest()
+	for topic, partitions := range byTopic {
+		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
+	}
+	resp, err := req.RequestWith(ctx, c.client)
+	if err != nil {
+		return nil, fmt.Errorf("listing offsets: %w", err)
+	}
+	offsets := map[place]int64{}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			at := place{t.Topic, p.Partition}
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return nil, fmt.Errorf("listing the offsets of %s: %w", at, err)
+			}
+			if p.Offset >= 0 && slices.Contains(places, at) {
+				offsets[at] = p.Offset
+			}
+		}
+	}
+	if len(offsets) != len(places) {
+		return nil, fmt.Errorf("listing offsets: %w", errStrayAnswer)
+	}
+	return offsets, nil
 }

@@ -86,7 +86,7 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 		}
 		f.topics = append(f.topics, &outbound{t, cmp.Or(opts.Rename[name], name), map[int]*lane{}})
 	}
-	f.alarm = &alarm{logger: cmp.Or(opts.Logger, slog.Default()).With("group", opts.Group)}
+	logger := cmp.Or(opts.Logger, slog.Default()).With("group", opts.Group)
 
 	var abandon context.CancelFunc
 	f.ctx, f.stop = context.WithCancel(ctx)
@@ -94,7 +94,7 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 	f.sending, abandon = context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	// The client's own retries would keep an outage from the logger.
-	f.client, err = kgo.NewClient(slices.Concat(opts.Client, []kgo.Opt{kgo.RequestRetries(0), kgo.WithContext(f.sending)})...)
+	f.cluster, err = newCluster(logger, opts.Client, []kgo.Opt{kgo.RequestRetries(0), kgo.WithContext(f.sending)})
 	if err != nil {
 		return err
 	}

@@ -91,7 +91,7 @@ func (l *lane) deliver() (err error) {
 
 func (l *lane) connect() (err error) {
 	if l.to.leader == nil {
-		if l.to, err = l.route(l.ctx, l.topic.remote, l.partition.ID()); err != nil {
+		if l.to, err = l.locate(l.ctx, l.topic.remote, l.partition.ID()); err != nil {
 			return err
 		}
 	}
@@ -153,7 +153,7 @@ func outcome(answer kmsg.Response, err error) error {
 	}
 	resp, ok := answer.(*kmsg.ProduceResponse)
 	if !ok || len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return errors.New("the broker's answer is not about the one partition that it was sent")
+		return errStrayAnswer
 	}
 	p := resp.Topics[0].Partitions[0]
 	if err = kerr.ErrorForCode(p.ErrorCode); err == nil || errors.Is(err, kerr.DuplicateSequenceNumber) {

@@ -2,10 +2,13 @@ package kafka_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +75,113 @@ func (r *rig) start(opts ...kfake.Opt) {
 	r.Cleanup(cluster.Close)
 }
 
+// restartable makes a rig whose cluster, once closed, can come back with all that it had.
+func restartable(t *testing.T, cfg log.Config) (r *rig, restart func()) {
+	// The ports stay bound, so that nothing else can come to answer on them.
+	ports := map[int]*port{}
+	var next int
+	opts := []kfake.Opt{kfake.NumBrokers(2), kfake.DataDir(t.TempDir()), kfake.ListenFn(func(string, string) (net.Listener, error) {
+		if ports[next] == nil {
+			ports[next] = bind(t)
+		}
+		next++
+		return ports[next-1].open(), nil
+	})}
+	r = newRig(t, cfg, opts...)
+	return r, func() {
+		next = 0
+		r.start(opts...)
+	}
+}
+
+// port hands its connections to its latest opening, and hangs up once that is closed.
+type port struct {
+	net.Listener
+	latest atomic.Pointer[opening]
+}
+
+type opening struct {
+	net.Listener
+	conns  chan net.Conn
+	closed context.Context
+	close  context.CancelFunc
+}
+
+func bind(t *testing.T) *port {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { check(t, ln.Close()) })
+	p := &port{Listener: ln}
+	p.open()
+	go func() {
+		for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
+			o := p.latest.Load()
+			context.AfterFunc(o.closed, func() { _ = conn.Close() })
+			select {
+			case o.conns <- conn:
+			case <-o.closed.Done():
+			}
+		}
+	}()
+	return p
+}
+
+func (p *port) open() *opening {
+	o := &opening{Listener: p.Listener, conns: make(chan net.Conn)}
+	o.closed, o.close = context.WithCancel(context.Background())
+	p.latest.Store(o)
+	return o
+}
+
+func (o *opening) Accept() (net.Conn, error) {
+	select {
+	case conn := <-o.conns:
+		return conn, nil
+	case <-o.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (o *opening) Close() error {
+	o.close()
+	return nil
+}
+
+// job is a call that runs until it is stopped.
+type job struct {
+	cancel context.CancelFunc
+	done   chan error
+}
+
+func (r *rig) background(run func(context.Context) error) job {
+	ctx, cancel := context.WithCancel(r.Context())
+	j := job{cancel, make(chan error, 1)}
+	go func() {
+		j.done <- run(ctx)
+		close(j.done)
+	}()
+	r.Cleanup(func() { <-j.done })
+	return j
+}
+
+func (j job) stop(t testing.TB) {
+	t.Helper()
+	j.cancel()
+	check(t, receive(t, j.done))
+}
+
+func wantError(t testing.TB, err, kind error, mentions ...string) {
+	t.Helper()
+	if err == nil || kind != nil && !errors.Is(err, kind) {
+		t.Fatalf("got %v, want %v", err, kind)
+	}
+	for _, m := range mentions {
+		if !strings.Contains(err.Error(), m) {
+			t.Fatalf("%q does not mention %q", err, m)
+		}
+	}
+}
+
 // warnings takes a logger's lines.
 type warnings chan string
 
@@ -87,7 +197,8 @@ func (r *rig) logger() *slog.Logger { return slog.New(slog.NewTextHandler(r.warn
 
 func (r *rig) awaitWarning(about string) {
 	r.Helper()
-	for !strings.Contains(receive(r, r.warnings), about) {
+	for line := ""; !strings.Contains(line, about); {
+		line = receive(r, r.warnings)
 	}
 }
 
