@@ -100,8 +100,16 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 	}
 	defer f.client.Close()
 	defer abandon() // before Close, which would otherwise wait for a broker that is away
+	defer context.AfterFunc(f.ctx, func() {
+		_ = sleep(f.sending, grace)
+		abandon()
+	})()
 
-	f.run(abandon)
+	f.fail(f.tend())
+	for !opts.UntilCaughtUp && sleep(f.ctx, tendEvery) == nil {
+		f.fail(f.tend())
+	}
+	f.running.Wait()
 	caughtUp := true
 	for _, t := range f.topics {
 		caughtUp = caughtUp && len(t.lanes) > 0
@@ -114,25 +122,6 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 		return ctx.Err()
 	}
 	return f.err
-}
-
-// run returns once every lane has ended.
-func (f *forwarder) run(abandon func()) {
-	f.fail(f.tend())
-	for !f.opts.UntilCaughtUp && sleep(f.ctx, tendEvery) == nil {
-		f.fail(f.tend())
-	}
-	ended := make(chan struct{})
-	go func() {
-		f.running.Wait()
-		close(ended)
-	}()
-	select {
-	case <-ended:
-	case <-f.ctx.Done():
-		defer time.AfterFunc(grace, abandon).Stop()
-		<-ended
-	}
 }
 
 // tend starts a lane for each partition that has none. It claims them all before

@@ -19,6 +19,7 @@ import (
 )
 
 func TestForwardKeepsRecordsIntact(t *testing.T) {
+	t.Parallel()
 	for codec := log.Uncompressed; codec <= log.Zstd; codec++ {
 		t.Run(codec.String(), func(t *testing.T) {
 			r := newRig(t, log.Config{Partitions: 3, Sync: log.SyncManual})
@@ -56,6 +57,7 @@ func (r *rig) follow() (j job, caughtUp func()) {
 }
 
 func TestForwardFollowsAndSendsOnlyWhatIsDurable(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncPeriodic, log.SyncManual} {
 		t.Run(mode.String(), func(t *testing.T) {
 			r := newRig(t, log.Config{Sync: mode})
@@ -118,6 +120,7 @@ func TestForwardRenamesAndReportsProgress(t *testing.T) {
 }
 
 func TestForwardNeedsTheTopicAndItsPartitions(t *testing.T) {
+	t.Parallel()
 	for remote, mention := range map[string]string{"absent": `no topic "absent"`, "narrow": "needs 2 partitions on the cluster, and has 1"} {
 		t.Run(remote, func(t *testing.T) {
 			r := newRig(t, log.Config{Partitions: 2}, kfake.SeedTopics(1, "narrow"))
@@ -144,6 +147,7 @@ func TestForwardNoticesAddedPartitions(t *testing.T) {
 }
 
 func TestForwardStopsWhenTheGroundMoves(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		change func(*rig) error
 		want   error
@@ -223,7 +227,7 @@ func TestOptionsAreCheckedBeforeAnythingIsDialled(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			opts := r.options()
-			opts.Client = append(c.client, offline)
+			opts.Client = append([]kgo.Opt{offline}, c.client...)
 			wantError(t, kafka.Forward(patience(t), r.store, opts), log.ErrInvalid, c.mention)
 			_, err := kafka.Join(kafka.JoinOptions{Group: "g", Topics: opts.Topics, Client: opts.Client})
 			wantError(t, err, log.ErrInvalid, c.mention)

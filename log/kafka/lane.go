@@ -212,5 +212,6 @@ func (l *lane) skip(err error) error {
 		return &missed
 	}
 	l.reader.SetOffset(missed.Next)
+	l.advance(missed.Next)
 	return nil
 }

@@ -85,6 +85,7 @@ func (r *rig) wantCommit(partition int32, offset int64) {
 }
 
 func TestRunOnAClusterAndAgain(t *testing.T) {
+	t.Parallel()
 	for name, client := range map[string][]kgo.Opt{"classic": nil, "server side": {kgo.ServerSideBalancer()}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, log.Config{Partitions: 2})
@@ -155,6 +156,7 @@ func (w watched) Leases(ctx context.Context) iter.Seq2[consumer.Lease, error] {
 }
 
 func TestHandOverWaitsForWorkInFlight(t *testing.T) {
+	t.Parallel()
 	for name, client := range map[string][]kgo.Opt{
 		"cooperative": nil, "eager": {kgo.Balancers(kgo.RangeBalancer())}, "server side": {kgo.ServerSideBalancer()},
 	} {
@@ -347,6 +349,7 @@ func TestReleasedPartitionIsOfferedAgain(t *testing.T) {
 }
 
 func TestRunStopsAtWhatNoRetryMends(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]kfake.Fault{
 		"join":    {Keys: []kmsg.Key{kmsg.JoinGroup}, TopLevel: true, Err: kerr.GroupAuthorizationFailed},
 		"offsets": {Keys: []kmsg.Key{kmsg.OffsetFetch}, Topic: "t", Err: kerr.TopicAuthorizationFailed},
@@ -397,6 +400,7 @@ func TestRunRidesOutARestart(t *testing.T) {
 }
 
 func TestRunCanBeStoppedInAnOutage(t *testing.T) {
+	t.Parallel()
 	t.Run("away", func(t *testing.T) {
 		r, _ := restartable(t, log.Config{})
 		r.publish(1, 1)

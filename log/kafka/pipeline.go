@@ -61,7 +61,8 @@ func (l *lane) deliver() (err error) {
 		if p.answer == nil {
 			l.send(p, producer)
 		}
-		if !l.warm {
+		// An answer that is in may be a failure to connect, which each send would wait for.
+		if !l.warm || len(p.answer) > 0 {
 			break
 		}
 		producer.Sequence = after(producer.Sequence, p)

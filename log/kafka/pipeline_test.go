@@ -2,8 +2,11 @@ package kafka_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"slices"
 	"testing"
 	"time"
@@ -42,6 +45,7 @@ func nth(numbers ...int) func(kmsg.Request) bool {
 }
 
 func TestForwardSplitsToTheBrokersLimit(t *testing.T) {
+	t.Parallel()
 	for name, secret := range map[string]bool{"told": false, "not told": true} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, log.Config{}).limit()
@@ -116,6 +120,7 @@ func TestForwardKeepsFiveBatchesInFlight(t *testing.T) {
 }
 
 func TestForwardRidesOutBrokerErrors(t *testing.T) {
+	t.Parallel()
 	for _, code := range []*kerr.Error{
 		kerr.NotLeaderForPartition, kerr.NotEnoughReplicas, kerr.KafkaStorageError, kerr.UnknownServerError, kerr.CorruptMessage,
 		kerr.UnknownProducerID, kerr.OutOfOrderSequenceNumber,
@@ -155,6 +160,7 @@ func TestForwardSurvivesHangUpsAndElections(t *testing.T) {
 }
 
 func TestNothingOvertakesARefusedBatch(t *testing.T) {
+	t.Parallel()
 	for name, refused := range map[string]int{"first": 1, "later": 3} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, log.Config{})
@@ -191,6 +197,7 @@ func TestForwardRidesOutARestart(t *testing.T) {
 }
 
 func TestForwardCanBeStoppedInAnOutage(t *testing.T) {
+	t.Parallel()
 	t.Run("away", func(t *testing.T) {
 		r, _ := restartable(t, log.Config{})
 		r.fill(1, 1)
@@ -218,7 +225,32 @@ func TestForwardCanBeStoppedInAnOutage(t *testing.T) {
 	})
 }
 
+func TestStopDoesNotWaitForAGreeting(t *testing.T) {
+	t.Parallel()
+	for _, call := range []string{"forward", "run"} {
+		t.Run(call, func(t *testing.T) {
+			r := newRig(t, log.Config{})
+			r.client = append(r.client, kgo.RequestTimeoutOverhead(10*time.Minute))
+			asked := make(chan struct{}, 100)
+			r.cluster.ControlKey(int16(kmsg.ApiVersions), func(kmsg.Request) (kmsg.Response, error, bool) {
+				r.cluster.KeepControl()
+				asked <- struct{}{}
+				return nil, nil, true
+			})
+			var j job
+			if call == "run" {
+				j = r.consume(r.join(), consumer.Options{}, nil).job
+			} else {
+				j, _ = r.follow()
+			}
+			receive(t, asked)
+			j.stop(t)
+		})
+	}
+}
+
 func TestRefusalsStopForwardAndRun(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		user, pass string
 		want       error
@@ -259,4 +291,19 @@ func TestOlderProtocol(t *testing.T) {
 	c.take(6)
 	c.stop(t)
 	r.wantCommit(1, 3)
+}
+
+func TestForwardOverTLS(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // for its certificate, which names loopback
+	donor.Close()
+	r := newRig(t, log.Config{}, kfake.TLS(&tls.Config{Certificates: donor.TLS.Certificates}))
+	r.fill(1, 1)
+	roots := x509.NewCertPool()
+	r.client = append(r.client, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	wantError(t, r.forward(), nil, "certificate")
+	roots = roots.Clone()
+	roots.AddCert(donor.Certificate())
+	r.client = append(r.client, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	check(t, r.forward())
+	r.mirrored()
 }

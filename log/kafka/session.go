@@ -37,6 +37,7 @@ type session struct {
 	hangUp  context.CancelFunc // ends the client's requests
 	polling sync.WaitGroup
 	offered chan struct{} // there may be something in offers
+	joined  bool          // set by serve, before there is a lease
 
 	fetched map[place]log.Progress // from one of the group's callbacks to the next
 
@@ -95,12 +96,14 @@ func (s *session) fail(err error) { s.end(failure{err}) }
 func (s *session) serve(closed context.Context, take func(*lease) (more bool)) error {
 	defer context.AfterFunc(closed, func() { s.fail(log.ErrClosed) })()
 	defer s.stop()
+	// Until it joins there is nothing to commit, and so no reason to wait for a broker.
+	keepClient := context.AfterFunc(s.ctx, s.hangUp)
 	for _, topic := range s.topics {
 		if _, err := s.width(s.ctx, topic, 1); err != nil {
 			s.fail(err)
 		}
 	}
-	if s.ctx.Err() == nil {
+	if s.joined = keepClient(); s.joined {
 		s.client.AddConsumeTopics(s.topics...)
 		s.polling.Go(s.poll)
 	}
@@ -155,7 +158,7 @@ func (s *session) letGo() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	if err := s.client.LeaveGroupContext(ctx); err != nil {
+	if err := s.client.LeaveGroupContext(ctx); err != nil && s.joined {
 		s.alarm.logger.Warn("kafka: could not leave the group, so its partitions wait for the session timeout", "error", err)
 	}
 	s.hangUp()

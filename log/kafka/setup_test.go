@@ -3,11 +3,13 @@ package kafka_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net"
 	"reflect"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -18,6 +20,14 @@ import (
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/kafka"
 )
+
+// The tests mostly wait for timers, so more of them can run at once than there are cores.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -156,11 +166,9 @@ type job struct {
 func (r *rig) background(run func(context.Context) error) job {
 	ctx, cancel := context.WithCancel(r.Context())
 	j := job{cancel, make(chan error, 1)}
-	go func() {
-		j.done <- run(ctx)
-		close(j.done)
-	}()
-	r.Cleanup(func() { <-j.done })
+	var running sync.WaitGroup
+	running.Go(func() { j.done <- run(ctx) })
+	r.Cleanup(running.Wait)
 	return j
 }
 
