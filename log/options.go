@@ -103,7 +103,7 @@ func newStore(dir string, opts Options) (*Store, error) {
 	if opts.ReadOnly {
 		return s, nil
 	}
-	s.keeper = state.NewKeeper(s.reserve.Insist)
+	s.keeper = state.NewKeeper(s.reserve.Insist, s.fits)
 	if err := vfs.MkdirAll(s.env.FS, dir); err != nil {
 		return nil, err
 	}

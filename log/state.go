@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/furrow/furrow/internal/capfs"
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/recovery"
@@ -71,10 +72,25 @@ func (s *Store) commit(txn *state.Txn) error {
 		return err
 	}
 	for try := 0; ; try++ {
-		if err := s.keeper.Commit(txn); err == nil || !s.makeRoom(err, try) {
+		err := s.keeper.Commit(txn)
+		full, ok := errors.AsType[*capfs.FullError](err)
+		if !ok || errors.Is(err, ErrFailed) {
+			return err
+		}
+		// The write that was refused may be only a part of the transaction.
+		whole := *full
+		if whole.Need = max(full.Need, txn.Room()); !s.makeRoom(&whole, try) {
 			return err
 		}
 	}
+}
+
+// fits returns why MaxBytes leaves the logs no room for that many bytes, if that is so.
+func (s *Store) fits(bytes int64) error {
+	if capped, ok := s.env.FS.(*capfs.FS); ok {
+		return capped.Fits(bytes)
+	}
+	return nil
 }
 
 // lookAtState calls look with the table, which a read-only store reads anew.

@@ -3,10 +3,13 @@ package log_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/furrow/furrow/internal/simfs"
 	"github.com/furrow/furrow/log"
 )
 
@@ -192,4 +195,65 @@ func TestTruncateAfterKeepsTransactionsWhole(t *testing.T) {
 	check(t, a.TruncateAfter(1))
 	check(t, appendBoth(s, value("three"), a))
 	wantValues(t, a, "one", "three")
+}
+
+// nearTheCap runs a test on a store that the first of its partitions fills by half.
+// One that has not ended after a few thousand writes never will.
+func nearTheCap(t *testing.T, policy log.FullPolicy, test func(t *testing.T, s *log.Store, all []*log.Partition)) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		s, p := upkeepCreate(t, dir, log.Options{MaxBytes: 1 << 20, WhenFull: policy}, log.Config{Partitions: 16})
+		for range 50 {
+			appendAll(t, p, log.Record{Value: make([]byte, 10_000)})
+		}
+		var writes atomic.Int64
+		disk.Intercept(func(call simfs.Call) error {
+			if call.Op == simfs.Write && writes.Add(1) > 5000 {
+				return simfs.ErrIO
+			}
+			return nil
+		})
+		defer disk.Intercept(nil)
+		test(t, s, s.Topics()[0].Partitions())
+	})
+}
+
+func TestAnUpdateThatCannotFitTakesNoRoomAndDropsNothing(t *testing.T) {
+	for policy, appends := range map[log.FullPolicy]int{log.Refuse: 10, log.DropOldest: 30} {
+		nearTheCap(t, policy, func(t *testing.T, s *log.Store, all []*log.Partition) {
+			wantErr(t, appendBoth(s, log.Record{Value: make([]byte, 50_000)}, slices.Repeat(all[1:2], appends)...), log.ErrFull)
+			upkeepBounds(t, all[0], 0, 50)
+			wantEnd(t, all[1], 0)
+		})
+	}
+}
+
+func TestAnUpdateMakesRoomForAllOfItself(t *testing.T) {
+	for policy, size := range map[log.FullPolicy]int{log.Refuse: 20_000, log.DropOldest: 35_000} {
+		nearTheCap(t, policy, func(t *testing.T, s *log.Store, all []*log.Partition) {
+			check(t, appendBoth(s, log.Record{Value: make([]byte, size)}, all[1:]...))
+			for _, p := range all[1:] {
+				wantOffsets(t, must(drain(p.Records(log.Oldest))), 0)
+			}
+			if start, _ := all[0].Bounds(); start > 30 {
+				t.Fatalf("%d old records are gone", start)
+			}
+		})
+	}
+}
+
+func TestUpdatesThatDoNotFitTogetherTakeTurns(t *testing.T) {
+	nearTheCap(t, log.DropOldest, func(t *testing.T, s *log.Store, all []*log.Partition) {
+		var writers sync.WaitGroup
+		for range 12 {
+			writers.Go(func() {
+				if err := appendBoth(s, log.Record{Value: make([]byte, 50_000)}, all[1:5]...); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		writers.Wait()
+		if _, end := all[1].Bounds(); end > 2*12 {
+			t.Fatalf("12 records and their markers took %d offsets", end)
+		}
+	})
 }

@@ -55,6 +55,16 @@ func (c *FS) Used() int64 {
 	return c.used
 }
 
+// Fits returns a [*FullError] unless the logs may grow by that many bytes now.
+func (c *FS) Fits(bytes int64) error {
+	if bytes > c.logLimit()-c.Used() {
+		return &FullError{bytes, c.logLimit(), c.limit}
+	}
+	return nil
+}
+
+func (c *FS) logLimit() int64 { return c.limit - c.limit/8 }
+
 // Overhead returns the size of the files that belong to no segment, which no
 // dropping of records would free.
 func (c *FS) Overhead() (total int64) {
@@ -115,7 +125,7 @@ func (c *FS) Open(name string, mode vfs.Mode) (vfs.File, error) {
 	}
 	limit := c.limit
 	if strings.HasSuffix(name, segment.Log) && filepath.Dir(name) != c.exempt {
-		limit -= limit / 8
+		limit = c.logLimit()
 	}
 	return &file{File: f, fsys: c, name: name, limit: limit, size: size}, nil
 }

@@ -66,6 +66,16 @@ func (w *Write) IfLatest(key []byte, latest int64) error {
 // Size returns the size of the batch.
 func (w *Write) Size() int { return len(w.batch) }
 
+// Room returns about how many bytes w adds to the store, with a marker and its part
+// of the indexes.
+func (w *Write) Room() int64 {
+	if w.batch == nil {
+		return 0
+	}
+	const besides = 128
+	return int64(len(w.batch)) + besides
+}
+
 // Count returns the number of records.
 func (w *Write) Count() int64 {
 	if w.batch == nil {
@@ -97,6 +107,7 @@ type Share struct {
 	stripes   struct{ all, own stripeSet }
 	holding   bool // the append lock
 	accepted  []*request
+	room      int64           // that they take
 	hashes    map[uint64]bool // of their keys, if any write depends on one
 	next, end int64           // the offsets after those accepted, and after those written
 }
@@ -158,12 +169,15 @@ func (s *Share) Check(w *Write, earlier int64) error {
 // Accept takes a write of a transaction all of whose conditions hold.
 func (s *Share) Accept(w *Write) {
 	if w.batch != nil {
-		s.accepted = append(s.accepted, &w.request)
+		s.accepted, s.room = append(s.accepted, &w.request), s.room+w.Room()
 	}
 	for i := 0; i < len(w.hashes) && s.hashes != nil; i++ {
 		s.hashes[w.hashes[i]] = true
 	}
 }
+
+// Room is [Write.Room] for all that were accepted.
+func (s *Share) Room() int64 { return s.room }
 
 // Write stores the writes that were accepted, unsynced, and returns the offset
 // after them, or 0 without any.

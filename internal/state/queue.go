@@ -14,9 +14,25 @@ type Txn struct {
 	Moves  []Move
 
 	id    int64
+	tries int // in which it got as far as writing
 	err   error
 	woken sync.WaitGroup
 	leads bool // when woken: lead the next round; otherwise err is set
+}
+
+// Room returns how many bytes to set free before t is committed again. Each try that
+// others have robbed of its room leaves aborted batches, so the next asks for twice
+// as much, and the tries come to an end.
+func (t *Txn) Room() int64 {
+	const mostDoublings = 30
+	return t.size() << min(max(t.tries-1, 0), mostDoublings)
+}
+
+func (t *Txn) size() (bytes int64) {
+	for _, w := range t.Writes {
+		bytes += w.Room()
+	}
+	return bytes
 }
 
 // Move is a change to a group's progress.

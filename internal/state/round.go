@@ -25,6 +25,7 @@ type round struct {
 	shares   map[*partition.Partition]*partition.Share
 	below    map[*partition.Partition]int64 // where the batches end
 	consumed map[consumption]bool
+	room     int64 // that the batches still to be written take
 }
 
 // consumption is an offset that only one transaction may finish.
@@ -70,8 +71,13 @@ func (k *Keeper) commit(txns []*Txn) (done, later []*Txn) {
 		}
 	}
 	for i, p := range append(held, free...) {
-		if r.below[p] = r.shares[p].Write(); i+1 >= len(held) {
-			r.shares[p].Thin()
+		s := r.shares[p]
+		r.below[p] = s.Write()
+		if r.room -= s.Room(); r.room > 0 && r.fits(r.room) != nil {
+			p.Trim() // what it has allocated ahead was meant for the others
+		}
+		if i+1 >= len(held) {
+			s.Thin()
 		}
 	}
 	r.sync()
@@ -97,6 +103,15 @@ func (r *round) admit(t *Txn) error {
 	}
 	if err != nil {
 		return err
+	}
+	// The part of a transaction that did fit would stay in the log, aborted.
+	if size := t.size(); size > 0 {
+		if err := r.fits(r.room + size); err != nil && r.room > 0 {
+			return partition.ErrUndecidable
+		} else if err != nil {
+			return err
+		}
+		r.room, t.tries = r.room+size, t.tries+1
 	}
 	for _, w := range t.Writes {
 		r.shares[w.To].Accept(w)

@@ -20,6 +20,7 @@ import (
 // Keeper is a writable store's state. It is safe for concurrent use.
 type Keeper struct {
 	insist func(write func() error) error
+	fits   func(bytes int64) error
 	lastID atomic.Int64
 	queue  queue
 
@@ -43,8 +44,9 @@ type decision struct {
 }
 
 // NewKeeper returns an empty state, which writes through insist; see partition.Store.
-func NewKeeper(insist func(write func() error) error) *Keeper {
-	k := &Keeper{insist: insist, table: NewTable(), claims: map[place]*Claim{}}
+// Fits returns why the store's logs may not grow by that much, if that is so.
+func NewKeeper(insist func(write func() error) error, fits func(bytes int64) error) *Keeper {
+	k := &Keeper{insist: insist, fits: fits, table: NewTable(), claims: map[place]*Claim{}}
 	// A random start keeps ids apart from those of earlier writers, and of other
 	// stores, whatever has become of the files that a counter would be kept in.
 	k.lastID.Store(partition.FirstTransactionID + rand.Int64N(partition.FirstTransactionID/2))
