@@ -257,3 +257,16 @@ func TestUpdatesThatDoNotFitTogetherTakeTurns(t *testing.T) {
 		}
 	})
 }
+
+func TestATransactionIsNotReportedOpenWhileItIsWritten(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		s, p := create(t, dir, log.Config{SegmentBytes: 100})
+		disk.Intercept(func(call simfs.Call) error {
+			if open := p.OpenTransactions(); len(open) > 0 {
+				t.Errorf("%v are open before %v", open, call)
+			}
+			return nil
+		})
+		check(t, appendBoth(s, value("x"), p, p))
+	})
+}
