@@ -270,3 +270,39 @@ func TestATransactionIsNotReportedOpenWhileItIsWritten(t *testing.T) {
 		check(t, appendBoth(s, value("x"), p, p))
 	})
 }
+
+func TestAConditionSeesKeysThatGotTheirIndexDuringAnUpdate(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		s, a, b := pair(t, dir, log.Config{})
+		rec, indexed, held := keyedValue("k", "v"), make(chan struct{}), make(chan struct{})
+		var plain, conditional error
+		var writers sync.WaitGroup
+		writers.Go(func() {
+			plain = s.Update(func(tx *log.Tx) error { defer func() { <-indexed }(); return tx.Append(a, rec) })
+		})
+		check(t, appendBoth(s, rec, b))
+		upkeepPass(0)
+		must(s.EnsureTopic("t", log.Config{KeyIndex: true}))
+		upkeepPass(0)
+
+		// The two gather, in this order, behind a round that is held up.
+		disk.Intercept(func(call simfs.Call) error {
+			if call.Op == simfs.Sync {
+				<-held
+			}
+			return nil
+		})
+		writers.Go(func() { _ = appendBoth(s, rec, b) })
+		upkeepPass(0)
+		close(indexed)
+		upkeepPass(0)
+		writers.Go(func() {
+			conditional = s.Update(func(tx *log.Tx) error { return tx.AppendIfLatest(a, rec.Key, log.NoRecord, rec) })
+		})
+		upkeepPass(0)
+		close(held)
+		writers.Wait()
+		check(t, plain)
+		wantErr(t, conditional, log.ErrConflict)
+	})
+}

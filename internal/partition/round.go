@@ -35,7 +35,7 @@ type Write struct {
 	To *Partition
 
 	request
-	hashes []uint64 // of its keys, where they are indexed
+	hashes []uint64 // of its keys, which may be indexed by the time of the commit
 	key    []byte   // if set, the newest record with this key must be at latest
 	latest int64
 }
@@ -49,7 +49,7 @@ func (p *Partition) Prepare(cond Condition, recs []batch.Record) (*Write, error)
 	if err == nil && len(recs) > 0 {
 		w.batch, err = settings.Encoding.Append(nil, 0, w.now, recs...)
 	}
-	for i := 0; i < len(recs) && settings.KeyIndex; i++ {
+	for i := range recs {
 		if recs[i].Key != nil {
 			w.hashes = append(w.hashes, keyindex.Hash(recs[i].Key))
 		}
@@ -122,9 +122,10 @@ func (s *Share) Offer(w *Write) { s.offered = append(s.offered, w) }
 // conditions on them.
 func (s *Share) Guard() {
 	p := s.p
+	indexed := p.settings.Load().KeyIndex
 	for _, w := range s.offered {
-		for _, hash := range w.hashes {
-			s.stripes.all.add(stripeOfHash(hash))
+		for i := 0; i < len(w.hashes) && indexed; i++ {
+			s.stripes.all.add(stripeOfHash(w.hashes[i]))
 		}
 		if w.key != nil {
 			s.stripes.all.add(stripeOf(w.key))
