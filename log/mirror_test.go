@@ -146,3 +146,20 @@ func TestAMirrorStoresNothingThatWasDamagedOnTheWay(t *testing.T) {
 	check(t, resume(t, source, mirror))
 	wantLog(t, mirror, want)
 }
+
+func TestMirrorsThatSawDifferentGapsCanFollowEachOther(t *testing.T) {
+	cfg := log.Config{Compact: true}
+	_, source := create(t, t.TempDir(), cfg)
+	_, early := create(t, t.TempDir(), cfg)
+	_, late := create(t, t.TempDir(), cfg)
+	appendAll(t, source, keyedValue("stays", "x"))
+	for _, text := range []string{"a", "b", "c", "d"} {
+		if appendAll(t, source, keyedValue("k", text)); text == "b" {
+			check(t, resume(t, source, early))
+		}
+	}
+	check(t, errors.Join(source.Compact(t.Context()), resume(t, source, late), resume(t, late, early)))
+	wantValues(t, early, "x", "a", "b", "d")
+	check(t, errOf(late.AppendBatches(bytes.NewReader(sent(t, early, 0)))))
+	wantValues(t, late, "x", "d")
+}

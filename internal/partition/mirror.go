@@ -29,6 +29,11 @@ func (p *Partition) Mirror(batches []batch.Batch) error {
 	}
 	c := cursor{p: p}
 	for ; len(batches) > 0 && batches[0].BaseOffset() < next; batches = batches[1:] {
+		if b := batches[0]; isGap(b) && b.NextOffset() > next && p.settings.Load().Compact {
+			// The source is a mirror that came later to these offsets than this one.
+			batches[0] = batch.Encoding{LeaderEpoch: b.LeaderEpoch()}.AppendEmpty(nil, next, int32(b.NextOffset()-next))
+			break
+		}
 		if err := p.compare(&c, batches[0], next); err != nil {
 			return err
 		}
@@ -48,6 +53,9 @@ func (p *Partition) Mirror(batches []batch.Batch) error {
 	defer p.env.Writers.thin()
 	return cmp.Or(p.exclusively(func() error { return p.writeMirrored(requests) }), err)
 }
+
+// isGap reports whether b may stand for any number of batches that compaction removed.
+func isGap(b batch.Batch) bool { return b.Count() == 0 && b.ProducerID() < 0 }
 
 func (p *Partition) diverged(offset int64, how string) error {
 	return p.name(fmt.Errorf("%w: the source has diverged at offset %d: %s", logerr.ErrConflict, offset, how))
@@ -69,7 +77,8 @@ func (p *Partition) compare(c *cursor, theirs batch.Batch, next int64) error {
 	if ours == nil {
 		return err // retention or compaction has taken it
 	}
-	if c.offset = c.scan.Offset; !sameBatch(ours, theirs) {
+	inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
+	if c.offset = c.scan.Offset; !inGap && !sameBatch(ours, theirs) {
 		return p.diverged(base, "it has other records there")
 	}
 	return nil
