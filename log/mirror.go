@@ -3,6 +3,7 @@ package log
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/furrow/furrow/internal/inflow"
 	"github.com/furrow/furrow/segment/batch"
@@ -42,6 +43,13 @@ func (p *Partition) mirror(batches []batch.Batch, unused bool) error {
 		err := p.cut(func(clamp func(int64) error) error { return p.engine.Begin(base, clamp) })
 		if err != nil {
 			return err
+		}
+	}
+	// A partition that has lost its state file is searched for open transactions only
+	// in a store that is known to have had some.
+	if slices.ContainsFunc(batches, batch.Batch.IsTransactional) {
+		if err := p.store.needState(); err != nil {
+			return fmt.Errorf("%v: %w", p.engine, err)
 		}
 	}
 	for try := 0; ; try++ {

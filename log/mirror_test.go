@@ -163,3 +163,17 @@ func TestMirrorsThatSawDifferentGapsCanFollowEachOther(t *testing.T) {
 	check(t, errOf(late.AppendBatches(bytes.NewReader(sent(t, early, 0)))))
 	wantValues(t, late, "x", "d")
 }
+
+func TestAMirrorThatLostItsStateShowsNothingUncommitted(t *testing.T) {
+	s, source := create(t, t.TempDir(), log.Config{})
+	check(t, appendBoth(s, value("open"), source))
+	stream, dir := sent(t, source, 0), t.TempDir()
+	s, mirror := create(t, dir, log.Config{SegmentBytes: 100})
+	check(t, errOf(mirror.AppendBatches(bytes.NewReader(stream[:batch.Batch(stream).Size()]))))
+	check(t, errors.Join(errOf(mirror.Append(value("plain"))), s.Close()))
+	dir = readTree(t, dir).with("t-0/furrow.state", nil).write(t)
+	for _, readOnly := range []bool{true, false} {
+		_, mirror = reopen(t, dir, log.Options{ReadOnly: readOnly})
+		wantValues(t, mirror, "plain")
+	}
+}
