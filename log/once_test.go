@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/furrow/furrow/internal/simfs"
 	"github.com/furrow/furrow/log"
 )
 
@@ -117,4 +118,19 @@ func TestProducersAreFoundAgainWithoutTheirFile(t *testing.T) {
 		wantOnce(t, p, 7, 1, 1, 1)
 		wantOnce(t, p, 7, 2, 1, 2)
 	}
+}
+
+func TestTheFileOfProducersIsNeverAheadOfTheDisk(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		_, p := create(t, dir, log.Config{Sync: log.SyncManual})
+		wantOnce(t, p, 7, 0, 1, 0)
+		check(t, p.Sync())
+		wantOnce(t, p, 8, 0, 1, 1)
+		check(t, p.TruncateBefore(1))
+		afterPowerCuts(t, disk, func(p *log.Partition, readOnly bool) {
+			if !readOnly {
+				wantOnce(t, p, 7, 0, 1, 0)
+			}
+		})
+	})
 }

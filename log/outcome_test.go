@@ -234,3 +234,41 @@ func TestKafkasProducersGoOnWhereTheyWere(t *testing.T) {
 		wantOnce(t, c.partition(t, s), producer.ProducerID, producer.LastSequence+1, 1, c.LogEndOffset+int64(i))
 	}
 }
+
+// afterPowerCuts visits what some power cuts leave of the first partition, as a
+// read-only and then a writable store finds it.
+func afterPowerCuts(t *testing.T, disk *simfs.Disk, visit func(p *log.Partition, readOnly bool)) {
+	t.Helper()
+	for seed := range uint64(20) {
+		dir, unmount := disk.PowerCut(seed).Mount()
+		t.Cleanup(unmount)
+		for _, readOnly := range []bool{true, false} {
+			s, p := reopen(t, dir, log.Options{ReadOnly: readOnly})
+			visit(p, readOnly)
+			check(t, s.Close())
+		}
+	}
+}
+
+func TestAnAbortOutlivesItsMarkerBehindTheRecoveryPoint(t *testing.T) {
+	withAnAbort(t, log.Config{Sync: log.SyncManual}, func(t *testing.T, disk *simfs.Disk, _ string, s *log.Store, a, b *log.Partition) {
+		wantErr(t, failing(disk, simfs.Write, "t-1", simfs.ErrNoSpace, func() error { return appendBoth(s, value("aborted"), a, b) }), log.ErrFull)
+		upkeepPass(2 * time.Second) // the recovery point is saved between the batch and its marker
+		afterPowerCuts(t, disk, func(p *log.Partition, _ bool) { wantValues(t, p, "one", "two") })
+	})
+}
+
+func TestAPowerCutKeepsOwnAndMirroredTransactionsApart(t *testing.T) {
+	withAnAbort(t, log.Config{Sync: log.SyncManual}, func(t *testing.T, disk *simfs.Disk, _ string, s *log.Store, a, _ *log.Partition) {
+		foreign := transactionBatch(6)
+		binary.BigEndian.PutUint32(foreign[12:], 1) // its epoch
+		check(t, errOf(a.AppendBatches(bytes.NewReader(foreign))))
+		afterPowerCuts(t, disk, func(p *log.Partition, _ bool) { wantValues(t, p, "one", "two") })
+
+		check(t, a.AbortTransaction(7))
+		afterPowerCuts(t, disk, func(p *log.Partition, _ bool) { wantEnd(t, p, 8) })
+
+		check(t, appendBoth(s, value("three"), a))
+		afterPowerCuts(t, disk, func(p *log.Partition, _ bool) { wantValues(t, p, "one", "two", "three") })
+	})
+}
