@@ -5,10 +5,12 @@ import (
 	"errors"
 	"io"
 	"math"
+	"strings"
 	"testing"
 	"testing/iotest"
 
 	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/simfs"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -176,4 +178,27 @@ func TestAMirrorThatLostItsStateShowsNothingUncommitted(t *testing.T) {
 		_, mirror = reopen(t, dir, log.Options{ReadOnly: readOnly})
 		wantValues(t, mirror, "plain")
 	}
+}
+
+func TestAReadOnlyStoreDoesNotAbortWhatWasMirroredDuringItsLook(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		s, source := create(t, t.TempDir(), log.Config{})
+		check(t, appendBoth(s, value("one"), source))
+		stream := sent(t, source, 0)
+		s, mirror := create(t, dir, log.Config{})
+		_, beside := reopen(t, dir, log.Options{ReadOnly: true})
+		r := beside.NewReader(log.Oldest, log.ReadOptions{})
+		upkeepPass(0)
+		disk.Intercept(func(call simfs.Call) error {
+			if call.Op == simfs.Stat && strings.HasSuffix(call.Path, ".log") {
+				disk.Intercept(nil)
+				check(t, errors.Join(errOf(mirror.AppendBatches(bytes.NewReader(stream[:batch.Batch(stream).Size()]))), s.Close()))
+			}
+			return nil
+		})
+		wantOffsets(t, must(r.Poll()))
+		_, mirror = reopen(t, dir, log.Options{})
+		check(t, resume(t, source, mirror))
+		wantOffsets(t, must(r.Poll()), 0)
+	})
 }

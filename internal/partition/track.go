@@ -62,7 +62,8 @@ func (p *Partition) track() error {
 	if err := p.trackToEnd(); err != nil {
 		return err
 	}
-	t.decide(func(o Transaction) bool { return slices.Contains(left, o) }, func(producer int64) bool { return committed[producer] })
+	// That look may also have shown one of them to be mirrored.
+	t.decide(func(o Transaction) bool { return t.ours(o) && slices.Contains(left, o) }, func(producer int64) bool { return committed[producer] })
 	t.show(p.end.Load())
 	return nil
 }
