@@ -113,8 +113,12 @@ func (h *history) cut(t target, next int64, which func(*record) bool, call func(
 			}
 		}
 	})
-	return h.remove(t, which, func() error {
+	var unclamped error
+	err := h.remove(t, which, func() error {
 		err := call()
+		if err == nil {
+			unclamped = h.checkClamped(t, next)
+		}
 		h.ledger.note(func(now tick) {
 			for i := 0; i < len(moves) && err == nil; i++ {
 				if moves[i].gone = now; moves[i].durable != 0 {
@@ -124,6 +128,19 @@ func (h *history) cut(t target, next int64, which func(*record) bool, call func(
 		})
 		return err
 	})
+	return cmp.Or(unclamped, err)
+}
+
+// checkClamped looks at the group straight after a cut, since an open would clamp it too.
+func (h *history) checkClamped(t target, next int64) error {
+	g, err := h.store.Group(group)
+	if err != nil {
+		return h.tolerate(err)
+	}
+	if at, err := g.Progress(t.actual); err == nil && at.Offset > next {
+		return fmt.Errorf("the group is at %d after a cut at %d", at.Offset, next)
+	}
+	return nil
 }
 
 func (h *history) truncateAfter(t target) error {
