@@ -1,11 +1,12 @@
-// Furrow appends records to a Furrow or Kafka log directory and prints them.
+// Furrow writes, reads and looks after a Furrow or Kafka log directory.
 //
 // Usage:
 //
 //	furrow produce DIR TOPIC [FILE...]
 //	furrow consume DIR TOPIC
+//	furrow stat DIR
 //
-// Run furrow help for the commands and their flags.
+// Run furrow help for all the commands and their flags.
 package main
 
 import (

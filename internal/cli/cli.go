@@ -41,9 +41,14 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 		return exitOK
 	}
 
+	message := strings.TrimSpace(err.Error())
+	if errors.Is(err, context.Canceled) {
+		message = strings.ReplaceAll(message, context.Canceled.Error(), errInterrupted.Error())
+	}
+
 	// Messages quote file names and input, which must not command the terminal.
 	var text []byte
-	for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+	for line := range strings.SplitSeq(message, "\n") {
 		text = append(recordio.AppendEscaped(text, []byte(strings.ReplaceAll(line, "\t", "  "))), '\n')
 	}
 	if _, failed := errors.AsType[failure](err); failed {
@@ -57,40 +62,63 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 func newRootCommand(streams Streams) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "furrow COMMAND",
-		Short: "Append to and read from a commit log in Kafka's format",
+		Short: "Write, read and look after a commit log in Kafka's format",
 		Long: `Furrow works on a log directory written by the Furrow library or by Kafka.
-It needs no server.
+It needs no server. Reports change nothing, and can run beside a writer. Commands
+that change a store need it closed, and ask before they destroy anything.
 
 Data goes to standard output and all else to standard error. The exit code is
 0 for success, 1 for failure or damage, and 2 for wrong usage.`,
 		Example: `  echo hello | furrow produce ./data greetings
-  furrow consume ./data greetings`,
-		SilenceErrors:         true,
-		SilenceUsage:          true,
-		DisableFlagsInUseLine: true,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var names []string
-			for _, sub := range cmd.Commands() {
-				names = append(names, sub.Name())
-			}
-			return fmt.Errorf("missing COMMAND: one of %s", strings.Join(names, ", "))
-		},
+  furrow consume ./data greetings
+  furrow stat ./data`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	}
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.Err)
-	root.AddCommand(
-		newProduceCommand(streams),
-		newConsumeCommand(streams),
-		newVerifyCommand(streams),
-		newRepairCommand(streams),
-	)
+	showVersion := root.Flags().Bool("version", false, "print the version")
+	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "\n  {{.CommandPath}} [command]{{end}}", "{{end}}", 1)) // the line above says so
+	for _, section := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams)}},
+		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newBenchCommand(streams)}},
+		{"Upkeep:", []*cobra.Command{
+			newTopicsCommand(streams), newGroupsCommand(streams), newCompactCommand(streams), newTruncateCommand(streams),
+			newAbortCommand(streams), newRepairCommand(streams),
+		}},
+		{"Copies:", []*cobra.Command{newBackupCommand(streams), newForwardCommand(streams)}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
+		for _, cmd := range section.commands {
+			cmd.GroupID = section.title
+			root.AddCommand(cmd)
+		}
+	}
+	addCompletionCommand(root)
+	addHelpCommand(root)
+	teachCompletion(root)
+	// Cobra's own --version would take -v, and overlook a stray argument.
+	family(root).RunE = func(cmd *cobra.Command, args []string) error {
+		if !*showVersion || len(args) > 0 {
+			return refuseCommand(cmd, args)
+		}
+		if _, err := fmt.Fprintln(streams.Out, "furrow", version()); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
 	return root
 }
 
 // failure is an error in carrying out a well-formed command. It is the kind to
 // mark because the other, wrong usage, also comes from cobra, unmarked.
 type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
 
 // usageError is wrong usage that shows only once a command has started.
 type usageError struct{ error }

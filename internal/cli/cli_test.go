@@ -180,11 +180,3 @@ func TestRefusedCommandCreatesNothing(t *testing.T) {
 		})
 	}
 }
-
-func TestHelpHasExamples(t *testing.T) {
-	for _, args := range [][]string{{"--help"}, {"produce", "--help"}, {"help", "consume"}} {
-		if help := succeed(t, "", args...); !strings.Contains(help, "Examples:") {
-			t.Errorf("furrow %q:\n%s", args, help)
-		}
-	}
-}

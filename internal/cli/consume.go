@@ -3,8 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
-	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -21,129 +21,175 @@ type consumeFlags struct {
 	follow      bool
 	uncommitted bool
 	skipDamage  bool
+	group       string
+	yes         bool
 }
 
 func newConsumeCommand(streams Streams) *cobra.Command {
 	f := consumeFlags{
-		partition: numberFlag{most: math.MaxInt32},
-		count:     numberFlag{most: math.MaxInt64},
-		last:      numberFlag{most: math.MaxInt64},
+		count: numberFlag{most: math.MaxInt64},
+		last:  numberFlag{most: math.MaxInt64},
 	}
 	cmd := &cobra.Command{
 		Use:   "consume DIR TOPIC",
 		Short: "Print a topic's records",
 		Long: `Print the records of TOPIC in the store at DIR, from the oldest to the end.
-It changes nothing, and can run beside a writer.
+Without --group it changes nothing, and can run beside a writer.
 
 Each partition is printed in its own order, and partitions are merged by
 timestamp. --count and --last count over all of them.
 
-START is oldest, newest, an offset, an RFC 3339 time, a date (local midnight),
-or an age such as 15m, 2h or 7d.
+` + startHelp + `
+
+With --group it prints what that group has not had yet, and commits what has been
+written and, in a pipe, read. The store must be closed. To take only some, use
+--count: a program such as head reads more than it shows.
 
 Control characters are escaped on a terminal, and raw in a pipe or file.`,
 		Example: `  furrow consume ./data logs
   furrow consume ./data logs --last 20 --follow
   furrow consume ./data logs --from 15m
   furrow consume ./data events --partition 2 --from 1000 --count 1 --format json
+  furrow consume ./data events --group export >> events.txt
   furrow consume ./data events --format json | furrow produce ./copy events --format json`,
 		Args: exactArgs("DIR", "TOPIC"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
+			if err := f.checkAll(cmd); err != nil {
+				return err
+			}
 			return consume(cmd.Context(), streams, args[0], args[1], &f)
 		}),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.register(cmd, "print the key and S before each value")
-	flags.Var(&f.partition, "partition", "read only this partition")
+	registerPartition(cmd, &f.partition)
 	flags.Var(&f.from, "from", "where to start (default oldest)")
 	flags.Var(&f.count, "count", "stop after N records")
 	flags.Var(&f.last, "last", "start N records before the end")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "at the end, wait for more until interrupted")
 	flags.BoolVar(&f.uncommitted, "uncommitted", false, "include aborted and open transactions")
 	flags.BoolVar(&f.skipDamage, "skip-damage", false, "report damaged data and go on; the exit code is still 1")
+	flags.StringVar(&f.group, "group", "", "go on from where group `NAME` left off, and commit what is printed")
+	flags.BoolVarP(&f.yes, "yes", "y", false, "with --group, take a Kafka directory over without asking")
 	return cmd
 }
 
-func consume(ctx context.Context, streams Streams, dir, name string, f *consumeFlags) (err error) {
-	if err := f.check(); err != nil {
-		return err
-	}
+func (f *consumeFlags) checkAll(cmd *cobra.Command) error {
 	if f.last.given && f.from.text != "" {
 		return usageError{errors.New("--last and --from both say where to start; give one")}
 	}
-	damage := skipper{stderr: streams.Err}
-	defer func() { err = damage.outcome(dir, err) }()
-	store, err := openReadOnly(dir, streams.Err)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, store.Close()) }()
-	topic, err := findTopic(store, dir, name)
-	if err != nil {
-		return err
-	}
-	cursors, err := placeCursors(ctx, topic, f, &damage)
-	if err != nil {
-		return err
-	}
-
-	out := output{ctx, streams.Out}
-	p := printer{limit: math.MaxInt64, writer: recordio.NewWriter(out, recordio.WriterOptions{
-		Format:       f.format,
-		KeySeparator: string(f.separator),
-		Escape:       writesTerminal(streams.Out),
-	})}
-	if f.count.given {
-		p.limit = f.count.value
-	}
-	// Records sent anywhere but to a file may well end up on the same screen.
-	if writesRegularFile(streams.Out) {
-		defer showProgress(streams.Err, func() string { return recordCount(p.printed.Load()) + " written" })()
-	}
-
-	err = p.printAll(ctx, cursors, f.follow, out)
-	if errors.Is(err, errOutputClosed) || f.follow && errors.Is(err, errInterrupted) {
-		return nil
-	}
-	return err
-}
-
-// errEnough means that --count is reached.
-var errEnough = errors.New("enough records")
-
-// printer writes records up to a limit. It is for one goroutine at a time.
-type printer struct {
-	writer  *recordio.Writer
-	limit   int64
-	printed atomic.Int64 // read by the progress line
-}
-
-func (p *printer) printAll(ctx context.Context, cursors []*cursor, follow bool, out output) error {
-	if p.limit == 0 {
-		return nil
-	}
-	err := mergeByTime(ctx, cursors, p.print)
-	if err == nil && follow {
-		if err = p.writer.Flush(); err == nil {
-			err = followAll(ctx, cursors, p, out)
+	if cmd.Flags().Changed("group") {
+		const placed = "the group says where to start, and 'furrow groups reset' moves it"
+		for _, c := range []struct {
+			given bool
+			why   string
+		}{
+			{f.group == "", "--group is empty"},
+			{f.from.text != "", "--from does not go with --group: " + placed},
+			{f.last.given, "--last does not go with --group: " + placed},
+			{f.follow, "--follow does not go with --group, which locks the store, so that nothing more can arrive"},
+			{f.uncommitted, "--uncommitted does not go with --group, which reads only what is committed"},
+		} {
+			if c.given {
+				return usageError{errors.New(c.why)}
+			}
 		}
 	}
-	// The records before a damaged one are printed too.
-	if flushErr := p.writer.Flush(); err == nil || errors.Is(err, errEnough) {
-		return flushErr
-	}
-	return err
+	return f.check()
 }
 
-// print returns errEnough with the last record wanted, not at the one after,
-// which may never come.
-func (p *printer) print(partition int, rec *log.Record) error {
-	if err := p.writer.Write(partition, rec); err != nil {
+func consume(ctx context.Context, streams Streams, dir, topic string, f *consumeFlags) error {
+	c := consumption{consumeFlags: f, streams: streams, damage: skipper{stderr: streams.Err}}
+	var err error
+	if f.group != "" {
+		err = (&changeFlags{yes: f.yes}).carryOut(ctx, streams, dir, func(store *log.Store) (change, error) {
+			return c.planForGroup(ctx, store, dir, topic)
+		})
+	} else {
+		_, err = inspect(dir, streams.Err, func(store *log.Store) (struct{}, error) {
+			partitions, err := findPartitions(store, dir, topic, f.partition)
+			if err == nil {
+				err = f.from.check("from", topic, partitions)
+			}
+			if err == nil {
+				err = c.print(ctx, partitions, nil)
+			}
+			return struct{}{}, err
+		})
+	}
+	return c.damage.outcome(dir, err)
+}
+
+// consumption is a run of consume.
+type consumption struct {
+	*consumeFlags
+	streams Streams
+	damage  skipper
+}
+
+func (c *consumption) planForGroup(ctx context.Context, store *log.Store, dir, topic string) (change, error) {
+	group, err := store.Group(c.group)
+	if err != nil {
+		return change{}, usageError{err}
+	}
+	partitions, err := findPartitions(store, dir, topic, c.partition)
+	if err != nil {
+		return change{}, err
+	}
+	for _, p := range partitions {
+		progress, err := group.Progress(p)
+		if start, _ := p.Bounds(); err == nil && progress.Offset < start {
+			return change{}, fmt.Errorf("group %s has missed %s of %s-%d, which were removed before it got to them\n"+
+				"to go on without them: furrow groups reset %s %[1]s %[3]s --partition %[4]d --to oldest",
+				c.group, offsetSpan(progress.Offset, start), topic, p.ID(), dir)
+		} else if err != nil && !errors.Is(err, log.ErrNotFound) {
+			return change{}, err
+		}
+	}
+	return change{apply: func() error {
+		claimed, err := group.Claim(partitions...)
+		if err != nil {
+			return err
+		}
+		claims := map[int]*log.Claim{}
+		for i, claim := range claimed {
+			defer claim.Release()
+			claims[partitions[i].ID()] = claim
+		}
+		return c.print(ctx, partitions, claims)
+	}}, nil
+}
+
+// print prints the partitions' records: for a group if there are claims.
+func (c *consumption) print(ctx context.Context, partitions []*log.Partition, claims map[int]*log.Claim) error {
+	cursors, err := placeCursors(ctx, partitions, claims, c.consumeFlags, &c.damage)
+	if err != nil {
 		return err
 	}
-	if p.printed.Add(1) == p.limit {
-		return errEnough
+	out := output{ctx, c.streams.Out}
+	spelling := recordio.WriterOptions{Format: c.format, KeySeparator: string(c.separator), Escape: writesTerminal(out.dst)}
+	p := printer{limit: math.MaxInt64, writer: recordio.NewWriter(out, spelling)}
+	if c.count.given {
+		p.limit = c.count.value
 	}
-	return nil
+	var forGroup *delivery
+	if claims != nil {
+		forGroup = newDelivery(out, spelling, claims)
+		p.writer = forGroup
+	}
+	// Records sent anywhere but to a file may well end up on the same screen.
+	if writesRegularFile(out.dst) {
+		defer showProgress(c.streams.Err, func() string { return recordCount(p.printed.Load()) + " written" })()
+	}
+
+	err = p.printAll(ctx, cursors, c.follow, out)
+	readAll := err == nil && p.printed.Load() < p.limit
+	if errors.Is(err, errOutputClosed) || c.follow && errors.Is(err, errInterrupted) {
+		err = nil
+	}
+	if forGroup != nil {
+		err = errors.Join(err, forGroup.finish(cursors, readAll))
+	}
+	return err
 }

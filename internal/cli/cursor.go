@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
 	"slices"
 
@@ -22,28 +20,17 @@ type cursor struct {
 	start     int64
 	end       int64 // as it was at the outset, so that a busy writer cannot keep consume running
 	reader    *log.Reader
-	unread    []log.Record // valid until the reader's next call
+	unread    []log.Record      // valid until the reader's next call
+	finished  []log.OffsetRange // what a group has finished out of order, and does not get again
 }
 
-// placeCursors returns a cursor in each partition to read, at the start that the flags ask for.
-func placeCursors(ctx context.Context, topic *log.Topic, f *consumeFlags, damage *skipper) ([]*cursor, error) {
-	partitions := topic.Partitions()
-	if f.partition.given {
-		p, err := findPartition(topic, int(f.partition.value))
-		if err != nil {
-			return nil, err
-		}
-		partitions = []*log.Partition{p}
-	}
-	if f.from.kind == fromOffset && len(partitions) > 1 {
-		return nil, usageError{fmt.Errorf("--from %d needs --partition: topic %q has %d partitions, each with its own offsets",
-			f.from.offset, topic.Name(), len(partitions))}
-	}
-
+// placeCursors returns a cursor in each partition to read, at the start that the
+// flags ask for, or that a group's claims give.
+func placeCursors(ctx context.Context, partitions []*log.Partition, claims map[int]*log.Claim, f *consumeFlags, damage *skipper) ([]*cursor, error) {
 	cursors := make([]*cursor, len(partitions))
 	for i, p := range partitions {
 		cursors[i] = &cursor{partition: p}
-		if err := cursors[i].seek(f.from); err != nil {
+		if err := cursors[i].seek(f, claims[p.ID()]); err != nil {
 			return nil, err
 		}
 	}
@@ -68,41 +55,47 @@ func placeCursors(ctx context.Context, topic *log.Topic, f *consumeFlags, damage
 	return cursors, nil
 }
 
-func (c *cursor) seek(from fromFlag) error {
-	oldest, end := c.partition.Bounds()
-	c.start, c.end = end, end
-	switch from.kind {
-	case fromNewest:
-	case fromOldest:
-		c.start = log.Oldest
-	case fromOffset:
-		if from.offset < oldest || from.offset > end {
-			return fmt.Errorf("offset %d is out of range: partition %d starts at %d and ends at %d", from.offset, c.partition.ID(), oldest, end)
-		}
-		c.start = from.offset
-	case fromTime:
-		offset, err := c.partition.OffsetAt(from.time)
-		if errors.Is(err, log.ErrNotFound) {
-			return nil
-		}
-		c.start = offset
-		return err
+func (c *cursor) seek(f *consumeFlags, claim *log.Claim) (err error) {
+	var oldest int64
+	if oldest, c.end = c.partition.Bounds(); f.uncommitted {
+		c.end = lastEnd(c.partition)
 	}
-	return nil
+	switch {
+	case claim != nil:
+		progress := claim.Progress()
+		c.start, c.finished = progress.Offset, progress.Finished
+	case f.from.kind == fromOldest:
+		c.start = log.Oldest
+	default:
+		c.start, err = f.from.offsetIn(c.partition, oldest, c.end)
+	}
+	return err
 }
 
 // fill reports whether unread starts with a record before the end.
 func (c *cursor) fill(ctx context.Context) (bool, error) {
-	if len(c.unread) == 0 {
-		if ctx.Err() != nil {
-			return false, errInterrupted
+	for ; ; c.unread = c.unread[1:] {
+		if len(c.unread) == 0 {
+			if ctx.Err() != nil {
+				return false, errInterrupted
+			}
+			var err error
+			if c.unread, err = c.reader.Poll(); err != nil || len(c.unread) == 0 {
+				return false, err
+			}
 		}
-		var err error
-		if c.unread, err = c.reader.Poll(); err != nil {
-			return false, err
+		if offset := c.unread[0].Offset; !c.isFinished(offset) {
+			return offset < c.end, nil
 		}
 	}
-	return len(c.unread) > 0 && c.unread[0].Offset < c.end, nil
+}
+
+// isFinished is asked about rising offsets.
+func (c *cursor) isFinished(offset int64) bool {
+	for len(c.finished) > 0 && c.finished[0].Next <= offset {
+		c.finished = c.finished[1:]
+	}
+	return len(c.finished) > 0 && c.finished[0].First <= offset
 }
 
 func (c *cursor) rank() rank { return rank{c.unread[0].Time, c.unread[0].Offset, c.partition.ID()} }

@@ -1,12 +1,13 @@
 package cli
 
 import (
-	"encoding"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -38,16 +39,35 @@ func exactArgs(names ...string) cobra.PositionalArgs {
 	}
 }
 
-type textValue interface {
-	fmt.Stringer
-	encoding.TextUnmarshaler
+// givenAmong returns those of the flags named that are on the command line.
+func givenAmong(cmd *cobra.Command, names ...string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !cmd.Flags().Changed(name) })
 }
 
-// choiceFlag is a flag of a type that parses its own names.
-type choiceFlag struct{ textValue }
+// formatFlag is how records are spelled.
+type formatFlag struct{ *recordio.Format }
 
-func (f choiceFlag) Set(text string) error { return f.UnmarshalText([]byte(text)) }
-func (choiceFlag) Type() string            { return "NAME" }
+func (f formatFlag) Set(text string) error { return f.UnmarshalText([]byte(text)) }
+func (formatFlag) Type() string            { return "NAME" }
+func (formatFlag) choices() []string       { return []string{"lines", "json"} }
+
+// wordFlag is one of a few words.
+type wordFlag struct {
+	words []string
+	value string
+}
+
+func (f *wordFlag) Set(text string) error {
+	if !slices.Contains(f.words, text) {
+		return errors.New("want one of " + strings.Join(f.words, ", "))
+	}
+	f.value = text
+	return nil
+}
+
+func (f *wordFlag) String() string    { return f.value }
+func (*wordFlag) Type() string        { return "NAME" }
+func (f *wordFlag) choices() []string { return f.words }
 
 // numberFlag is a decimal flag with a range. The stock integer flags would read
 // 010 as eight.
@@ -72,6 +92,11 @@ func (f *numberFlag) Set(text string) error {
 func (f *numberFlag) String() string { return strconv.FormatInt(f.value, 10) }
 func (*numberFlag) Type() string     { return "N" }
 
+func registerPartition(cmd *cobra.Command, f *numberFlag) {
+	f.most = math.MaxInt32
+	cmd.Flags().Var(f, "partition", "only this partition")
+}
+
 // sizeFlag is a number of bytes with a range.
 type sizeFlag numberFlag
 
@@ -80,15 +105,32 @@ func (f *sizeFlag) Set(text string) error {
 	if err != nil {
 		return err
 	}
-	if n < f.least || n > f.most {
+	if n < f.least && f.most == math.MaxInt64 {
+		return fmt.Errorf("want a size of %s or more", exactSize(f.least))
+	} else if n < f.least || n > f.most {
 		return fmt.Errorf("want a size from %s to %s", exactSize(f.least), exactSize(f.most))
 	}
 	f.value, f.given = n, true
 	return nil
 }
 
-func (f *sizeFlag) String() string { return strconv.FormatInt(f.value, 10) }
+func (f *sizeFlag) String() string { return exactSize(f.value) }
 func (*sizeFlag) Type() string     { return "SIZE" }
+
+// ageFlag is a length of time above zero.
+type ageFlag time.Duration
+
+func (f *ageFlag) Set(text string) error {
+	age, ok := parseAge(text)
+	if !ok || age <= 0 {
+		return errors.New("want a time above zero with its unit, such as 500ms, 90s, 12h or 7d")
+	}
+	*f = ageFlag(age)
+	return nil
+}
+
+func (f *ageFlag) String() string { return exactAge(time.Duration(*f)) }
+func (*ageFlag) Type() string     { return "AGE" }
 
 // separatorFlag is the text between key and value on a line.
 type separatorFlag string
@@ -115,7 +157,7 @@ type formatFlags struct {
 }
 
 func (f *formatFlags) register(cmd *cobra.Command, separatorUsage string) {
-	cmd.Flags().Var(choiceFlag{&f.format}, "format", "lines (a value a line) or json (an object a line)")
+	cmd.Flags().Var(formatFlag{&f.format}, "format", "lines (a value a line) or json (an object a line)")
 	cmd.Flags().Var(&f.separator, "key-separator", separatorUsage+` ('\t' is a tab)`)
 }
 

@@ -2,11 +2,12 @@ package cli
 
 import (
 	"errors"
-	"math"
-	"regexp"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/furrow/furrow/log"
 )
 
 type fromKind int
@@ -18,7 +19,10 @@ const (
 	fromTime
 )
 
-// fromFlag is where reading starts.
+const startHelp = `START is oldest, newest, an offset, an RFC 3339 time, a date (local midnight),
+or an age such as 15m, 2h or 7d.`
+
+// fromFlag is a place in a log, such as where reading starts.
 type fromFlag struct {
 	text   string // empty if not given
 	kind   fromKind
@@ -31,8 +35,9 @@ func (f *fromFlag) Set(text string) (err error) {
 	return err
 }
 
-func (f *fromFlag) String() string { return f.text }
-func (*fromFlag) Type() string     { return "START" }
+func (f *fromFlag) String() string  { return f.text }
+func (*fromFlag) Type() string      { return "START" }
+func (*fromFlag) choices() []string { return []string{"oldest", "newest"} }
 
 // parseFrom takes an age back from now, and a time without a zone in now's zone.
 func parseFrom(text string, now time.Time) (fromFlag, error) {
@@ -44,7 +49,7 @@ func parseFrom(text string, now time.Time) (fromFlag, error) {
 	}
 	if offset, err := strconv.ParseInt(text, 10, 64); err == nil {
 		if offset < 0 {
-			return fromFlag{}, errors.New("an offset is not negative; for the newest records use --last")
+			return fromFlag{}, errors.New("an offset is not negative; for the newest records, consume has --last")
 		}
 		return fromFlag{text: text, kind: fromOffset, offset: offset}, nil
 	}
@@ -61,19 +66,33 @@ func parseFrom(text string, now time.Time) (fromFlag, error) {
 	return fromFlag{}, errors.New("want oldest, newest, an offset, a time (2025-03-01T09:30:00Z), a date (2025-03-01) or an age (15m, 2h, 7d)")
 }
 
-var ageSyntax = regexp.MustCompile(`^(?:(\d{1,5})d)?(\d.*)?$`)
+// check refuses an offset for several partitions at once.
+func (f *fromFlag) check(flag, topic string, partitions []*log.Partition) error {
+	if f.kind != fromOffset {
+		return nil
+	}
+	return requireOnePartition(flag, f.offset, topic, len(partitions))
+}
 
-// parseAge is time.ParseDuration with leading days and without a sign.
-func parseAge(text string) (time.Duration, bool) {
-	m := ageSyntax.FindStringSubmatch(text)
-	if m == nil || text == "" {
-		return 0, false
+// offsetIn returns the place in a partition with those bounds. For a time that no
+// record has reached, that is the end.
+func (f *fromFlag) offsetIn(p *log.Partition, start, end int64) (int64, error) {
+	switch f.kind {
+	case fromOldest:
+		return start, nil
+	case fromOffset:
+		if f.offset < start || f.offset > end {
+			return 0, outOfRange(p, f.offset, start, end)
+		}
+		return f.offset, nil
+	case fromTime:
+		if offset, err := p.OffsetAt(f.time); !errors.Is(err, log.ErrNotFound) {
+			return min(offset, end), err
+		}
 	}
-	days, _ := strconv.Atoi(m[1]) // 0 when there are none
-	age := time.Duration(days) * 24 * time.Hour
-	if m[2] == "" {
-		return age, true
-	}
-	rest, err := time.ParseDuration(m[2])
-	return age + rest, err == nil && rest <= math.MaxInt64-age
+	return end, nil
+}
+
+func outOfRange(p *log.Partition, offset, start, end int64) error {
+	return fmt.Errorf("offset %d is out of range: partition %d starts at %d and ends at %d", offset, p.ID(), start, end)
 }

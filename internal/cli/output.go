@@ -59,3 +59,14 @@ func (o output) awaitClose(ctx context.Context) error {
 	}
 	return errOutputClosed
 }
+
+// awaitRead waits while the output is a pipe whose reader has more to read. An
+// interrupt leaves that reader its grace.
+func (o output) awaitRead() {
+	var waited time.Duration // since the interrupt
+	for pause := time.Millisecond; unreadBytes(o.dst) > 0 && !readerGone(o.dst) && waited < interruptGrace; pause = min(2*pause, 50*time.Millisecond) {
+		if time.Sleep(pause); o.ctx.Err() != nil {
+			waited += pause
+		}
+	}
+}

@@ -49,3 +49,14 @@ func TestParseFrom(t *testing.T) {
 		}
 	}
 }
+
+func TestExactAgeReadsBack(t *testing.T) {
+	for want, age := range map[string]time.Duration{
+		"7d": 168 * time.Hour, "25h": 25 * time.Hour, "10m": 10 * time.Minute, "1h30m": 90 * time.Minute, "1m30s": 90 * time.Second,
+		"10s": 10 * time.Second, "1.5µs": 1500,
+	} {
+		if got, ok := parseAge(want); exactAge(age) != want || got != age || !ok {
+			t.Errorf("%v is spelled %q, and %q reads as %v", age, exactAge(age), want, got)
+		}
+	}
+}

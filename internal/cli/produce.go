@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"sync/atomic"
 
@@ -19,19 +18,11 @@ import (
 
 type produceFlags struct {
 	formatFlags
-	partitions       numberFlag
-	compression      log.Codec
-	compressionGiven bool
-	segmentBytes     sizeFlag
-	maxAppendBytes   sizeFlag
+	configFlags
 }
 
 func newProduceCommand(streams Streams) *cobra.Command {
-	f := produceFlags{
-		partitions:     numberFlag{least: 1, most: catalog.MostPartitions},
-		segmentBytes:   sizeFlag{least: 1, most: math.MaxInt32},
-		maxAppendBytes: sizeFlag{least: 1, most: batch.MaxSize},
-	}
+	var f produceFlags
 	cmd := &cobra.Command{
 		Use:   "produce DIR TOPIC [FILE...]",
 		Short: "Append each line of input to a topic as a record",
@@ -49,36 +40,13 @@ A setting that no flag names stays as it is.`,
   echo '{"key":"user-7","value":null}' | furrow produce ./data events --format json`,
 		Args: requireArgs("DIR", "TOPIC"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			f.compressionGiven = cmd.Flags().Changed("compression")
 			return produce(cmd.Context(), streams, args[0], args[1], args[2:], &f)
 		}),
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	f.register(cmd, "split each line into key and value at the first S")
-	flags.Var(&f.partitions, "partitions", "partitions of a new topic (default 1)")
-	flags.Var(choiceFlag{&f.compression}, "compression", "none, gzip, snappy, lz4 or zstd")
-	flags.Lookup("compression").DefValue = "" // the default is the topic's setting
-	flags.Var(&f.segmentBytes, "segment-bytes", "start a new segment file at this size, such as 64MiB")
-	flags.Var(&f.maxAppendBytes, "max-append-bytes", "limit on one record (16MiB for a new topic, at most 256MiB)")
+	cmd.Flags().SortFlags = false
+	f.formatFlags.register(cmd, "split each line into key and value at the first S")
+	f.configFlags.register(cmd, "partitions of a new topic (default 1)", "compression", "segment-bytes", "max-append-bytes")
 	return cmd
-}
-
-// applyTo returns cfg with the settings that flags name.
-func (f *produceFlags) applyTo(cfg log.Config) log.Config {
-	if f.partitions.given {
-		cfg.Partitions = int(f.partitions.value)
-	}
-	if f.compressionGiven {
-		cfg.Compression = f.compression
-	}
-	if f.segmentBytes.given {
-		cfg.SegmentBytes = f.segmentBytes.value
-	}
-	if f.maxAppendBytes.given {
-		cfg.MaxAppendBytes = int(f.maxAppendBytes.value)
-	}
-	return cfg
 }
 
 func produce(ctx context.Context, streams Streams, dir, name string, paths []string, f *produceFlags) error {
@@ -94,6 +62,10 @@ func produce(ctx context.Context, streams Streams, dir, name string, paths []str
 		return err
 	}
 
+	// It cannot ask, since its input may be the terminal. Any error is for the open to report.
+	if who, _ := ownerOf(dir); who == byKafka && !isLocked(dir) {
+		warn(streams.Err, []string{takeoverWarning(dir)})
+	}
 	store, err := openWritable(dir, streams.Err)
 	if err != nil {
 		return err

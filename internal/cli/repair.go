@@ -1,21 +1,16 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/furrow/furrow/log"
 )
 
-type repairFlags struct{ dryRun, yes, asJSON bool }
-
 func newRepairCommand(streams Streams) *cobra.Command {
-	var f repairFlags
+	var f changeFlags
 	cmd := &cobra.Command{
 		Use:   "repair DIR",
 		Short: "Make a damaged store readable from end to end",
@@ -28,37 +23,38 @@ goes ahead, since it deletes no data.`,
   furrow repair ./data`,
 		Args: exactArgs("DIR"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return repair(cmd.Context(), streams, args[0], f)
+			return repair(cmd.Context(), streams, args[0], &f)
 		}),
 	}
-	flags := cmd.Flags()
-	flags.BoolVar(&f.dryRun, "dry-run", false, "show what would be given up, and change nothing")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask")
-	flags.BoolVar(&f.asJSON, "json", false, "print the report as one JSON object")
+	f.registerWithReport(cmd)
 	return cmd
 }
 
-func repair(ctx context.Context, streams Streams, dir string, f repairFlags) error {
-	if err := requireDir(dir); err != nil {
+func repair(ctx context.Context, streams Streams, dir string, f *changeFlags) error {
+	who, err := requireStore(dir)
+	if err != nil {
 		return err
 	}
+	if who == byKafka && !f.dryRun {
+		warn(streams.Err, []string{dir + " is Kafka's. A repair rewrites its damaged segments, and adds files of Furrow's own."})
+	}
 	pass := func(dryRun bool) (log.Report, error) {
-		progress, stop := showBytesChecked(streams.Err)
+		progress, stop := showBytes(streams.Err, "checked")
 		report, err := log.Repair(ctx, dir, log.RepairOptions{DryRun: dryRun, Progress: progress})
 		stop()
-		return report, unfinished(streams.Err, report, err)
+		return report, unfinished(streams.Err, report, explainLock(err))
 	}
-	ask := !f.dryRun && !f.yes && readsTerminal(streams.In) && writesTerminal(streams.Err)
+	ask := !f.dryRun && !f.yes && canAsk(streams)
 	report, err := pass(f.dryRun || ask)
 	if err == nil && ask && len(report.Damage) > 0 {
-		notify(streams.Err, findings(report)+"Give up what is damaged, and move its bytes to .lost files? [y/N] ")
-		if !agrees(ctx, streams.In) {
+		notify(streams.Err, findings(report))
+		if !agrees(ctx, streams, "Give up what is damaged, and move its bytes to .lost files?") {
 			return errors.New("not repaired; nothing was changed")
 		}
 		report, err = pass(false)
 	}
 	if err == nil {
-		err = printReport(output{ctx, streams.Out}, report, f.asJSON)
+		err = f.print(ctx, streams.Out, describeCheck(report))
 	}
 	switch {
 	case err != nil || len(report.Damage) == 0:
@@ -68,19 +64,4 @@ func repair(ctx context.Context, streams Streams, dir string, f repairFlags) err
 	}
 	notify(streams.Err, "repaired\n")
 	return nil
-}
-
-// agrees reads an answer. Anything but yes is no, an interrupt included.
-func agrees(ctx context.Context, in io.Reader) bool {
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		return word == "y" || word == "yes"
-	case <-ctx.Done():
-		return false
-	}
 }

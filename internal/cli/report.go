@@ -4,54 +4,30 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
-	"sync/atomic"
 
-	"github.com/furrow/furrow/internal/recordio"
+	"github.com/spf13/cobra"
+
 	"github.com/furrow/furrow/log"
 )
 
-type jsonReport struct {
-	Partitions int          `json:"partitions"`
-	Segments   int          `json:"segments"`
-	Records    int64        `json:"records"`
-	Bytes      int64        `json:"bytes"`
-	Damage     []jsonDamage `json:"damage"`
-	Notes      []string     `json:"notes"`
-	SetAside   []string     `json:"set_aside"`
+// report is what a command has to tell. Its String is for people, and its fields
+// are its JSON, in which a list is never null.
+type report interface{ String() string }
+
+// reportFlags say how a report is printed.
+type reportFlags struct{ asJSON bool }
+
+func (f *reportFlags) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print the report as one JSON object")
 }
 
-type jsonDamage struct {
-	Topic     string `json:"topic"`
-	Partition int    `json:"partition"`
-	File      string `json:"file"`
-	Position  int64  `json:"position"`
-	Length    int64  `json:"length"`
-	First     int64  `json:"first"`
-	Next      int64  `json:"next"`
-	Reason    string `json:"reason"`
-}
-
-// printReport takes a closed pipe for success, which leaves the exit code to the findings.
-func printReport(out io.Writer, r log.Report, asJSON bool) (err error) {
-	if asJSON {
-		damage := make([]jsonDamage, len(r.Damage))
-		for i, d := range r.Damage {
-			damage[i] = jsonDamage(*d)
-		}
-		err = json.NewEncoder(out).Encode(jsonReport{
-			Partitions: r.Partitions, Segments: r.Segments, Records: r.Records, Bytes: r.Bytes,
-			Damage: damage, Notes: append([]string{}, r.Notes...), SetAside: append([]string{}, r.SetAside...),
-		})
+// print takes a closed pipe for success, which leaves the exit code to the findings.
+func (f *reportFlags) print(ctx context.Context, stdout io.Writer, r report) (err error) {
+	if out := (output{ctx, stdout}); f.asJSON {
+		err = json.NewEncoder(out).Encode(r)
 	} else {
-		verdict := "no damage"
-		if len(r.Damage) > 0 {
-			verdict = "damage in " + counted(len(r.Damage), "place")
-		}
-		_, err = fmt.Fprintf(out, "%s%s, %s, %s intact (%s): %s\n", findings(r),
-			counted(r.Partitions, "partition"), counted(r.Segments, "segment"), recordCount(r.Records), roughSize(r.Bytes), verdict)
+		_, err = io.WriteString(out, r.String())
 	}
 	if errors.Is(err, errOutputClosed) {
 		return nil
@@ -59,48 +35,20 @@ func printReport(out io.Writer, r log.Report, asJSON bool) (err error) {
 	return err
 }
 
-// findings has a line for each damage, note and file set aside.
-func findings(r log.Report) string {
-	var text strings.Builder
-	for _, d := range r.Damage {
-		text.WriteString(escapedLine(d.Error()))
-	}
-	for _, note := range r.Notes {
-		text.WriteString(escapedLine("note: " + note))
-	}
-	for _, path := range r.SetAside {
-		text.WriteString(escapedLine("set aside: " + path))
-	}
-	return text.String()
-}
-
-// unfinished shows what a run had found and done when err, if any, stopped it.
-func unfinished(stderr io.Writer, r log.Report, err error) error {
-	if err != nil {
-		notify(stderr, findings(r))
-	}
-	if errors.Is(err, context.Canceled) {
-		return errInterrupted
-	}
-	return err
-}
-
-func escapedLine(text string) string {
-	return string(recordio.AppendEscaped(nil, []byte(text))) + "\n"
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
-func showBytesChecked(stderr io.Writer) (progress func(done, total int64), stop func()) {
-	var checked, all atomic.Int64
-	stop = showProgress(stderr, func() string { return roughSize(checked.Load()) + " of " + roughSize(all.Load()) + " checked" })
-	return func(done, total int64) {
-		all.Store(total)
-		checked.Store(done)
-	}, stop
+// reporting completes a command that prints what look finds in a read-only store.
+// Its first argument is DIR, and look gets the rest.
+func reporting(streams Streams, cmd *cobra.Command, look func(store *log.Store, dir string, args []string) (report, error)) *cobra.Command {
+	var f reportFlags
+	f.register(cmd)
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		if _, err := requireStore(args[0]); err != nil {
+			return err
+		}
+		r, err := inspect(args[0], streams.Err, func(store *log.Store) (report, error) { return look(store, args[0], args[1:]) })
+		if err != nil {
+			return err
+		}
+		return f.print(cmd.Context(), streams.Out, r)
+	})
+	return cmd
 }

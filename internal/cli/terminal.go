@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/term"
@@ -66,4 +67,14 @@ func showProgress(stderr io.Writer, describe func() string) (stop func()) {
 		close(done)
 		painter.Wait()
 	}
+}
+
+// showBytes is showProgress for work that reports how many bytes it has done.
+func showBytes(stderr io.Writer, verb string) (progress func(done, total int64), stop func()) {
+	var soFar, all atomic.Int64
+	stop = showProgress(stderr, func() string { return roughSize(soFar.Load()) + " of " + roughSize(all.Load()) + " " + verb })
+	return func(done, total int64) {
+		all.Store(total)
+		soFar.Store(done)
+	}, stop
 }

@@ -3,9 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 )
 
 var sizeSyntax = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]*)$`)
@@ -43,7 +46,10 @@ func exactSize(n int64) string {
 }
 
 func roughSize(n int64) string {
-	size, unit := float64(n)/1024, "KiB"
+	if n == 0 {
+		return "0 B"
+	}
+	size, unit := max(float64(n)/1024, 0.1), "KiB" // something must not look like nothing
 	for _, larger := range []string{"MiB", "GiB", "TiB"} {
 		if size < 1024 {
 			break
@@ -53,9 +59,54 @@ func roughSize(n int64) string {
 	return fmt.Sprintf("%.1f %s", size, unit)
 }
 
-func recordCount(n int64) string {
-	if n == 1 {
-		return "1 record"
+var ageSyntax = regexp.MustCompile(`^(?:(\d{1,5})d)?(\d.*)?$`)
+
+// parseAge is time.ParseDuration with leading days and without a sign.
+func parseAge(text string) (time.Duration, bool) {
+	m := ageSyntax.FindStringSubmatch(text)
+	if m == nil || text == "" {
+		return 0, false
 	}
-	return fmt.Sprintf("%d records", n)
+	days, _ := strconv.Atoi(m[1]) // 0 when there are none
+	age := time.Duration(days) * 24 * time.Hour
+	if m[2] == "" {
+		return age, true
+	}
+	rest, err := time.ParseDuration(m[2])
+	return age + rest, err == nil && rest <= math.MaxInt64-age
 }
+
+// exactAge spells d so that parseAge gives it back.
+func exactAge(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d >= day && d%day == 0 && d/day < 100_000 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	text := d.String()
+	if d >= time.Minute && d%time.Minute == 0 {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if d >= time.Hour && d%time.Hour == 0 {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+func roughTime(d time.Duration) string {
+	switch {
+	case d < time.Millisecond:
+		return fmt.Sprintf("%.1f µs", d.Seconds()*1e6)
+	case d < time.Second:
+		return fmt.Sprintf("%.1f ms", d.Seconds()*1e3)
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}
+
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+func recordCount(n int64) string { return counted(n, "record") }

@@ -11,7 +11,7 @@ import (
 )
 
 func newVerifyCommand(streams Streams) *cobra.Command {
-	var asJSON bool
+	var f reportFlags
 	cmd := &cobra.Command{
 		Use:   "verify DIR",
 		Short: "Check every batch of a store",
@@ -21,24 +21,24 @@ It changes nothing, and can run beside a writer. The exit code is 1 for damage.`
   furrow verify ./data --json | jq .damage`,
 		Args: exactArgs("DIR"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return verify(cmd.Context(), streams, args[0], asJSON)
+			return verify(cmd.Context(), streams, args[0], &f)
 		}),
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as one JSON object")
+	f.register(cmd)
 	return cmd
 }
 
-func verify(ctx context.Context, streams Streams, dir string, asJSON bool) error {
+func verify(ctx context.Context, streams Streams, dir string, f *reportFlags) error {
 	if err := requireDir(dir); err != nil {
 		return err
 	}
-	progress, stop := showBytesChecked(streams.Err)
+	progress, stop := showBytes(streams.Err, "checked")
 	report, err := log.Verify(ctx, dir, log.VerifyOptions{Progress: progress})
 	stop()
 	if err != nil && (len(report.Damage) == 0 || !errors.Is(err, report.Damage[0])) {
 		return unfinished(streams.Err, report, err)
 	}
-	if err := printReport(output{ctx, streams.Out}, report, asJSON); err != nil {
+	if err := f.print(ctx, streams.Out, describeCheck(report)); err != nil {
 		return err
 	}
 	if len(report.Damage) > 0 {
