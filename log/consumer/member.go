@@ -36,9 +36,8 @@ type Member struct {
 }
 
 // Join adds a member to a group, which it stores if need be, for topics that exist.
-// In a topic that is
-// new to it, the group starts at the oldest record; [log.Group.Reset] chooses
-// another. Members of one group may name different topics.
+// In a topic that is new to it, the group starts at the oldest record;
+// [log.Group.Reset] chooses another. Members of one group may name different topics.
 func Join(s *log.Store, group string, topics ...string) (*Member, error) {
 	if s == nil || len(topics) == 0 {
 		return nil, fmt.Errorf("joining group %q: %w: it needs a store and a topic", group, log.ErrInvalid)
