@@ -74,6 +74,9 @@ func TestFollowingForwardLetsWritersIn(t *testing.T) {
 	check(t, errors.Join(err, store.Close()))
 	wantOnCluster(t, address, "t", "ab")
 
+	store, err = log.OpenWhenFree(ctx, o.dir, log.Options{}) // it is free once the acknowledgement is committed
+	check(t, err)
+	check(t, store.Close())
 	forwarder.interrupt()
 	report, err := io.ReadAll(forwarder.stdout)
 	check(t, err)

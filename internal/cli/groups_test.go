@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/furrow/furrow/internal/cli"
 	"github.com/furrow/furrow/log"
@@ -86,7 +87,10 @@ func TestGroupCommitsOnlyWholeRecordsWritten(t *testing.T) {
 	wantConsumed(t, "bbb\nccc\n", o.dir, "--group", "g")
 }
 
-func TestInterruptedGroupSkipsNothing(t *testing.T) {
+// On the real clock, a slow machine could use up the interrupt's grace.
+func TestInterruptedGroupSkipsNothing(t *testing.T) { synctest.Test(t, interruptGroup) }
+
+func interruptGroup(t *testing.T) {
 	var lines strings.Builder
 	for i := range 100_000 {
 		fmt.Fprintln(&lines, i)
