@@ -2,6 +2,7 @@
 package diskbench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -120,5 +121,5 @@ func (t Trial) load(parent context.Context, p *log.Partition) (*histogram, error
 	for i := range each[1:] {
 		each[0].merge(&each[1+i])
 	}
-	return &each[0], context.Cause(ctx)
+	return &each[0], cmp.Or(parent.Err(), context.Cause(ctx))
 }
