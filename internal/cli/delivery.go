@@ -77,6 +77,10 @@ func (d *delivery) Flush() error {
 
 // commit commits the records that have arrived.
 func (d *delivery) commit() error {
+	// A reader that leaves early, as head does, has read more than it has used.
+	if errors.Is(d.err, errOutputClosed) || readerGone(d.out.dst) {
+		return nil
+	}
 	if file, ok := d.out.dst.(*os.File); ok && writesRegularFile(file) {
 		if err := file.Sync(); err != nil {
 			d.underWay = nil // a second sync could succeed without them

@@ -61,7 +61,7 @@ func TestOnlyYesGoesAheadAndOnlyWithWhatWasShown(t *testing.T) {
 	}
 }
 
-func TestGroupKeepsWhatAClosedPipeLeftUnread(t *testing.T) {
+func TestGroupSkipsNothingAtAClosedPipe(t *testing.T) {
 	o := newOperator(t, "aaa\nbbb\nccc\n")
 	r, w, err := os.Pipe()
 	check(t, err)
@@ -71,11 +71,27 @@ func TestGroupKeepsWhatAClosedPipeLeftUnread(t *testing.T) {
 		done <- cli.Run(t.Context(), o.args("consume DIR t --group g"), cli.Streams{Out: w, Err: io.Discard})
 	}()
 	check(t, r.SetReadDeadline(time.Now().Add(patience)))
-	_, err = io.ReadFull(r, make([]byte, len("aaa\nb")))
+	_, err = io.ReadFull(r, make([]byte, len("aaa\nbbb\n")))
 	check(t, err)
 	check(t, r.Close())
 	if code := <-done; code != 0 {
 		t.Errorf("exit %d, want 0", code)
 	}
-	wantConsumed(t, "bbb\nccc\n", o.dir, "--group", "g")
+	wantConsumed(t, "aaa\nbbb\nccc\n", o.dir, "--group", "g")
+}
+
+func TestGroupCommitsWhatAPipeHasDelivered(t *testing.T) {
+	o := newOperator(t, "aaa\nbbb\nccc\n")
+	r, w, err := os.Pipe()
+	check(t, err)
+	defer r.Close()
+	go func() {
+		defer w.Close()
+		cli.Run(t.Context(), o.args("consume DIR t --group g --count 2"), cli.Streams{Out: w, Err: w})
+	}()
+	check(t, r.SetReadDeadline(time.Now().Add(patience)))
+	if got, err := io.ReadAll(r); string(got) != "aaa\nbbb\n" || err != nil {
+		t.Fatalf("got %q, %v", got, err)
+	}
+	wantConsumed(t, "ccc\n", o.dir, "--group", "g")
 }
