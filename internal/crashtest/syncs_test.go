@@ -14,10 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/seeded"
-	"github.com/furrow/furrow/internal/simfs"
-	"github.com/furrow/furrow/log"
 )
 
 // site is a line that asks for a sync.
@@ -78,52 +75,6 @@ func (s site) isOnStack() bool {
 	}
 }
 
-// takeoverHolds reports whether the settings that an Open finds, from a writer that
-// died before it synced their name, outlive a power cut. Saving the new epoch syncs
-// that name too, so it takes a full disk at that very moment, which histories miss.
-func takeoverHolds(t *testing.T, skip func() bool) bool {
-	disk, changed := simfs.New(simfs.Traits{}, 0), log.Config{RetainBytes: 1 << 30}
-	r := openRig(t, disk, log.Config{})
-	var killed atomic.Pointer[simfs.Disk]
-	disk.Intercept(func(call simfs.Call) error {
-		if call.Op == simfs.SyncDir {
-			killed.CompareAndSwap(nil, disk.Kill())
-		}
-		return nil
-	})
-	_, err := r.store.EnsureTopic("t", changed)
-	check(t, err)
-
-	hasChanged := func(disk *simfs.Disk) bool {
-		mountPoint, unmount := disk.Mount()
-		defer unmount()
-		store, err := log.Open(storePath(mountPoint), log.Options{Logger: silent})
-		check(t, err)
-		defer func() { _ = store.Close() }()
-		return store.Topics()[0].Config().RetainBytes == changed.RetainBytes
-	}
-	full := killed.Load()
-	full.Intercept(func(call simfs.Call) error {
-		switch {
-		case call.Op == simfs.Write && strings.Contains(call.Path, catalog.FileName):
-			return simfs.ErrNoSpace
-		case call.Op == simfs.SyncDir && skip():
-			return simfs.ErrSkip
-		default:
-			return nil
-		}
-	})
-	if !hasChanged(full) {
-		t.Fatal("the writer died before it changed the settings")
-	}
-	for seed := range uint64(20) {
-		if !hasChanged(full.PowerCut(seed)) {
-			return false
-		}
-	}
-	return true
-}
-
 // A sync that can be left out unnoticed is a hole in the simulator, or a waste.
 func TestEverySyncIsNeeded(t *testing.T) {
 	if raceDetector {
@@ -133,16 +84,15 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	if len(sites) < 20 {
 		t.Fatalf("found only %d syncs", len(sites))
 	}
-	if !takeoverHolds(t, func() bool { return false }) {
-		t.Fatal("a power cut takes back settings that Open has found, with no sync left out")
-	}
 	for _, s := range sites {
 		t.Run(fmt.Sprintf("%s:%d", s.file, s.line), func(t *testing.T) {
 			t.Parallel()
 			const mostHistories = 2000 // the hardest takes some dozens on average
-			if !takeoverHolds(t, s.isOnStack) {
-				t.Log("caught in a takeover on a full disk")
-				return
+			for name, holds := range rareCases {
+				if !holds(t, s.isOnStack) {
+					t.Log("caught in", name)
+					return
+				}
 			}
 			var skipped atomic.Int64
 			seed := seeded.Seed(t)
