@@ -163,28 +163,40 @@ func (e limitError) Error() string { return fmt.Sprintf("%v: %s", e.kind, e.text
 
 func (e limitError) Unwrap() []error { return []error{e.kind, ErrInvalid} }
 
-// effective fills in the defaults.
+// WithDefaults returns c with the defaults in place of its zeros, where those do not
+// stand for no limit. Partitions stays as it is.
+func (c Config) WithDefaults() Config {
+	segmentBytes := int64(256 << 20)
+	if c.RetainBytes > 0 {
+		segmentBytes = min(segmentBytes, max(c.RetainBytes/8, 1))
+	}
+	c.SyncInterval = cmp.Or(c.SyncInterval, time.Second)
+	c.SegmentBytes = cmp.Or(c.SegmentBytes, segmentBytes)
+	c.SegmentAge = cmp.Or(c.SegmentAge, c.RetainAge/4)
+	c.TombstoneAge = cmp.Or(c.TombstoneAge, 24*time.Hour)
+	c.IndexInterval = cmp.Or(c.IndexInterval, 4096)
+	c.MaxAppendBytes = cmp.Or(c.MaxAppendBytes, 16<<20)
+	return c
+}
+
 func (c Config) effective() partition.Settings {
-	s := partition.Settings{
+	if c = c.WithDefaults(); c.Sync != SyncPeriodic {
+		c.SyncInterval = 0
+	}
+	return partition.Settings{
 		SyncAlways:    c.Sync == SyncAlways,
-		SegmentBytes:  cmp.Or(c.SegmentBytes, 256<<20),
-		IndexInterval: int64(cmp.Or(c.IndexInterval, 4096)),
-		Encoding:      batch.Encoding{Codec: c.Compression, MaxSize: cmp.Or(c.MaxAppendBytes, 16<<20)},
+		SyncInterval:  c.SyncInterval,
+		SegmentBytes:  c.SegmentBytes,
+		IndexInterval: int64(c.IndexInterval),
+		Encoding:      batch.Encoding{Codec: c.Compression, MaxSize: c.MaxAppendBytes},
 		RetainAge:     c.RetainAge,
 		RetainBytes:   c.RetainBytes,
 		UntilConsumed: c.RetainUntilConsumed,
-		SegmentAge:    cmp.Or(c.SegmentAge, c.RetainAge/4),
+		SegmentAge:    c.SegmentAge,
 		Compact:       c.Compact,
-		TombstoneAge:  cmp.Or(c.TombstoneAge, 24*time.Hour),
+		TombstoneAge:  c.TombstoneAge,
 		KeyIndex:      c.KeyIndex,
 	}
-	if c.Sync == SyncPeriodic {
-		s.SyncInterval = cmp.Or(c.SyncInterval, time.Second)
-	}
-	if c.SegmentBytes == 0 && c.RetainBytes > 0 {
-		s.SegmentBytes = min(s.SegmentBytes, max(c.RetainBytes/8, 1))
-	}
-	return s
 }
 
 func (c Config) stored() catalog.Settings {

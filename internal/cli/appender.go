@@ -13,8 +13,6 @@ const (
 	// Large enough to make a sync cheap, and within a Kafka broker's default message limit.
 	maxBatchBytes = 1 << 20
 
-	defaultMaxAppendBytes = 16 << 20
-
 	// The most that lengths, deltas and attributes add to an encoded record and header.
 	recordOverheadBytes = 36
 	headerOverheadBytes = 10
@@ -57,22 +55,11 @@ func newAppender(topic *log.Topic) *appender {
 	return &appender{topic: topic, needsKey: cfg.Compact, cannotRoute: cfg.Partitions == 0, batchBytes: batchBytes(cfg)}
 }
 
-func maxAppendBytes(cfg log.Config) int {
-	if cfg.MaxAppendBytes == 0 {
-		return defaultMaxAppendBytes
-	}
-	return cfg.MaxAppendBytes
-}
-
 // batchBytes returns how many bytes of records may share an append. An append
 // is never split, so one larger than a segment would stretch the segment.
 func batchBytes(cfg log.Config) int {
-	limit := int64(min(maxBatchBytes, maxAppendBytes(cfg)))
-	if cfg.SegmentBytes > 0 {
-		limit = min(limit, cfg.SegmentBytes)
-	} else if cfg.RetainBytes > 0 {
-		limit = min(limit, cfg.RetainBytes/8) // the default segment size then
-	}
+	cfg = cfg.WithDefaults()
+	limit := min(maxBatchBytes, int64(cfg.MaxAppendBytes), cfg.SegmentBytes)
 	if cfg.Compression != log.Uncompressed {
 		limit -= limit/128 + 64 // a codec adds framing to what it cannot shrink
 	}

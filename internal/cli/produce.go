@@ -80,7 +80,7 @@ func produce(ctx context.Context, streams Streams, dir, name string, paths []str
 		parsing: recordio.ReaderOptions{
 			Format:         f.format,
 			KeySeparator:   string(f.separator),
-			MaxRecordBytes: maxAppendBytes(topic.Config()),
+			MaxRecordBytes: topic.Config().WithDefaults().MaxAppendBytes,
 		},
 	}
 	stopProgress := p.showProgress(streams.Err, inputs)
