@@ -38,6 +38,12 @@ func verify(ctx context.Context, streams Streams, dir string, f *reportFlags) er
 	if err != nil && (len(report.Damage) == 0 || !errors.Is(err, report.Damage[0])) {
 		return unfinished(streams.Err, report, err)
 	}
+	// A mistyped path or an unmounted disk must not pass for a sound store.
+	if report.Partitions == 0 && len(report.Damage) == 0 {
+		if _, err := requireStore(dir); err != nil {
+			return err
+		}
+	}
 	if err := f.print(ctx, streams.Out, describeCheck(report)); err != nil {
 		return err
 	}

@@ -42,3 +42,16 @@ func TestFromDamageToRepair(t *testing.T) {
 		}
 	}
 }
+
+func TestVerifyRefusesWhatIsNoStore(t *testing.T) {
+	dir := t.TempDir()
+	succeed(t, "line", "produce", dir, "t")
+	for _, wrong := range []string{t.TempDir(), filepath.Dir(writeFile(t, "notes", "text")), filepath.Join(dir, "t-0")} {
+		r := run(t, "", "verify", wrong)
+		if r.wantExit(t, 1, "no store at"); r.stdout != "" {
+			t.Errorf("verify %s: %s", wrong, r.stdout)
+		}
+	}
+	run(t, "", "topics", "delete", dir, "t", "--yes").wantExit(t, 0)
+	wantIn(t, succeed(t, "", "verify", dir), "no damage")
+}
