@@ -62,6 +62,9 @@ func produce(ctx context.Context, streams Streams, dir, name string, paths []str
 		return err
 	}
 
+	if err := refusePartition(dir); err != nil {
+		return err
+	}
 	// It cannot ask, since its input may be the terminal. Any error is for the open to report.
 	if who, _ := ownerOf(dir); who == byKafka && !isLocked(dir) {
 		warn(streams.Err, []string{takeoverWarning(dir)})

@@ -187,3 +187,11 @@ func TestLockedStoreIsAFailure(t *testing.T) {
 		run(t, "a\n", "produce", dir, "t").wantExit(t, 1, "locked")
 	})
 }
+
+func TestProduceMakesNoStoreInsideAPartition(t *testing.T) {
+	dir := t.TempDir()
+	succeed(t, "line", "produce", dir, "t")
+	partition := filepath.Join(dir, "t-0")
+	run(t, "line", "produce", partition, "t").wantExit(t, 1, "is a partition, not a store")
+	run(t, "", "stat", partition).wantExit(t, 1, "no store at")
+}

@@ -83,6 +83,15 @@ func requireStore(dir string) (owner, error) {
 	return who, fmt.Errorf("no store at %s: it has neither %s nor a partition (DIR is the directory that holds TOPIC-0)", dir, catalog.FileName)
 }
 
+// refusePartition keeps a new store from being made among a partition's files.
+func refusePartition(dir string) error {
+	entries, _ := os.ReadDir(dir) // any error is for the open to report
+	if holds(entries, sidefile.StateName, "partition.metadata") {
+		return fmt.Errorf("%s is a partition, not a store (DIR is the directory that holds TOPIC-0)", dir)
+	}
+	return nil
+}
+
 func requireDir(dir string) error {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("no store at %s: the directory does not exist", dir)
