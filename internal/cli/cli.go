@@ -42,6 +42,9 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	}
 
 	message := strings.TrimSpace(err.Error())
+	if flag, ok := misplacedFlag(cmd, args); ok {
+		message = fmt.Sprintf("unknown flag: %s; a command's flags go after its name", flag)
+	}
 	if errors.Is(err, context.Canceled) {
 		message = strings.ReplaceAll(message, context.Canceled.Error(), errInterrupted.Error())
 	}

@@ -147,6 +147,11 @@ func TestRefusedCommandCreatesNothing(t *testing.T) {
 	}{
 		{"", 2, "missing COMMAND"},
 		{"prodcue DIR t", 2, "Did you mean"},
+		{"--json stat DIR", 2, "--json; a command's flags go after its name"},
+		{"topics -y delete DIR t", 2, "-y; a command's flags go after its name"},
+		{"-v", 2, "unknown flag: -v"},
+		{"--version extra", 2, `unknown command "extra"`},
+		{"stta DIR --json", 2, "Did you mean stat"},
 		{"produce DIR", 2, "missing TOPIC"},
 		{"produce DIR a/b", 2, `"a/b"`},
 		{"produce DIR ..", 2, `".."`},

@@ -30,6 +30,17 @@ func refuseCommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("unknown command %q: want one of %s", args[0], names)
 }
 
+// misplacedFlag returns the flag that args have where the name of one of cmd's commands
+// belongs. Cobra takes that name for the flag's value, and so blames the word after it.
+func misplacedFlag(cmd *cobra.Command, args []string) (string, bool) {
+	at := strings.Count(cmd.CommandPath(), " ")
+	if !cmd.HasSubCommands() || at >= len(args) || !strings.HasPrefix(args[at], "-") {
+		return "", false
+	}
+	name, _, _ := strings.Cut(strings.TrimLeft(args[at], "-"), "=")
+	return args[at], name != "" && cmd.Flags().Lookup(name) == nil
+}
+
 // addHelpCommand makes cobra's own command like the others.
 func addHelpCommand(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
