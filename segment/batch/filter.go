@@ -11,8 +11,10 @@ func (b Batch) DeleteHorizon() (int64, bool) {
 }
 
 // Filter is a way to rewrite a batch with fewer records. The zero Filter keeps
-// none, which leaves a bare header that still covers the batch's offsets.
+// none, which leaves a bare header that still covers the batch's offsets. It is
+// safe for concurrent use if Keep is, and each call has a Decoder of its own.
 type Filter struct {
+	// Keep reports whether a record stays. The default keeps none.
 	Keep func(*Record) bool
 
 	// Next, unless zero, becomes the batch's next offset. Keep must refuse the
