@@ -20,7 +20,10 @@ import (
 // there. A broker may not yet have heard of one that is new.
 const absences = 6
 
-var errStrayAnswer = errors.New("the broker's answer is not about what it was asked")
+var (
+	errStrayAnswer = errors.New("the broker's answer is not about what it was asked")
+	errStarting    = errors.New("the broker knows of no cluster yet, as when it has just started")
+)
 
 // cluster asks the brokers questions until they answer. It is safe for concurrent use.
 type cluster struct {
@@ -71,10 +74,13 @@ func (c cluster) describe(ctx context.Context, topic string, partitions int) (km
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	// The cache lets all the partitions that have lost a leader share one answer.
 	resp, err := c.client.RequestCachedMetadata(ctx, req, firstDelay)
-	if err == nil && len(resp.Topics) != 1 {
+	switch {
+	case err != nil:
+	case len(resp.Brokers) == 0: // it would call any topic unknown
+		err = errStarting
+	case len(resp.Topics) != 1:
 		err = errStrayAnswer
-	}
-	if err == nil {
+	default:
 		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
 	}
 	switch {

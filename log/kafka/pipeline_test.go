@@ -307,3 +307,44 @@ func TestForwardOverTLS(t *testing.T) {
 	check(t, r.forward())
 	r.mirrored()
 }
+
+// A broker that has just started knows of no brokers and no topics, and a proxy sends
+// its clients back to their seeds.
+func TestAnswersOfAClusterThatIsNotReadyAreAnOutage(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		code  int16
+		times int
+	}{"starting": {0, 6}, "moved": {kerr.RebootstrapRequired.Code, 1}} {
+		for _, call := range []string{"forward", "run"} {
+			t.Run(name+"/"+call, func(t *testing.T) {
+				r := newRig(t, log.Config{})
+				r.fill(1, 1)
+				if call == "run" {
+					check(t, r.forward())
+				}
+				left := c.times
+				r.cluster.ControlKey(int16(kmsg.Metadata), func(req kmsg.Request) (kmsg.Response, error, bool) {
+					if left--; left > 0 {
+						r.cluster.KeepControl()
+					} else {
+						r.cluster.DropControl()
+					}
+					resp := kmsg.NewPtrMetadataResponse()
+					resp.Version, resp.ErrorCode = req.GetVersion(), c.code
+					resp.Topics = []kmsg.MetadataResponseTopic{{Topic: new("t"), ErrorCode: kerr.UnknownTopicOrPartition.Code}}
+					return resp, nil, true
+				})
+				if call == "run" {
+					consuming := r.consume(r.join(), consumer.Options{}, nil)
+					consuming.take(1)
+					consuming.stop(t)
+				} else {
+					check(t, r.forward())
+					r.mirrored()
+				}
+				r.awaitWarning("tried again")
+			})
+		}
+	}
+}

@@ -21,8 +21,9 @@ const (
 // failed with err can succeed. What is not known to be so is tried again.
 func hopeless(err error) bool {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
-		// Brokers answer with these two while they start, stop or lose a disk.
-		return !code.Retriable && code != kerr.UnknownServerError && code != kerr.BrokerNotAvailable
+		// Brokers answer with the first two while they start, stop or lose a disk. After the
+		// third, the client goes back to its seeds.
+		return !code.Retriable && code != kerr.UnknownServerError && code != kerr.BrokerNotAvailable && code != kerr.RebootstrapRequired
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
