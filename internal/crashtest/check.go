@@ -236,7 +236,7 @@ func (l *ledger) settle(all contents, now tick) {
 			s.settle(s.config == found.config && s.began != 0, now)
 		}
 		for i, c := range found.partitions {
-			t.partitions[i].moves = nil
+			t.partitions[i].moves, t.partitions[i].undecided = nil, nil
 			if c.committed >= 0 {
 				t.partitions[i].moves = []*move{{lifetime{began: now, acked: now, durable: now}, t.partitions[i], c.committed, nil}}
 			}

@@ -112,6 +112,7 @@ type partition struct {
 	holes bool
 
 	sequenced []*record // the first of each idempotent append
+	undecided []int64   // where cuts that failed may yet take effect, at the next open
 	moves     []*move   // of the group
 
 	fleeting  bool // retention may remove any record

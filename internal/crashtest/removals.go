@@ -120,6 +120,9 @@ func (h *history) cut(t target, next int64, which func(*record) bool, call func(
 			unclamped = h.checkClamped(t, next)
 		}
 		h.ledger.note(func(now tick) {
+			if errors.Is(err, log.ErrFailed) {
+				t.model.undecided = append(t.model.undecided, next)
+			}
 			for i := 0; i < len(moves) && err == nil; i++ {
 				if moves[i].gone = now; moves[i].durable != 0 {
 					clamped.conclude(nil, now)

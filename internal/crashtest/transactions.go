@@ -45,6 +45,9 @@ func (h *history) newMove(t target, c *log.Claim, rng *rand.Rand) (m *move) {
 				}
 			}
 			t.model.moves = append(t.model.moves, m)
+			for _, next := range t.model.undecided {
+				t.model.clamping(next, now)
+			}
 		})
 	}
 	return m
