@@ -80,7 +80,7 @@ type (
 	//	Partition int
 	//	Producer  int64
 	//	Sequence  int64 // what the caller gave
-	//	Expected  int64 // what the producer's next append must give
+	//	Next      int64 // what the producer's next append must give
 	SequenceError = logerr.SequenceError
 
 	// ConflictError is a conditional append that lost. It matches [ErrConflict].

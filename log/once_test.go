@@ -26,7 +26,7 @@ func wantOnce(t testing.TB, p *log.Partition, producer, sequence int64, count in
 func wantExpected(t testing.TB, p *log.Partition, sequence, expected int64) {
 	t.Helper()
 	_, err := p.AppendOnce(7, sequence, keyedValue("k", "v"))
-	if got, ok := errors.AsType[*log.SequenceError](err); !ok || got.Expected != expected || !errors.Is(err, log.ErrConflict) {
+	if got, ok := errors.AsType[*log.SequenceError](err); !ok || got.Next != expected || !errors.Is(err, log.ErrConflict) {
 		t.Fatalf("sequence %d gives %v, want %d to be expected", sequence, err, expected)
 	}
 }

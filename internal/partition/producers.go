@@ -103,7 +103,7 @@ func (p *Partition) checkSequence(r *request) (first int64, stored bool, err err
 		return -1, false, nil
 	}
 	return -1, false, &logerr.SequenceError{
-		Topic: p.dir.Topic, Partition: p.dir.Partition, Producer: r.batch.ProducerID(), Sequence: r.sequence, Expected: known.Sequence,
+		Topic: p.dir.Topic, Partition: p.dir.Partition, Producer: r.batch.ProducerID(), Sequence: r.sequence, Next: known.Sequence,
 	}
 }
 

@@ -93,17 +93,17 @@ type SequenceError struct {
 	Partition int
 	Producer  int64
 	Sequence  int64 // what the caller gave
-	Expected  int64 // what the producer's next append must give
+	Next      int64 // what the producer's next append must give
 }
 
 // Error names both sequences, and says which way they differ.
 func (e *SequenceError) Error() string {
 	why := "the records between are missing"
-	if e.Sequence < e.Expected {
+	if e.Sequence < e.Next {
 		why = "this is no repeat of one of its last five appends"
 	}
 	return fmt.Sprintf("%s-%d: %v: producer %d sent sequence %d where %d is due: %s",
-		e.Topic, e.Partition, ErrConflict, e.Producer, e.Sequence, e.Expected, why)
+		e.Topic, e.Partition, ErrConflict, e.Producer, e.Sequence, e.Next, why)
 }
 
 // Unwrap returns [ErrConflict].
