@@ -227,6 +227,21 @@ func (s *Store) reload() error {
 		if err := s.openTopic(t); err != nil {
 			return err
 		}
+		s.warnOfBreaks(t.plans)
 	}
 	return nil
+}
+
+// warnOfBreaks tells of logs that end early for readers, and that no writer is about
+// to complete.
+func (s *Store) warnOfBreaks(plans []*recovery.Plan) {
+	for _, plan := range plans {
+		if !plan.Broken {
+			continue
+		}
+		if locked, err := s.env.FS.Locked(s.path(lockName)); err == nil && !locked {
+			s.env.Logger.Warn("reads end at a torn or damaged tail, which the next writable open sets aside; verify shows what lies beyond",
+				"partition", plan.Source.String(), "end", plan.End.Offset)
+		}
+	}
 }

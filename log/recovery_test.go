@@ -236,3 +236,22 @@ func TestAPartitionThatIsGoneIsNeverMadeAnew(t *testing.T) {
 		check(t, os.MkdirAll(path, 0o777)) // and then as an empty directory
 	}
 }
+
+func TestAReadOnlyOpenTellsOfATailThatNobodyWillComplete(t *testing.T) {
+	whole := plainBatches(0, 3)
+	for name, c := range map[string]struct {
+		files tree
+		told  bool
+	}{
+		"padding":           {tree{logFile(0): slices.Concat(whole, make([]byte, 500))}, false},
+		"a bad batch":       {tree{logFile(0): flipped(whole, int64(len(whole)/2))}, true},
+		"a piece of one":    {tree{logFile(0): slices.Concat(whole, plainBatches(3, 4)[:20])}, true},
+		"a segment further": {tree{logFile(0): slices.Concat(whole, make([]byte, 500)), logFile(9): plainBatches(9, 10)}, true},
+	} {
+		var said messages
+		reopen(t, c.files.write(t), log.Options{ReadOnly: true, Logger: said.logger()})
+		if strings.Contains(said.String(), "partition=t-0") != c.told {
+			t.Errorf("with %s, the log says %q", name, said.String())
+		}
+	}
+}

@@ -79,6 +79,10 @@ type Plan struct {
 	// point. It is left as it is, and appends go to a new one at End.Offset.
 	Short bool
 
+	// Broken says that the log ends at a bad batch, or before another segment. Beside
+	// a live writer, that may be an append in progress.
+	Broken bool
+
 	// Cuts are the torn tail: bytes other than zeros that are not kept.
 	Cuts []Cut
 

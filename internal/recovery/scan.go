@@ -10,6 +10,7 @@ import (
 	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
+	"github.com/furrow/furrow/segment/batch"
 )
 
 // scanned is how far a segment's batches go.
@@ -18,6 +19,7 @@ type scanned struct {
 	end, next int64                // the position and offset after the last of them
 	size      int64                // of the file
 	damage    *logerr.CorruptError // what is at end, unless the file ends there
+	garbled   bool                 // and is no padding
 	seen      Sightings
 }
 
@@ -64,7 +66,8 @@ func scanFile(file io.ReaderAt, span segment.Span, trusted int64) (scanned, erro
 			return found, err
 		}
 		if scan.Offset >= trusted {
-			found.damage = damage
+			header, _ := scan.Peek() // it has just been read
+			found.damage, found.garbled = damage, len(bytes.Trim(header[:min(len(header), batch.HeaderSize)], "\x00")) > 0
 			return found, nil
 		}
 		if err := scan.SkipDamage(damage); err != nil {

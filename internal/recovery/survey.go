@@ -229,12 +229,13 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 			return err
 		}
 		if len(later) == 0 {
+			p.Broken = found.garbled
 			return nil
 		}
 		// Bad bytes between two segments that follow on have cost no record.
 		gap := later[0].Base > found.next && later[0].Base <= span.GapsBelow && found.damage == nil
 		if later[0].Base != found.next && !gap {
-			p.Segments, p.Beyond = slices.Clip(p.Segments[:i+1]), later
+			p.Segments, p.Beyond, p.Broken = slices.Clip(p.Segments[:i+1]), later, true
 			return p.drop(later)
 		}
 		span.Position, span.Offset = 0, later[0].Base
