@@ -39,8 +39,8 @@ type BackupReport struct {
 // Appends, commits and reads go on. Retention and compaction of a partition wait
 // until it is copied. Cutting its end or deleting its topic before then makes the
 // backup start over, and after a few times fail with [ErrConflict]. Segments that
-// [Partition.TruncateBefore] or [DropOldest] deletes before then are missing from the
-// copy, even if the copy's groups have yet to consume them.
+// [DropOldest] deletes before then are missing from the copy, even if the copy's
+// groups have yet to consume them.
 //
 // The directory must be missing, empty, or a backup of this store that has taken no
 // appends or commits since; anything else is [ErrConflict]. It is [ErrLocked] while

@@ -443,7 +443,7 @@ func TestBackupHasTheProducersOfItsMoment(t *testing.T) {
 		}))
 		check(t, errOf(log.Verify(t.Context(), dir, log.VerifyOptions{})))
 		_, copied := reopen(t, dir, log.Options{})
-		if start, end := copied.Bounds(); start != map[int64]int64{0: 2, 7: 6, log.Newest: 10}[newStart] || end != 10 {
+		if start, end := copied.Bounds(); start != 2 || end != 10 {
 			t.Fatalf("with the start moved to %d, the copy has %d to %d", newStart, start, end)
 		}
 		if got := [...]int64{once(copied, 1, 0), once(copied, 2, 8), once(copied, 2, 9), once(copied, 1, 1)}; got != [...]int64{0, 9, 10, 11} {
@@ -520,6 +520,28 @@ func TestBackupHoldsOffRetentionAndCompaction(t *testing.T) {
 			check(t, s.Close())
 		}), log.ErrClosed)
 		wantErr(t, <-compacted, log.ErrClosed)
+	})
+}
+
+func TestBackupHasWhatIsTruncatedAfterItsMoment(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, root string) {
+		s, dir := openStore(t, filepath.Join(root, "store"), log.Options{}), filepath.Join(root, "copy")
+		sameSize(t, backupPartition(s, "a", log.Config{}), "a")
+		jobs := backupPartition(s, "jobs", log.Config{SegmentBytes: 1000})
+		sameSize(t, jobs, "abcdefg")
+		want := describeStore(t, s)
+		check(t, backUpWhile(t.Context(), s, dir, func() {
+			check(t, jobs.TruncateBefore(log.Newest))
+			upkeepPass(time.Minute)
+			upkeepBounds(t, jobs, 7, 7)
+		}))
+		wantCopy(t, dir, want)
+		upkeepPass(time.Minute)
+		for _, p := range s.Stats().Partitions {
+			if p.Topic == "jobs" && (p.Segments != 1 || p.Bytes != 0) {
+				t.Fatalf("after the backup, %d bytes are left in %d segments", p.Bytes, p.Segments)
+			}
+		}
 	})
 }
 

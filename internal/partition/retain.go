@@ -245,6 +245,13 @@ func (p *Partition) advanceStart(start int64, tally *atomic.Int64) error {
 	if p.start.Store(start); tally != nil {
 		tally.Add(start - old)
 	}
+	// A backup needs the segments below the start, unless they go to make room.
+	if n > 0 && p.captures.any() && tally != &p.dropped {
+		p.leftovers.Store(true) // so that retention comes back for them
+		p.scheduleChores()
+		p.wakeReaders()
+		return nil
+	}
 	p.mu.Lock()
 	kept := slices.Clone((*p.segments.Load())[n:])
 	p.segments.Store(&kept)
@@ -269,7 +276,8 @@ func (p *Partition) removeLeftovers() (err error) {
 		}
 		return failure == nil
 	})
-	p.leftovers.Store(err != nil)
+	list := *p.segments.Load()
+	p.leftovers.Store(err != nil || len(list) > 1 && list[1].Base <= p.start.Load())
 	return err
 }
 
