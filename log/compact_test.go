@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -421,11 +422,11 @@ func compactWithOlderStates(t *testing.T, then func(t *testing.T, p *log.Partiti
 		check(t, p.Compact(t.Context()))
 	}
 	check(t, s.Close())
-	for i, state := range states {
+	for i, state := range append(states, states[1]) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
-			files := readTree(t, dir)
-			if files[stateFile] = state; state == nil {
-				delete(files, stateFile)
+			files := readTree(t, dir).with(stateFile, state)
+			if i == len(states) { // as a kill during compaction leaves it
+				maps.DeleteFunc(files, func(name string, _ []byte) bool { return strings.HasSuffix(name, ".seal") })
 			}
 			copied := files.write(t)
 			s, p := reopen(t, copied, log.Options{})

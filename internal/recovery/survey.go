@@ -144,7 +144,7 @@ func (p *Plan) fromState(state sidefile.State) error {
 			return err
 		} else if compacted {
 			point = sidefile.Point{Offset: p.Segments[after].Base, Segment: p.Segments[after].Base}
-			p.GapsBelow = max(p.GapsBelow, point.Offset)
+			p.passCompacted(p.Segments[after-1], point.Offset)
 		}
 	}
 	i := p.expect(point.Segment)
@@ -212,16 +212,20 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		if span.Limit = 0; len(later) > 0 && span.GapsBelow > span.Offset {
 			span.Limit = later[0].Base
 		}
-		if compacted, err := p.isCompacted(seg, later); err != nil {
-			return err
-		} else if compacted {
-			p.GapsBelow = max(p.GapsBelow, later[0].Base)
-			span.Position, span.Offset = 0, later[0].Base
-			continue
+		var found scanned
+		compacted, err := p.isCompacted(seg, later)
+		if err == nil && !compacted {
+			found, err = p.scan(seg, span, trusted)
 		}
-		found, err := p.scan(seg, span, trusted)
+		if err == nil && found.damage != nil && p.mayBeCompacted(later) && found.next != later[0].Base {
+			compacted, err = p.looksCompacted(seg, later[0].Base)
+		}
 		if err != nil {
 			return err
+		} else if compacted {
+			p.passCompacted(seg, later[0].Base)
+			span.Position, span.Offset = 0, later[0].Base
+			continue
 		}
 		p.Tail.Add(found.seen)
 		p.End = sidefile.Point{Offset: found.next, Segment: seg.Base, Position: found.end}
@@ -240,16 +244,6 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		}
 		span.Position, span.Offset = 0, later[0].Base
 	}
-}
-
-// isCompacted reports whether a segment past the recovery point is compaction's
-// work. That shows the state to be an older copy, and its gaps to be no break.
-func (p *Plan) isCompacted(seg Segment, later []Segment) (bool, error) {
-	if len(later) == 0 || p.State == nil || !p.Source.HasGaps || p.Source.Kafka != nil {
-		return false, nil
-	}
-	seal, ok, err := sidefile.ReadSeal(p.Source.FS, p.path(Segment{seg.Base, sidefile.SealSuffix}), seg.Base)
-	return ok && seal.Compacted && seal.Next == later[0].Base, err
 }
 
 // keep plans what becomes of a scanned segment's end.
