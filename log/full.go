@@ -53,7 +53,7 @@ func (s *Store) makeRoom(err error, try int) bool {
 		if oldest == nil {
 			return capped.Used()+full.Need <= full.Limit // retention may have got there first
 		}
-		if !oldest.engine.DropOldest() {
+		if !oldest.engine.DropOldest(func() bool { return capped.Used()+full.Need > full.Limit }) {
 			partitions = slices.DeleteFunc(partitions, func(p *Partition) bool { return p == oldest })
 		}
 	}

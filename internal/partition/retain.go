@@ -177,11 +177,12 @@ func (p *Partition) OldestArrival() (arrival int64, ok bool) {
 
 // DropOldest gives up the oldest segment, to make room, and reports whether it
 // got anywhere. While a segment that it gave up before cannot be deleted, it gives
-// up no other: that would lose records and free nothing.
-func (p *Partition) DropOldest() bool {
+// up no other: that would lose records and free nothing. Nor does it once retention
+// has freed what was needed.
+func (p *Partition) DropOldest(needed func() bool) bool {
 	before, owed := (*p.segments.Load())[0], false
 	err := p.change(func() error {
-		if owed = len(p.doomed) > 0; owed {
+		if owed = len(p.doomed) > 0 || !needed(); owed {
 			return p.removeLeftovers()
 		}
 		list, start := p.contents()
