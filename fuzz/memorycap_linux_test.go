@@ -140,6 +140,9 @@ func TestFalseSizesAreRefusedUnderCap(t *testing.T) {
 }
 
 func TestLargestBatchReadsUnderCap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("left to the full run")
+	}
 	const size = batch.MaxSize - 100
 	value := make([]byte, size)
 	wantRead := func(t *testing.T, dir string) {

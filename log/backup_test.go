@@ -156,6 +156,7 @@ func TestBackupIsConsistentBesideWriters(t *testing.T) {
 }
 
 func TestBackupCopiesOnlyWhatIsNew(t *testing.T) {
+	sweep(t)
 	for _, segmentBytes := range []int64{0, 20 << 10} {
 		home, dir, rng := t.TempDir(), filepath.Join(t.TempDir(), "not", "yet"), seeded.Rand(t)
 		s, p := create(t, home, log.Config{Sync: log.SyncManual, SegmentBytes: segmentBytes, KeyIndex: true})
@@ -208,6 +209,7 @@ func TestBackupDoesNotReadWhatItKeeps(t *testing.T) {
 }
 
 func TestBackupFollowsEveryChange(t *testing.T) {
+	sweep(t)
 	cfg := log.Config{Sync: log.SyncManual, SegmentBytes: 1000}
 	for name, change := range map[string]func(*testing.T, *log.Store, *log.Partition){
 		"a cut and as many bytes again": func(t *testing.T, _ *log.Store, p *log.Partition) {
@@ -405,6 +407,7 @@ func TestBackupDoesNotCountAgainstMaxBytes(t *testing.T) {
 }
 
 func TestBackupOfKafkasDirectories(t *testing.T) {
+	sweep(t)
 	fixtureEach(t, "read", func(t *testing.T, c *fixtureCase) {
 		s, dir := fixtureOpen(t, c.copy(t), false), t.TempDir()
 		backUp(t, s, dir)

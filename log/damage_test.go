@@ -74,6 +74,7 @@ func wantLogsKept(t *testing.T, dir string, before tree) {
 }
 
 func TestAFlippedBitInAnyFieldCostsOnlyItsBatch(t *testing.T) {
+	sweep(t)
 	rng, st := seeded.Rand(t), buildStore(t, 50)
 	for place, name := range st.places() {
 		data := st.files[name]
@@ -115,6 +116,7 @@ func TestAFlippedLeaderEpochCostsNothing(t *testing.T) {
 }
 
 func TestAShortenedOrRemovedSegmentCostsOnlyItsOffsets(t *testing.T) {
+	sweep(t)
 	st := buildStore(t, 80)
 	for place, name := range st.places() {
 		data := st.files[name]

@@ -432,6 +432,7 @@ func TestKafkaFixturesReadOnly(t *testing.T) {
 }
 
 func TestKafkaFixturesWritable(t *testing.T) {
+	sweep(t)
 	fixtureEach(t, "read", func(t *testing.T, c *fixtureCase) {
 		dir := c.copy(t)
 		s := fixtureOpen(t, dir, false)

@@ -182,6 +182,7 @@ func TestAFullDiskTakesANewGroupAndItsCommits(t *testing.T) {
 }
 
 func TestTheStateStaysSmall(t *testing.T) {
+	sweep(t)
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
 		p := s.Topics()[0].Partitions()[0]
 		appendAll(t, p, make([]log.Record, 60_000)...)

@@ -8,6 +8,7 @@ import (
 )
 
 func TestTheLongestNameWithTheMostPartitionsIsUsable(t *testing.T) {
+	sweep(t)
 	dir, _ := mountOwn(t, "-t", "tmpfs", "-o", "size=200m,huge=never", "tmpfs") // a disk takes too long
 	name := strings.Repeat("n", 249)
 	s := openStore(t, dir, log.Options{})

@@ -25,6 +25,7 @@ func lowerLimits(t *testing.T, s *log.Store) {
 }
 
 func TestWhatWasAcceptedAtALimitOutlivesALowerOne(t *testing.T) {
+	sweep(t)
 	const limit = 200_000
 	for _, mode := range allModes {
 		for _, codec := range allCodecs {

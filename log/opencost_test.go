@@ -91,6 +91,7 @@ func openCosts(t *testing.T, segments int64) (costs []openCost, tail int64) {
 }
 
 func TestOpenReadsOnlyTheUnsyncedTailHoweverLongTheLog(t *testing.T) {
+	sweep(t)
 	few, tail := openCosts(t, 10)
 	many, _ := openCosts(t, 10_000)
 	// A writable open reads the tail a second time, to write it again.

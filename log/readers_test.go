@@ -130,6 +130,7 @@ func TestFollowersInLockStepSeeEachRecordOnceAcrossRolls(t *testing.T) {
 }
 
 func TestOffsetAtAgreesWithAScanWhateverTheTimes(t *testing.T) {
+	sweep(t)
 	const now, month, count = 1_700_000_000_000, 30 * 24 * 3600 * 1000, 96 // few enough for wantLookups to try each
 	rng := seeded.Rand(t)
 	for name, millis := range map[string]func(i int64) int64{

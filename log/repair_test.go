@@ -27,6 +27,7 @@ func twelveBatches(t *testing.T) (dir string, logs []string) {
 }
 
 func TestRepairGivesUpOnlyWhatIsDamaged(t *testing.T) {
+	sweep(t)
 	const size = 970 // of a batch
 	type harm struct {
 		segment int

@@ -42,6 +42,14 @@ func wantErr(t testing.TB, err, want error) {
 	}
 }
 
+// sweep marks a test that works through many cases on one goroutine, which -short
+// leaves to the full run.
+func sweep(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a long sweep")
+	}
+}
+
 // errOf drops a call's first result.
 func errOf[T any](_ T, err error) error { return err }
 

@@ -274,30 +274,32 @@ func (r *backupRig) crashFirst(deep bool) error {
 
 func (r *backupRig) crashLater() error {
 	disk, old := r.behind()
-	return r.crash(disk, !raceDetector, old, r.dump(), r.backUp)
+	return r.crash(disk, !brief(), old, r.dump(), r.backUp)
 }
 
 func TestBackupSurvivesACrashAtEveryOperation(t *testing.T) {
+	sweep(t)
 	for name, test := range map[string]func(*backupRig) error{
-		"first":                       func(r *backupRig) error { return r.crashFirst(!raceDetector) },
+		"first":                       func(r *backupRig) error { return r.crashFirst(!brief()) },
 		"first in an empty directory": func(r *backupRig) error { r.exists = true; return r.crashFirst(false) },
 		"later":                       (*backupRig).crashLater,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newBackupRig(t, seeded.Rand(t))
-			r.sparse = raceDetector // which is slow, and has little to find here
+			r.sparse = brief() // which is slow, and has little to find here
 			r.must(test(r))
 		})
 	}
 }
 
 func TestBackupSurvivesAFailureOfEveryOperation(t *testing.T) {
+	sweep(t)
 	t.Parallel()
 	r := newBackupRig(t, seeded.Rand(t))
 	base, old := r.behind()
 	for n, failed := 0, true; failed; n++ {
-		if raceDetector {
+		if brief() {
 			n += r.rng.IntN(20)
 		}
 		disk, fault := base.Kill(), []error{simfs.ErrIO, simfs.ErrNoSpace}[r.rng.IntN(2)]
@@ -325,6 +327,7 @@ func TestBackupSurvivesAFailureOfEveryOperation(t *testing.T) {
 }
 
 func TestBackupToAFullDiskLeavesTheLastOneUsable(t *testing.T) {
+	sweep(t)
 	t.Parallel()
 	r := newBackupRig(t, seeded.Rand(t))
 	base, old := r.behind()
@@ -375,6 +378,7 @@ func TestBackupIsNeverAheadOfItsSource(t *testing.T) {
 
 // Whoever has a copy open for reading sees what a writer does with it afterwards.
 func TestAnInterruptedBackupIsSeenAsItIsOnceSettled(t *testing.T) {
+	sweep(t)
 	t.Parallel()
 	r := newBackupRig(t, seeded.Rand(t))
 	disk, _ := r.behind()
@@ -429,8 +433,8 @@ func backupSyncSites(t *testing.T) (sites []site) {
 }
 
 func TestEverySyncOfABackupIsNeeded(t *testing.T) {
-	if raceDetector {
-		t.Skip("the race detector makes this slow, and adds nothing to it")
+	if brief() {
+		t.Skip("left to the full run")
 	}
 	sites := backupSyncSites(t)
 	if len(sites) < 8 {

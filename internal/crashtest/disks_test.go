@@ -196,6 +196,7 @@ func (r rack) wantOldOrNew(t *testing.T, during, after []image, before, wanted s
 }
 
 func TestACrashAnywhereInAChangeOfTopicsLeavesTheOldOrTheNew(t *testing.T) {
+	sweep(t)
 	const before = "t/0[0,1,2]"
 	ensure := func(name string, config log.Config) func(*log.Store) error {
 		return func(s *log.Store) error {
@@ -242,6 +243,7 @@ func TestACrashAnywhereInAChangeOfTopicsLeavesTheOldOrTheNew(t *testing.T) {
 }
 
 func TestACrashAnywhereInAddingDisksLeavesThemUsable(t *testing.T) {
+	sweep(t)
 	for name, held := range map[string]string{"to a new store": "", "to an old store": "t/0[0]"} {
 		t.Run(name, func(t *testing.T) {
 			r, disk := newRack(3), simfs.New(simfs.Traits{}, 0)
@@ -259,6 +261,7 @@ func TestACrashAnywhereInAddingDisksLeavesThemUsable(t *testing.T) {
 }
 
 func TestACrashWhileTheDiskStaysFullStillLetsATopicBeDeleted(t *testing.T) {
+	sweep(t)
 	synctest.Test(t, func(t *testing.T) {
 		r, disk := newRack(1), simfs.New(simfs.Traits{}, 0)
 		r.use(t, disk, log.Options{}, func(store *log.Store) {

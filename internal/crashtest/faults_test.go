@@ -71,6 +71,7 @@ func (r rig) want(t *testing.T, values ...string) {
 }
 
 func TestAnyTearLeavesWholeAppendsAndRoomForMore(t *testing.T) {
+	sweep(t)
 	rng := seeded.Rand(t)
 	disk, manual := simfs.New(simfs.Traits{Plain: true}, 0), log.Config{Sync: log.SyncManual}
 	r, name := openRig(t, disk, manual), segment.Name(0, segment.Log)
@@ -158,6 +159,7 @@ func TestAPowerCutTakesNothingFromSixteenWriters(t *testing.T) {
 }
 
 func TestACrashAnywhereInCreationAndRollLeavesNoHole(t *testing.T) {
+	sweep(t)
 	rng := seeded.Rand(t)
 	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncManual} {
 		disk, config := simfs.New(simfs.Traits{}, 0), log.Config{Sync: mode, SegmentBytes: 1}
@@ -244,6 +246,7 @@ func TestWhatOpenFoundAbsentStaysAbsent(t *testing.T) {
 }
 
 func TestAShortWriteAtAnyByteLeavesNothingInTheWay(t *testing.T) {
+	sweep(t)
 	rng := seeded.Rand(t)
 	const batchSize = 61 + 7 + len("refused")
 	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncPeriodic} {

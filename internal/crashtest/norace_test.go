@@ -2,7 +2,4 @@
 
 package crashtest
 
-const (
-	defaultStates = 30_000
-	raceDetector  = false
-)
+const raceDetector = false

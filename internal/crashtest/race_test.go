@@ -2,8 +2,4 @@
 
 package crashtest
 
-// The race detector is there for the interleavings, and is ten times slower.
-const (
-	defaultStates = 4000
-	raceDetector  = true
-)
+const raceDetector = true

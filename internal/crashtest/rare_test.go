@@ -29,6 +29,7 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 }
 
 func TestRareCasesBreakNoPromise(t *testing.T) {
+	sweep(t)
 	for name, holds := range rareCases {
 		if !holds(t, func() bool { return false }) {
 			t.Errorf("%s breaks a promise", name)

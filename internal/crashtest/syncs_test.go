@@ -77,8 +77,8 @@ func (s site) isOnStack() bool {
 
 // A sync that can be left out unnoticed is a hole in the simulator, or a waste.
 func TestEverySyncIsNeeded(t *testing.T) {
-	if raceDetector {
-		t.Skip("the race detector makes this slow, and adds nothing to it")
+	if brief() {
+		t.Skip("left to the full run")
 	}
 	sites := syncSites(t)
 	if len(sites) < 20 {
