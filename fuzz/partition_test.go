@@ -51,7 +51,7 @@ func FuzzPartition(f *testing.F) {
 			if before, after := logBytes(files), logBytes(readStoreFiles(t, dir)); after < before {
 				t.Fatalf("%d of %d bytes that are not zero are left", after, before)
 			}
-			if _, added.Offset = p.Bounds(); added.Offset < usedUp {
+			if added.Offset = endOf(p, true); added.Offset < usedUp {
 				noError(t, p.AppendAt(added.Offset, added))
 			}
 		}))
@@ -93,13 +93,15 @@ func readEveryWay(t *testing.T, p *log.Partition, files storeFiles) []log.Record
 	genuine(committed...)
 	for _, r := range all[:min(len(all), 8)] {
 		got, err := p.Get(r.Offset)
-		if explained(err); err == nil {
+		if r.Offset >= endOf(p, false) {
+			wantKind(t, err, log.ErrOutOfRange)
+		} else if explained(err); err == nil {
 			genuine(got)
 		}
 		_, err = p.OffsetAt(r.Time)
 		explained(err)
 	}
-	_, above := p.Bounds()
+	above := endOf(p, true)
 	for r, err := range p.Backward(log.Newest, log.ReadOptions{Uncommitted: true, OnDamage: func(*log.CorruptError) bool { return true }}) {
 		if explained(err); err != nil {
 			break

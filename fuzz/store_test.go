@@ -125,7 +125,8 @@ func sampleStore(t testing.TB) closedStore {
 // still or goes back. The error is one that cannot be skipped.
 func readPastDamage(t testing.TB, p *log.Partition, uncommitted bool) (recs []log.Record, damages []log.CorruptError, err error) {
 	t.Helper()
-	floor, end := p.Bounds()
+	floor, _ := p.Bounds()
+	end := endOf(p, uncommitted)
 	r := p.NewReader(log.Oldest, log.ReadOptions{Uncommitted: uncommitted, OnDamage: func(damage *log.CorruptError) bool {
 		if damages = append(damages, *damage); len(damages) > 100_000 {
 			t.Fatalf("the reader is stuck at %v", damage)
@@ -144,4 +145,13 @@ func readPastDamage(t testing.TB, p *log.Partition, uncommitted bool) (recs []lo
 			recs, floor = append(recs, rec), rec.Offset+1
 		}
 	}
+}
+
+// endOf returns where reads end. Only uncommitted ones go past an open transaction.
+func endOf(p *log.Partition, uncommitted bool) int64 {
+	if uncommitted {
+		return p.NewReader(log.Newest, log.ReadOptions{Uncommitted: true}).Offset()
+	}
+	_, end := p.Bounds()
+	return end
 }
