@@ -82,8 +82,8 @@ func (s *Store) envFor(entry catalog.Topic, id int) partition.Env {
 		env.Writers = partition.NewWriters(1)
 	}
 	for _, d := range s.disks {
-		if d.ID == entry.Placed[id] && !env.ReadOnly && !s.options.NoMappedWrites {
-			env.LeastWindow = env.FS.MapWindow(d.Path)
+		if d.ID == entry.Placed[id] && !env.ReadOnly {
+			env.Ahead.Least = env.FS.MapWindow(d.Path)
 		}
 	}
 	return env

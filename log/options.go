@@ -113,8 +113,6 @@ func newStore(dir string, opts Options) (*Store, error) {
 		// Under a cap, the last eighth serves the same end.
 		s.reserve.FS, s.reserve.Spare = s.env.FS, min(s.reserve.Spare, opts.MaxBytes/128)
 	}
-	if !opts.NoMappedWrites {
-		s.env.LeastWindow = s.env.FS.MapWindow(dir)
-	}
+	s.env.Ahead.Least, s.env.Ahead.NoMapping = s.env.FS.MapWindow(dir), opts.NoMappedWrites
 	return s, nil
 }

@@ -86,7 +86,7 @@ func (p *Partition) lead(own *request) {
 	q.crowd = len(q.group) > 1
 
 	p.mu.Lock()
-	p.writeGroup(q.group)
+	p.writeForSync(q.group)
 	written := p.next
 	p.mu.Unlock()
 	err := p.syncTo(written)
@@ -105,6 +105,14 @@ func (p *Partition) lead(own *request) {
 		q.waiting[0].woken.Done()
 	}
 	q.mu.Unlock()
+}
+
+// writeForSync is writeGroup for a caller that syncs next.
+func (p *Partition) writeForSync(group []*request) {
+	before := p.appendedBytes
+	if p.writeGroup(group); p.appendedBytes > before && p.writer != nil && p.usable() == nil {
+		p.writer.ZeroAhead(p.appendedBytes - before)
+	}
 }
 
 // writeGroup writes the group's batches with as few system calls as the

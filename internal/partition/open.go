@@ -6,16 +6,17 @@ import (
 	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/segfile"
 	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/tail"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
 // Env is what the partitions of a store share.
 type Env struct {
-	FS          vfs.FS
-	Pool        *segfile.Pool
-	Logger      *slog.Logger
-	ReadOnly    bool
-	LeastWindow int64 // for mapped writes; 0 turns them off
+	FS       vfs.FS
+	Pool     *segfile.Pool
+	Logger   *slog.Logger
+	ReadOnly bool
+	Ahead    tail.Ahead
 
 	Writers          *Writers
 	Chores           *Chores

@@ -82,7 +82,7 @@ func (p *Partition) openWriter() error {
 	if err := p.active.Attach(); err != nil {
 		return err
 	}
-	writer, err := tail.Open(p.dir.FS, p.active.Path(), span.End, p.settings.Load().SegmentBytes, p.env.LeastWindow)
+	writer, err := tail.Open(p.dir.FS, p.active.Path(), span.End, p.settings.Load().SegmentBytes, p.env.Ahead)
 	if err == nil {
 		p.opened(writer)
 	}
@@ -125,7 +125,7 @@ func (p *Partition) roll() (err error) {
 	}
 	next := p.dir.Segment(p.next, segment.Log)
 	next.Grow(0)
-	writer, err := tail.Open(p.dir.FS, next.Path(), 0, p.settings.Load().SegmentBytes, p.env.LeastWindow)
+	writer, err := tail.Open(p.dir.FS, next.Path(), 0, p.settings.Load().SegmentBytes, p.env.Ahead)
 	if err != nil {
 		return err
 	}

@@ -191,7 +191,7 @@ func (s *Share) Write() int64 {
 	if len(s.accepted) > 0 {
 		// The round is known first, or its transactions would pass for ones left open.
 		p.txns.edit(func() { p.txns.round, p.txns.written = s.round, p.next })
-		p.writeGroup(s.accepted)
+		p.writeForSync(s.accepted)
 		s.end = p.next
 		p.txns.edit(func() { p.txns.written = s.end })
 		p.txns.show(p.end.Load())

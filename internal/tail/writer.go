@@ -23,6 +23,12 @@ const (
 	mostAhead  = 8 << 20
 )
 
+// Ahead says how a writer may prepare the space ahead of it.
+type Ahead struct {
+	Least     int64 // the fewest bytes worth preparing; 0 where that is unsafe or of no use
+	NoMapping bool
+}
+
 // Writer appends to one file. The caller serializes its methods, except that
 // Sync may run beside any but Close.
 type Writer struct {
@@ -38,13 +44,15 @@ type Writer struct {
 	extent atomic.Int64 // the file is at least this long, unless someone else shortened it
 
 	noAllocate bool
+	ahead      Ahead
+	zeroed     int64 // how far [Writer.ZeroAhead] has got
 	pace       pace
 	window     *window // nil while appends are large or few
 }
 
 // Open opens the file at path to write from size on. With size 0 it creates
-// the file if need be. A leastWindow of 0 turns mapped writes off.
-func Open(fsys vfs.FS, path string, size, capacity, leastWindow int64) (*Writer, error) {
+// the file if need be.
+func Open(fsys vfs.FS, path string, size, capacity int64, ahead Ahead) (*Writer, error) {
 	mode := vfs.Write
 	if size == 0 {
 		mode = vfs.Create
@@ -53,7 +61,10 @@ func Open(fsys vfs.FS, path string, size, capacity, leastWindow int64) (*Writer,
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{file: file, path: path, size: size, opened: size, capacity: capacity, pace: pace{leastWindow: leastWindow}}
+	w := &Writer{file: file, path: path, size: size, opened: size, capacity: capacity, ahead: ahead}
+	if !ahead.NoMapping {
+		w.pace.leastWindow = ahead.Least
+	}
 	w.extent.Store(size)
 	return w, nil
 }
@@ -152,6 +163,7 @@ func (w *Writer) checkSize() (int64, error) {
 // Trim gives back the space beyond the last batch.
 func (w *Writer) Trim() error {
 	w.Rest()
+	w.zeroed = 0
 	w.sizing.Lock()
 	defer w.sizing.Unlock()
 	size, err := w.checkSize()

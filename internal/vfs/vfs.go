@@ -37,9 +37,9 @@ type FS interface {
 	// Free returns how many more bytes the disk that holds dir can take.
 	Free(dir string) (int64, error)
 
-	// MapWindow returns the smallest number of bytes worth preparing for
-	// mapped writes to files in dir. It is 0 where such writes are unsafe
-	// because Allocate does not reserve space.
+	// MapWindow returns the smallest number of bytes worth preparing ahead of
+	// writes to files in dir, by mapping or by zeroing them. It is 0 where files
+	// are not overwritten in place, so that Allocate does not reserve space.
 	MapWindow(dir string) int64
 }
 

@@ -1,0 +1,29 @@
+package tail
+
+// zeros is never written to, so it takes no memory.
+var zeros [256 << 10]byte
+
+// ZeroAhead is for a caller that has just written size bytes and will sync them
+// at once. The first write to an allocated block changes the file's block map,
+// which a sync must then store too, and that nearly doubles its time. Zeros
+// written ahead make that change once for many syncs.
+//
+// Each byte then reaches the device twice, so larger writes go without.
+func (w *Writer) ZeroAhead(size int64) {
+	const largest = 32 << 10
+	// What is written in vain is held to a few times what has been appended.
+	if size > largest || w.size+size <= w.zeroed || w.size-w.opened < w.ahead.Least/4 {
+		return
+	}
+	from, to := max(w.size, w.zeroed), min(w.size+w.ahead.Least, w.extent.Load())
+	if from >= to {
+		return
+	}
+	w.sizing.Lock()
+	defer w.sizing.Unlock()
+	// The sync that follows reports a file that has been shortened.
+	if _, err := w.checkSize(); err == nil {
+		n, _ := w.file.WriteAt(zeros[:min(to-from, int64(len(zeros)))], from) // a failure leaves zeros too
+		w.zeroed = from + int64(n)
+	}
+}
