@@ -22,10 +22,27 @@ type pebbleLog struct {
 
 func openPebble(dir string, o options) (journal, error) {
 	path := filepath.Join(dir, "wal")
+	return newPebble(must(vfs.Default.Create(path, vfs.WriteCategoryUnspecified)), path, o), nil
+}
+
+// recyclePebble overwrites a file that is on the disk already, as Pebble's database
+// does once it has an old log to spare.
+func recyclePebble(dir string, o options) (journal, error) {
+	old, path := must(os.Create(filepath.Join(dir, "old"))), filepath.Join(dir, "wal")
+	for range pebbleAhead / 4096 {
+		must(old.Write(make([]byte, 4096)))
+	}
+	check(errors.Join(old.Sync(), old.Close()))
+	return newPebble(must(vfs.Default.ReuseForWrite(old.Name(), path, vfs.WriteCategoryUnspecified)), path, o), nil
+}
+
+const pebbleAhead = 4 << 20
+
+func newPebble(f vfs.File, path string, o options) *pebbleLog {
 	// Pebble's own file type preallocates and uses fdatasync, as its database does.
-	f := vfs.NewSyncingFile(must(vfs.Default.Create(path, vfs.WriteCategoryUnspecified)), vfs.SyncingFileOptions{PreallocateSize: 4 << 20})
+	f = vfs.NewSyncingFile(f, vfs.SyncingFileOptions{PreallocateSize: pebbleAhead})
 	w := record.NewLogWriter(f, 1, record.LogWriterConfig{WriteWALSyncOffsets: func() bool { return false }})
-	return &pebbleLog{w: w, path: path, options: o}, nil
+	return &pebbleLog{w: w, path: path, options: o}
 }
 
 func (p *pebbleLog) append(values [][]byte) error {

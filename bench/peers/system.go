@@ -34,6 +34,7 @@ var (
 	furrow    = system{"Furrow", "kill -9", "yes", 1, openFurrow}
 	bare      = system{"bare", "kill -9", "no", 1, openBare}
 	pebble    = system{"Pebble", "nothing (buffered)", "yes", 1, openPebble}
+	recycled  = system{"Pebble, recycled", "nothing (buffered)", "yes", 1, recyclePebble}
 	tidwall   = system{"tidwall/wal", "kill -9", "no", 2, openTidwall}
 	raftWAL   = system{"raft-wal", "kill -9", "no", 4, openRaft}
 	jetStream = system{"JetStream", "kill -9", "yes", 16, openJetStream}

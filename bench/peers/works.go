@@ -12,7 +12,7 @@ func works() []work {
 	unchecked := furrow
 	unchecked.checksummed = "no"
 	// Those that sync each append on its own would take seconds over a full share.
-	crowd := []system{furrow, bare.slowed(8), pebble, tidwall.slowed(4), raftWAL.slowed(2), jetStream}
+	crowd := []system{furrow, bare.slowed(8), pebble, recycled, tidwall.slowed(4), raftWAL.slowed(2), jetStream}
 	return []work{
 		{name: "append-1", title: "Unsynced append, one at a time", systems: everyone, run: appendWork(one, 1, 600_000),
 			targets: []target{faster(8, bare.name), faster(12, safePeers...), noAllocation}},
@@ -22,10 +22,10 @@ func works() []work {
 			targets: []target{faster(4, bare.name), atMost(1, "ns p99.9", bare.name)}},
 		{name: "writers-8-on-1", systems: []system{furrow, alone}, run: writersWork(1), targets: []target{faster(1, alone.name)}},
 		{name: "writers-8-on-8", systems: []system{furrow, alone}, run: writersWork(8), targets: []target{faster(1, alone.name)}},
-		{name: "durable-1", durable: true, systems: everyone, run: appendWork(durable, 1, 2000),
-			targets: []target{faster(1.2, bare.name), faster(1, allPeers...)}},
+		{name: "durable-1", durable: true, systems: append([]system{furrow, recycled}, everyone[1:]...), run: appendWork(durable, 1, 2000),
+			targets: []target{faster(1.2, bare.name), faster(1, allPeers...), faster(1, recycled.name)}},
 		{name: "durable-64", title: "Durable append, 64 writers", durable: true, systems: crowd, run: appendWork(durable, 64, 12_800),
-			targets: []target{faster(1.25, pebble.name)}},
+			targets: []target{faster(1.25, pebble.name), faster(1.25, recycled.name)}},
 		{name: "scan-reuse-1", systems: everyone, run: scanWork(1, true), targets: reused},
 		{name: "scan-reuse-100", title: "Scan with Reuse, batches of 100", systems: everyone, run: scanWork(100, true), targets: reused},
 		{name: "scan-owned-1", systems: everyone, run: scanWork(1, false), targets: owned},
