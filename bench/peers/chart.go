@@ -15,7 +15,7 @@ const (
 )
 
 const (
-	panelWidth, panelHeight = 430, 175
+	panelWidth, panelHeight = 430, 195
 	labelWidth, barWidth    = 140, 205
 	rowHeight               = 22
 )
