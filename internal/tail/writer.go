@@ -46,6 +46,7 @@ type Writer struct {
 	noAllocate bool
 	ahead      Ahead
 	zeroed     int64 // how far [Writer.ZeroAhead] has got
+	trimmed    int64 // size when the file was last trimmed, or else opened
 	pace       pace
 	window     *window // nil while appends are large or few
 }
@@ -61,7 +62,7 @@ func Open(fsys vfs.FS, path string, size, capacity int64, ahead Ahead) (*Writer,
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{file: file, path: path, size: size, opened: size, capacity: capacity, ahead: ahead}
+	w := &Writer{file: file, path: path, size: size, opened: size, trimmed: size, capacity: capacity, ahead: ahead}
 	if !ahead.NoMapping {
 		w.pace.leastWindow = ahead.Least
 	}
@@ -163,7 +164,7 @@ func (w *Writer) checkSize() (int64, error) {
 // Trim gives back the space beyond the last batch.
 func (w *Writer) Trim() error {
 	w.Rest()
-	w.zeroed = 0
+	w.zeroed, w.trimmed = 0, w.size
 	w.sizing.Lock()
 	defer w.sizing.Unlock()
 	size, err := w.checkSize()

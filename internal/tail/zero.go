@@ -11,8 +11,8 @@ var zeros [256 << 10]byte
 // Each byte then reaches the device twice, so larger writes go without.
 func (w *Writer) ZeroAhead(size int64) {
 	const largest = 32 << 10
-	// What is written in vain is held to a few times what has been appended.
-	if size > largest || w.size+size <= w.zeroed || w.size-w.opened < w.ahead.Least/4 {
+	// A trim throws the zeros away, so they are held to a few times what has been appended since.
+	if size > largest || w.size+size <= w.zeroed || w.size-w.trimmed < w.ahead.Least/4 {
 		return
 	}
 	from, to := max(w.size, w.zeroed), min(w.size+w.ahead.Least, w.extent.Load())

@@ -81,6 +81,20 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 	}
 }
 
+// A store at its cap trims every file for each append that it refuses.
+func TestZerosAreNotWrittenAgainAfterEachTrim(t *testing.T) {
+	w, file := newWriter(t, Ahead{Least: least})
+	check(t, w.Write(make([]byte, least)))
+	for range 100 {
+		check(t, w.Trim())
+		check(t, w.Write(make([]byte, 1000)))
+		w.ZeroAhead(1000)
+	}
+	if got := file.written - w.size; got != 0 {
+		t.Errorf("wrote %d zeros, want none", got)
+	}
+}
+
 func TestZerosDoNotHideThatAFileWasShortened(t *testing.T) {
 	w, _ := newWriter(t, Ahead{Least: least})
 	// Zeros from here on would bring the file back to its full length.
