@@ -1,7 +1,8 @@
 package tail
 
-// zeros is never written to, so it takes no memory.
-var zeros [256 << 10]byte
+// zeros is one small page. A larger write would give the page cache a large
+// folio, and Linux would count all of it as written by each append to it.
+var zeros [4 << 10]byte
 
 // ZeroAhead is for a caller that has just written size bytes and will sync them
 // at once. The first write to an allocated block changes the file's block map,
@@ -22,8 +23,11 @@ func (w *Writer) ZeroAhead(size int64) {
 	w.sizing.Lock()
 	defer w.sizing.Unlock()
 	// The sync that follows reports a file that has been shortened.
-	if _, err := w.checkSize(); err == nil {
-		n, _ := w.file.WriteAt(zeros[:min(to-from, int64(len(zeros)))], from) // a failure leaves zeros too
-		w.zeroed = from + int64(n)
+	_, err := w.checkSize()
+	const page = int64(len(zeros))
+	for w.zeroed = from; err == nil && w.zeroed < to; {
+		var n int
+		n, err = w.file.WriteAt(zeros[:min(to-w.zeroed, page-w.zeroed%page)], w.zeroed) // a failure leaves zeros too
+		w.zeroed += int64(n)
 	}
 }

@@ -16,10 +16,12 @@ const least = 256 << 10
 type counted struct {
 	vfs.File
 	written int64
+	longest int
 }
 
 func (c *counted) WriteAt(b []byte, at int64) (int, error) {
 	c.written += int64(len(b))
+	c.longest = max(c.longest, len(b))
 	return c.File.WriteAt(b, at)
 }
 
@@ -71,6 +73,9 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 			}
 			if got := file.written - w.size; got < fewest || got > most {
 				t.Errorf("wrote %d zeros beside %d bytes, want from %d to %d", got, w.size, fewest, most)
+			}
+			if c.zeroed && file.longest > 4096 {
+				t.Errorf("wrote %d zeros at once, which makes a large folio", file.longest)
 			}
 			check(t, w.Trim())
 			got, err := os.ReadFile(w.path)
