@@ -22,7 +22,7 @@ func (d *Disk) Kill() *Disk {
 			return c
 		}
 		d.absorb(n)
-		c := &node{data: bytes.Clone(n.data), stored: bytes.Clone(n.stored), writes: slices.Clone(n.writes), modified: n.modified}
+		c := &node{data: bytes.Clone(n.data), stored: bytes.Clone(n.stored), writes: slices.Clone(n.writes), blocks: slices.Clone(n.blocks), modified: n.modified}
 		if n.isDir {
 			c = newDir()
 		}
@@ -61,7 +61,7 @@ func (d *Disk) survivor(n *node, rng *rand.Rand) *node {
 	if !n.isDir {
 		d.absorb(n)
 		content := n.survivingContent(rng)
-		return &node{data: content, stored: bytes.Clone(content), modified: n.modified}
+		return &node{data: content, stored: bytes.Clone(content), blocks: d.syncedBlocks(n, int64(len(content))), modified: n.modified}
 	}
 	entries, keep := maps.Clone(n.storedEntries), odds(rng)
 	for _, l := range n.links {

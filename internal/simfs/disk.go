@@ -34,6 +34,14 @@ type Traits struct {
 
 	// Plain has neither mappings nor allocation ahead.
 	Plain bool
+
+	// Kind says how space is counted, and Capacity how many bytes there are of
+	// it. Zero is no limit.
+	Kind     Kind
+	Capacity int64
+
+	// BlockSize is for the kinds that count blocks. Zero means 4 KiB.
+	BlockSize int64
 }
 
 // Call is a call on the disk that is about to happen.
@@ -90,7 +98,8 @@ type Disk struct {
 	mu       sync.Mutex // guards the rest, and every node
 	root     *node
 	rng      *rand.Rand
-	capacity int64 // 0: no limit
+	capacity int64   // 0: no limit
+	unlinked []*node // deleted, and still open
 	handles  int
 	changes  int
 	misuse   error
@@ -107,6 +116,7 @@ type node struct {
 
 	data, stored []byte
 	writes       []write
+	blocks       []block
 	modified     time.Time
 	mappings     []*mapping
 	users        int
@@ -141,7 +151,7 @@ func newDir() *node {
 
 // New returns an empty disk. The seed decides how far failing calls get.
 func New(traits Traits, seed uint64) *Disk {
-	return &Disk{traits: traits, root: newDir(), rng: rand.New(rand.NewPCG(seed, 0))}
+	return &Disk{traits: traits, capacity: traits.Capacity, root: newDir(), rng: rand.New(rand.NewPCG(seed, 0))}
 }
 
 var mounted atomic.Int64
@@ -155,38 +165,6 @@ func (d *Disk) Mount() (path string, unmount func()) {
 // Intercept has before called ahead of each call, with no lock held. The call
 // fails with any error that it returns.
 func (d *Disk) Intercept(before func(Call) error) { d.interceptor.Store(&before) }
-
-// SetFree leaves room for that many more bytes, or for any number if negative.
-func (d *Disk) SetFree(bytes int64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.capacity = 0; bytes >= 0 {
-		d.capacity = max(d.root.size()+bytes, 1)
-	}
-}
-
-// Limited reports whether SetFree has set a limit.
-func (d *Disk) Limited() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.capacity > 0
-}
-
-func (n *node) size() int64 {
-	total := int64(len(n.data))
-	for _, child := range n.entries {
-		total += child.size()
-	}
-	return total
-}
-
-// room returns how many of the wanted bytes a file may grow by.
-func (d *Disk) room(wanted int64) int64 {
-	if d.capacity == 0 || wanted <= 0 {
-		return wanted
-	}
-	return min(wanted, max(d.capacity-d.root.size(), 0))
-}
 
 // Handles returns how many files, directories, mappings and locks are open.
 func (d *Disk) Handles() int {
@@ -271,6 +249,8 @@ func (d *Disk) Open(path string, mode vfs.Mode) (f vfs.File, err error) {
 	}
 	err = d.at(op, path, func(parent *node, name string, n *node) error {
 		switch {
+		case n == nil && !d.canCreate():
+			return ErrNoSpace
 		case n == nil:
 			n = &node{modified: time.Now(), inode: inodes.Add(1)}
 			parent.relink(link{to: name, node: n})
@@ -311,6 +291,9 @@ func (d *Disk) Mkdir(path string) error {
 		if n != nil {
 			return fs.ErrExist
 		}
+		if !d.canCreate() {
+			return ErrNoSpace
+		}
 		parent.relink(link{to: name, node: newDir()})
 		return nil
 	})
@@ -327,6 +310,7 @@ func (d *Disk) Rename(from, to string) error {
 		if d.inUse(n) || d.inUse(parent.entries[filepath.Base(to)]) {
 			return errInUse
 		}
+		d.unlink(parent.entries[filepath.Base(to)])
 		parent.relink(link{name, filepath.Base(to), n})
 		return nil
 	})
@@ -341,6 +325,7 @@ func (d *Disk) Remove(path string) error {
 		if len(n.entries) > 0 {
 			return errNotEmpty
 		}
+		d.unlink(n)
 		parent.relink(link{from: name, node: n})
 		return nil
 	})
@@ -395,7 +380,7 @@ func (d *Disk) Locked(path string) (locked bool, err error) {
 // Free implements vfs.FS.
 func (d *Disk) Free(path string) (free int64, err error) {
 	err = d.at(Stat, path, func(*node, string, *node) error {
-		free = d.room(1 << 40)
+		free = d.free()
 		return nil
 	})
 	return free, err
@@ -403,7 +388,7 @@ func (d *Disk) Free(path string) (free int64, err error) {
 
 // MapWindow implements vfs.FS. It is tiny, so that short histories get to map.
 func (d *Disk) MapWindow(string) int64 {
-	if d.traits.Plain {
+	if d.traits.Plain || d.traits.Kind == Btrfs {
 		return 0
 	}
 	return 256

@@ -48,6 +48,7 @@ func (h *handle) Close() error {
 	h.closed = true
 	h.disk.handles--
 	h.node.users--
+	h.disk.release()
 	h.node.locked = h.node.locked && !h.locks
 	return nil
 }
@@ -113,12 +114,13 @@ func (f *file) ReadAt(p []byte, off int64) (got int, err error) {
 func (f *file) WriteAt(p []byte, off int64) (done int, err error) {
 	err = f.modify(Write, func(n *node, fault error) error {
 		done = len(p)
-		growth := off + int64(done) - int64(len(n.data))
 		if fault != nil {
 			// All but the last byte is the worst case, if that was to be a zero.
 			done = min(max(done-1, 0), f.disk.rng.IntN(2*done+1))
-		} else if short := growth - f.disk.room(growth); short > 0 {
-			done, fault = max(done-int(short), 0), ErrNoSpace
+		}
+		fits := int(f.disk.take(n, off, int64(done), f.disk.afterWrite))
+		if fits < done {
+			done, fault = fits, cmp.Or(fault, ErrNoSpace)
 		}
 		if done > 0 {
 			n.change(write{off, bytes.Clone(p[:done])})
@@ -145,6 +147,7 @@ func (f *file) Truncate(size int64) error {
 	return f.modify(Truncate, func(n *node, fault error) error {
 		if fault == nil {
 			n.change(write{at: size})
+			f.disk.trim(n)
 		}
 		return fault
 	})
@@ -156,14 +159,16 @@ func (f *file) Allocate(off, length int64) error {
 	}
 	return f.modify(Allocate, func(n *node, fault error) error {
 		size := int64(len(n.data))
-		growth := off + length - size
-		if room := f.disk.room(growth); fault != nil || room < growth {
+		got := f.disk.take(n, off, length, block.afterAllocation)
+		growth := off + got - size
+		if fault != nil || got < length {
 			// As on ext4, a failure keeps what it got.
-			growth, fault = f.disk.rng.Int64N(max(room, 0)+1), cmp.Or(fault, ErrNoSpace)
+			growth, fault = f.disk.rng.Int64N(max(growth, 0)+1), cmp.Or(fault, ErrNoSpace)
 		}
 		if growth > 0 {
 			n.change(write{at: size + growth})
 		}
+		f.disk.trim(n)
 		return fault
 	})
 }
@@ -182,6 +187,7 @@ func (f *file) Sync() error {
 		}
 		if fault == nil {
 			n.stored = resized(n.stored, int64(len(n.data)))
+			n.blocks = f.disk.syncedBlocks(n, int64(len(n.data)))
 		}
 		return fault
 	})

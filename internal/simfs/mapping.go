@@ -96,6 +96,10 @@ func (m *mapping) Populate(off, length int64) error {
 		if off+length > int64(len(n.data)) {
 			return vfs.ErrFault
 		}
+		got := m.disk.take(n, off, length, m.disk.afterWrite)
+		if got < length {
+			return vfs.ErrFault
+		}
 		for i := range length {
 			m.populated[off+i] = true
 		}
