@@ -84,6 +84,10 @@ func (v *view) Stat(path string) (vfs.Info, error) {
 	return info, err
 }
 
+func (v *view) Identify(path string) (vfs.FileID, error) {
+	return resolve(v, "stat", path, v.FS.Identify)
+}
+
 func (v *view) List(dir string) ([]vfs.Entry, error) {
 	entries, err := v.FS.List(dir)
 	if err != nil || !v.complete || v.outdated() {

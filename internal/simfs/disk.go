@@ -274,6 +274,12 @@ func (d *Disk) Stat(path string) (info vfs.Info, err error) {
 	return info, err
 }
 
+// Identify implements vfs.FS.
+func (d *Disk) Identify(path string) (vfs.FileID, error) {
+	info, err := d.Stat(path)
+	return vfs.FileID{Inode: info.Inode}, err
+}
+
 // List implements vfs.FS.
 func (d *Disk) List(path string) (entries []vfs.Entry, err error) {
 	err = d.at(List, path, func(_ *node, _ string, n *node) error {

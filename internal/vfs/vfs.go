@@ -17,6 +17,10 @@ type FS interface {
 	Open(name string, mode Mode) (File, error)
 	Stat(name string) (Info, error)
 
+	// Identify says which file a name leads to. Unlike Stat, it does not slow
+	// down the next write to that file.
+	Identify(name string) (FileID, error)
+
 	// List returns a directory's entries in name order.
 	List(dir string) ([]Entry, error)
 
