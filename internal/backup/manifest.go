@@ -83,8 +83,7 @@ func (d directory) savePending(m *manifest) error {
 // load returns nil if the file is missing. An empty pending file is a run that has
 // changed nothing.
 func (d directory) load(name string) (*manifest, error) {
-	const mostBytes = 1 << 30
-	data, err := vfs.ReadFile(d.fsys, d.path(name), mostBytes)
+	data, err := vfs.ReadText(d.fsys, d.path(name))
 	if err != nil {
 		return nil, vfs.IgnoreMissing(err)
 	}

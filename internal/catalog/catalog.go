@@ -286,9 +286,8 @@ func (t Topic) check() error {
 
 // Load reads the catalog in a store's root, and reports whether there is one.
 func Load(fsys vfs.FS, root string) (Catalog, bool, error) {
-	const mostBytes = 64 << 20
 	path := filepath.Join(root, FileName)
-	data, err := vfs.ReadFile(fsys, path, mostBytes)
+	data, err := vfs.ReadText(fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Catalog{}, false, nil
 	}

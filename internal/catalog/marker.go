@@ -22,9 +22,8 @@ type marker struct {
 }
 
 func readMarkerBytes(fsys vfs.FS, dir string) ([]byte, error) {
-	const mostBytes = 1 << 20
-	data, err := vfs.ReadFile(fsys, filepath.Join(dir, MarkerName), mostBytes)
-	return data, vfs.IgnoreMissing(err)
+	data, err := vfs.ReadText(fsys, filepath.Join(dir, MarkerName))
+	return data, vfs.IgnoreWrongKind(vfs.IgnoreMissing(err))
 }
 
 // readMarker takes a garbled marker for none.

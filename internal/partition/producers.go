@@ -153,7 +153,7 @@ func (p *Partition) loadProducers() error {
 
 // readProducers returns what the file says, or Kafka's snapshot if that is newer.
 func (p *Partition) readProducers() (sidefile.Producers, error) {
-	data, err := vfs.ReadFile(p.dir.FS, p.producersPath(), sidefile.MostProducersBytes)
+	data, err := sidefile.ReadProducers(p.dir.FS, p.producersPath())
 	stored, ok, failure := sidefile.ParseProducers(data)
 	if failure = cmp.Or(vfs.IgnoreMissing(err), failure); failure != nil {
 		return stored, fmt.Errorf("%s: %w", sidefile.ProducersName, failure)
@@ -164,7 +164,7 @@ func (p *Partition) readProducers() (sidefile.Producers, error) {
 		}
 	}
 	if at := p.producers.snapshot; at > stored.Next {
-		data, err := vfs.ReadFile(p.dir.FS, p.dir.File(at, recovery.Snapshot), sidefile.MostProducersBytes)
+		data, err := sidefile.ReadSnapshot(p.dir.FS, p.dir.File(at, recovery.Snapshot))
 		if all, _, ok := sidefile.ParseSnapshot(data); ok {
 			stored = sidefile.Producers{Next: at, All: all}
 		}

@@ -62,9 +62,8 @@ var anywhere = sidefile.Marks{AbortedBelow: math.MaxInt64, HolesBelow: math.MaxI
 
 // askKafka learns from a broker's files what would take a scan of the whole log.
 func (p *Plan) askKafka() error {
-	const mostEpochBytes = 16 << 20
-	epochs, err := vfs.ReadFile(p.Source.FS, p.file("leader-epoch-checkpoint"), mostEpochBytes)
-	if vfs.IgnoreMissing(err) != nil {
+	epochs, err := vfs.ReadText(p.Source.FS, p.file("leader-epoch-checkpoint"))
+	if vfs.IgnoreWrongKind(vfs.IgnoreMissing(err)) != nil {
 		return err
 	}
 	for line := range strings.Lines(string(epochs)) {
@@ -73,7 +72,7 @@ func (p *Plan) askKafka() error {
 			p.Epoch = max(p.Epoch, epoch)
 		}
 	}
-	snapshot, err := vfs.ReadFile(p.Source.FS, p.file(segment.Name(p.Snapshot, Snapshot)), sidefile.MostProducersBytes)
+	snapshot, err := sidefile.ReadSnapshot(p.Source.FS, p.file(segment.Name(p.Snapshot, Snapshot)))
 	_, open, ok := sidefile.ParseSnapshot(snapshot)
 	if p.Add(Sightings{Unended: open}); ok {
 		p.Unended.Note(p.Snapshot)

@@ -30,8 +30,7 @@ type Checkpoint map[TopicPartition]int64
 
 // ReadCheckpoint returns nil if the file is missing.
 func ReadCheckpoint(fsys vfs.FS, path string) (Checkpoint, error) {
-	const mostCheckpointBytes = 64 << 20
-	data, err := vfs.ReadFile(fsys, path, mostCheckpointBytes)
+	data, err := vfs.ReadText(fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -4,17 +4,19 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"io"
 
+	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
 )
 
 // ProducersName is the name of the file of a partition's idempotent producers.
 const ProducersName = "furrow.producers"
 
-// MostProducersBytes bounds that file, and Kafka's snapshot of the same.
-const MostProducersBytes = 256 << 20
-
 const producersTag = "FPRO"
+
+// Kafka's snapshot has a version, a checksum of all that follows, a count and the entries.
+const snapshotChecksumAt, snapshotCountAt, snapshotEntriesAt = 2, 6, 10
 
 // Producers is what a partition knows of its idempotent producers from the
 // batches below Next.
@@ -58,6 +60,36 @@ func (p Producers) Marshal() []byte {
 	return be.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
 
+// ReadProducers returns the bytes for [ParseProducers], or none of a large file
+// that is garbled.
+func ReadProducers(fsys vfs.FS, path string) ([]byte, error) {
+	data, err := vfs.ReadWhole(fsys, path, func(r *io.SectionReader) (bool, error) {
+		end := r.Size() - checksumLen
+		return checksumHolds(r, 0, end, end)
+	})
+	return data, vfs.IgnoreWrongKind(err)
+}
+
+// ReadSnapshot is the same for [ParseSnapshot].
+func ReadSnapshot(fsys vfs.FS, path string) ([]byte, error) {
+	data, err := vfs.ReadWhole(fsys, path, func(r *io.SectionReader) (bool, error) {
+		return checksumHolds(r, snapshotCountAt, r.Size(), snapshotChecksumAt)
+	})
+	return data, vfs.IgnoreWrongKind(err)
+}
+
+// checksumHolds reports whether the bytes from start to end have the checksum that
+// is stored at sumAt.
+func checksumHolds(r io.ReaderAt, start, end, sumAt int64) (bool, error) {
+	var stored uint32
+	if err := binary.Read(io.NewSectionReader(r, sumAt, checksumLen), be, &stored); err != nil {
+		return false, err
+	}
+	sum := crc32.New(castagnoli)
+	_, err := io.Copy(sum, io.NewSectionReader(r, start, end-start))
+	return sum.Sum32() == stored, err
+}
+
 // ParseProducers reports false for a file that is garbled.
 func ParseProducers(data []byte) (Producers, bool, error) {
 	var top producersTop
@@ -91,13 +123,16 @@ func ParseSnapshot(data []byte) (all []Producer, unended Earliest, ok bool) {
 		_            int32
 		Open         int64
 	}
-	const checked, top = 6, 10
-	if len(data) < top || be.Uint16(data) != 1 || be.Uint32(data[2:]) != crc32.Checksum(data[checked:], castagnoli) ||
-		int64(be.Uint32(data[checked:]))*int64(binary.Size(entry{})) != int64(len(data)-top) {
+	if len(data) < snapshotEntriesAt || be.Uint16(data) != 1 ||
+		be.Uint32(data[snapshotChecksumAt:]) != crc32.Checksum(data[snapshotCountAt:], castagnoli) {
 		return nil, 0, false
 	}
-	entries := make([]entry, be.Uint32(data[checked:]))
-	_, _ = binary.Decode(data[top:], be, entries) // the length is right
+	count, body := be.Uint32(data[snapshotCountAt:]), data[snapshotEntriesAt:]
+	if int64(count)*int64(binary.Size(entry{})) != int64(len(body)) {
+		return nil, 0, false
+	}
+	entries := make([]entry, count)
+	_, _ = binary.Decode(body, be, entries) // the length is right
 	for _, e := range entries {
 		if e.Open >= 0 {
 			unended.Note(e.Open)

@@ -1,6 +1,7 @@
 package sidefile
 
 import (
+	"bufio"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -21,12 +22,30 @@ type Abort struct {
 
 const abortSize = 34
 
-// ReadAborts returns none for a file that is missing.
-func ReadAborts(fsys vfs.FS, path string) ([]Abort, error) {
-	const mostBytes = 64 << 20
-	data, err := vfs.ReadFile(fsys, path, mostBytes)
-	aborts := make([]Abort, len(data)/abortSize)
-	_, _ = binary.Decode(data, be, aborts) // it is long enough
+// ReadAborts returns none for a file that is missing. The list has no checksum, so
+// beyond [vfs.TrustedBytes] it ends where its markers stop rising.
+func ReadAborts(fsys vfs.FS, path string) (aborts []Abort, err error) {
+	err = vfs.With(fsys, path, vfs.Read, func(f vfs.File) error {
+		size, err := f.Size()
+		if err != nil {
+			return err
+		}
+		r := bufio.NewReader(io.NewSectionReader(f, 0, size))
+		for {
+			var next Abort
+			err := binary.Read(r, be, &next)
+			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			if n := len(aborts); n > vfs.TrustedBytes/abortSize && next.Marker <= aborts[n-1].Marker {
+				return nil
+			}
+			aborts = append(aborts, next)
+		}
+	})
 	return aborts, vfs.IgnoreMissing(err)
 }
 

@@ -8,8 +8,8 @@ import (
 	"syscall"
 )
 
-// ReadFile returns a file's bytes, up to limit of them, so that a file of the
-// wrong kind cannot exhaust memory.
+// ReadFile returns a file's first bytes, up to limit of them, and ignores the rest.
+// It is for formats of a fixed size. A file that can grow needs [ReadWhole].
 func ReadFile(fsys FS, name string, limit int64) ([]byte, error) {
 	f, err := fsys.Open(name, Read)
 	if err != nil {
@@ -20,12 +20,7 @@ func ReadFile(fsys FS, name string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := make([]byte, min(size, limit))
-	n, err := f.ReadAt(data, 0)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return data[:n], err
+	return readStart(f, min(size, limit))
 }
 
 // With opens a file, calls use and closes it.
