@@ -1,6 +1,9 @@
 package batch
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"errors"
+)
 
 const flagDeleteHorizon = 0x40
 
@@ -14,7 +17,7 @@ func (b Batch) DeleteHorizon() (int64, bool) {
 // none, which leaves a bare header that still covers the batch's offsets. It is
 // safe for concurrent use if Keep is, and each call has a Decoder of its own.
 type Filter struct {
-	// Keep reports whether a record stays. The default keeps none.
+	// Keep reports whether a record stays, and may be asked twice. The default keeps none.
 	Keep func(*Record) bool
 
 	// Next, unless zero, becomes the batch's next offset. Keep must refuse the
@@ -22,7 +25,8 @@ type Filter struct {
 	Next int64
 
 	// DeleteHorizon, unless zero, is given to the batch. As in Kafka it takes
-	// the place of the base timestamp, and the records keep their times.
+	// the place of the base timestamp, and the records keep their times. That
+	// can lengthen them, so a batch that it would take over [MaxSize] goes without.
 	DeleteHorizon int64
 }
 
@@ -30,6 +34,17 @@ type Filter struct {
 // [Batch.Check]. Offsets, the codec and the producer's fields stay as they are.
 // It uses d, and fails as that does.
 func (f Filter) Append(dst []byte, b Batch, d *Decoder) ([]byte, error) {
+	out, err := f.rewrite(dst, b, d)
+	if errors.Is(err, errNoRoomForHorizon) {
+		f.DeleteHorizon = 0
+		return f.rewrite(dst, b, d)
+	}
+	return out, err
+}
+
+var errNoRoomForHorizon = errors.New("the delete horizon takes the batch over its limit")
+
+func (f Filter) rewrite(dst []byte, b Batch, d *Decoder) ([]byte, error) {
 	var header [HeaderSize]byte
 	h := Batch(header[:copy(header[:], b)])
 	oldBase := int64(be.Uint64(b[atBaseTimestamp:]))
@@ -62,6 +77,9 @@ func (f Filter) Append(dst []byte, b Batch, d *Decoder) ([]byte, error) {
 		records, count, latest = append(records, body[key:]...), count+1, max(latest, timestamp)
 	}
 	scratch.bytes = records
+	if f.DeleteHorizon != 0 && len(records) > MaxSize-HeaderSize {
+		return dst, errNoRoomForHorizon
+	}
 
 	if count == 0 {
 		base, h[atAttributes+1] = noTimestamp, h.flags()&^(codecMask|flagDeleteHorizon)
