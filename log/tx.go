@@ -3,6 +3,7 @@ package log
 import (
 	"cmp"
 	"fmt"
+	"math"
 
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/state"
@@ -97,6 +98,18 @@ func (tx *Tx) write(p *Partition, cond partition.Condition, recs []Record) (*par
 		tx.txn.Writes = append(tx.txn.Writes, w)
 	}
 	return w, err
+}
+
+// appendUnlimited is [Tx.Append] for a record that only the format limits in size.
+// It lifts MaxUpdateBytes for the whole transaction.
+func (tx *Tx) appendUnlimited(p *Partition, rec Record) error {
+	tx.room = math.MaxInt
+	w, err := p.engine.PrepareUnlimited(rec)
+	if err != nil {
+		return tx.take(0, err)
+	}
+	tx.txn.Writes = append(tx.txn.Writes, w)
+	return nil
 }
 
 // take counts bytes against the limit, and keeps the first error.

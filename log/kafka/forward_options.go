@@ -31,7 +31,8 @@ type ForwardOptions struct {
 	// less, for transactions or for consuming are [log.ErrInvalid].
 	Client []kgo.Opt
 
-	// Compression applies to the batches that are sent. The default is none.
+	// Compression applies to the batches that are sent, except one with a record that
+	// [log.Partition.Append] would refuse and Kafka allows. The default is none.
 	Compression log.Codec
 
 	// UntilCaughtUp makes Forward return once it has forwarded what the topics held

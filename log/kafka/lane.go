@@ -147,7 +147,7 @@ func (l *lane) fill() error {
 			return readErr
 		}
 		recs := slices.Clone(l.unsent[:n])
-		encoded, err := batch.Encoding{Codec: l.opts.Compression, LeaderEpoch: -1}.Append(nil, 0, 0, recs...)
+		encoded, err := encode(recs, l.opts.Compression)
 		if err != nil {
 			return fmt.Errorf("%s-%d, offsets %d to %d: %w", l.topic.Name(), l.partition.ID(), recs[0].Offset, recs[n-1].Offset, err)
 		}
