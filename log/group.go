@@ -111,55 +111,61 @@ func (g *Group) Progress(p *Partition) (Progress, error) {
 }
 
 // Wait returns once the group has committed all below an offset, or with ctx's error.
-// [Newest] means the end as it is now. A writer can thus wait to read its own writes
-// in what the group derives from them. In a read-only store it is [ErrReadOnly].
+// [Newest] means the end as it is now, or a lower one if that is cut meanwhile. A writer
+// can thus wait to read its own writes in what the group derives from them.
+// In a read-only store it is [ErrReadOnly].
 func (g *Group) Wait(ctx context.Context, p *Partition, offset int64) error {
 	if err := g.store.owns(p); err != nil || g.store.keeper == nil {
 		return g.explain(cmp.Or(err, ErrReadOnly))
-	}
-	if offset == Newest {
-		_, offset = p.Bounds()
 	}
 	return g.explain(g.store.keeper.Wait(ctx, g.name, p.engine, offset))
 }
 
 // Reset durably makes the group go on from an offset, [Oldest] or [Newest], and
 // forgets what it has finished beyond. It fails with [ErrOutOfRange] outside the
-// bounds, and with [ErrConflict] while the partition is claimed.
+// bounds, and with [ErrConflict] while the partition is claimed. Once it has succeeded,
+// [Config.RetainUntilConsumed] keeps the records from that offset on.
 func (g *Group) Reset(p *Partition, offset int64) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	c, err := g.claim(p)
-	if err != nil {
-		return g.explain(err)
-	}
-	defer c.Release()
-	switch start, end := p.Bounds(); {
-	case offset == Oldest:
-		offset = start
-	case offset == Newest:
-		offset = end
-	case offset < start || offset > end:
-		return g.explain(&RangeError{Topic: p.topic, Partition: p.id, Offset: offset, Start: start, End: end})
-	}
-	move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
-	return g.explain(g.enter([]state.Move{move}, []*Partition{p}))
+	return g.reset(p, func(start, end int64) (int64, error) {
+		switch {
+		case offset == Oldest:
+			return start, nil
+		case offset == Newest:
+			return end, nil
+		case offset < start || offset > end:
+			return 0, &RangeError{Topic: p.topic, Partition: p.id, Offset: offset, Start: start, End: end}
+		}
+		return offset, nil
+	})
 }
 
 // ResetToTime is [Group.Reset] to the first record whose Time is t or later, or to
 // the end if there is none.
 func (g *Group) ResetToTime(p *Partition, t time.Time) error {
-	if err := g.store.owns(p); err != nil {
-		return g.explain(err)
-	}
-	_, end := p.Bounds()
-	offset, err := p.OffsetAt(t)
-	if errors.Is(err, ErrNotFound) {
-		offset = end
-	} else if err != nil {
-		return g.explain(err)
-	}
-	return g.Reset(p, min(offset, end))
+	return g.reset(p, func(_, end int64) (int64, error) {
+		offset, err := p.OffsetAt(t)
+		if errors.Is(err, ErrNotFound) {
+			return end, nil
+		}
+		return min(offset, end), err
+	})
+}
+
+// reset moves the group to the offset that choose picks within the bounds.
+func (g *Group) reset(p *Partition, choose func(start, end int64) (int64, error)) error {
+	return g.explain(g.pauseRemovals([]*Partition{p}, func() error {
+		c, err := g.claim(p)
+		if err != nil {
+			return err
+		}
+		defer c.Release()
+		offset, err := choose(p.engine.BoundsAfterRemoval())
+		if err != nil {
+			return err
+		}
+		move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
+		return g.enter([]state.Move{move}, []*Partition{p})
+	}))
 }
 
 func (s *Store) owns(p *Partition) error {

@@ -2,6 +2,7 @@ package log
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/furrow/furrow/internal/state"
 )
@@ -25,10 +26,53 @@ type Lag struct {
 // Lag returns the group's lag in every partition of the topics that it reads, by
 // topic and partition. It fails with [ErrNotFound] for a group that is not stored.
 func (g *Group) Lag() ([]Lag, error) {
-	topics := g.store.Topics()
-	progress := map[*Partition]state.Progress{}
-	var partitions []*Partition
-	err := g.store.lookAtState(func(table *state.Table) {
+	for {
+		topics := g.store.Topics()
+		lags, err := g.lagIn(topics)
+		if errors.Is(err, ErrClosed) && !slices.Equal(topics, g.store.Topics()) {
+			continue // a topic has been deleted meanwhile
+		}
+		return lags, g.explain(err)
+	}
+}
+
+func (g *Group) lagIn(topics []*Topic) ([]Lag, error) {
+	partitions, progress, err := g.progressIn(topics)
+	if err != nil {
+		return nil, err
+	}
+	if len(partitions) == 0 {
+		return nil, ErrNotFound
+	}
+	lags, starts := make([]Lag, len(partitions)), make([]int64, len(partitions))
+	for i, p := range partitions {
+		start, end := p.Bounds()
+		starts[i] = start
+		lags[i], err = p.lag(progress[p], start, end)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(lags, func(lag Lag) bool { return lag.Missed > 0 }) {
+		return lags, nil
+	}
+	// The progress is older than the bounds, and the group may have finished those
+	// records before they went.
+	_, progress, err = g.progressIn(topics)
+	if err != nil {
+		return nil, err
+	}
+	for i, p := range partitions {
+		lags[i].Missed = min(lags[i].Missed, progress[p].Unfinished(0, starts[i]))
+	}
+	return lags, nil
+}
+
+// progressIn returns all partitions of those topics that the group reads, and what it
+// has stored in them.
+func (g *Group) progressIn(topics []*Topic) (partitions []*Partition, progress map[*Partition]state.Progress, err error) {
+	progress = map[*Partition]state.Progress{}
+	err = g.store.lookAtState(func(table *state.Table) {
 		for _, t := range topics {
 			all, known := t.shape.Load().partitions, len(progress)
 			for _, p := range all {
@@ -41,22 +85,12 @@ func (g *Group) Lag() ([]Lag, error) {
 			}
 		}
 	})
-	if err == nil && len(partitions) == 0 {
-		err = ErrNotFound
-	}
-	lags := make([]Lag, len(partitions))
-	for i := 0; i < len(partitions) && err == nil; i++ {
-		lags[i], err = partitions[i].lag(progress[partitions[i]])
-	}
-	if err != nil {
-		return nil, g.explain(err)
-	}
-	return lags, nil
+	return partitions, progress, err
 }
 
-func (p *Partition) lag(stored state.Progress) (Lag, error) {
-	start, end := p.Bounds()
-	lag := Lag{Topic: p.topic, Partition: p.id, Offset: stored.Offset, End: end, Missed: stored.Unfinished(0, start)}
+func (p *Partition) lag(stored state.Progress, start, end int64) (Lag, error) {
+	offset := min(stored.Offset, end) // the end may have been cut since the progress was read
+	lag := Lag{Topic: p.topic, Partition: p.id, Offset: offset, End: end, Missed: stored.Unfinished(0, start)}
 	from := min(max(stored.Offset, start), end)
 	r := p.NewReader(from, ReadOptions{Reuse: true})
 	const mostCounted, perRecord = 1 << 20, 16

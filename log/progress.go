@@ -2,6 +2,7 @@ package log
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/furrow/furrow/internal/state"
@@ -36,19 +37,40 @@ func (p Progress) stored() (state.Progress, error) {
 	if n := len(p.Finished) + len(p.Retries); n > mostProgress {
 		return state.Progress{}, fmt.Errorf("%w: %d ranges and retries, over the limit of %d", ErrTooLarge, n, mostProgress)
 	}
-	s, sound := state.Progress{Offset: p.Offset}, p.Offset >= 0
+	if p.Offset < 0 {
+		return state.Progress{}, fmt.Errorf("%w: offset %d is negative", ErrOutOfRange, p.Offset)
+	}
+	s := state.Progress{Offset: p.Offset}
 	for _, r := range p.Finished {
-		s.Finished, sound = append(s.Finished, state.Range(r)), sound && r.First >= 0 && r.First <= r.Next
+		if r.First < 0 || r.First > r.Next {
+			return state.Progress{}, fmt.Errorf("%w: the range from %d to %d is negative, or ends before it starts", ErrOutOfRange, r.First, r.Next)
+		}
+		s.Finished = append(s.Finished, state.Range(r))
 	}
 	for _, r := range p.Retries {
-		// Rounded up, so that no attempt comes early.
-		due := r.Due.Add(time.Millisecond - 1).UnixMilli()
-		s.Retries, sound = append(s.Retries, state.Retry{Offset: r.Offset, Attempts: int64(r.Attempts), Due: due}), sound && r.Offset >= 0
-	}
-	if !sound {
-		return s, fmt.Errorf("%w: an offset is negative, or a range ends before it starts", ErrOutOfRange)
+		retry, err := r.stored()
+		if err != nil {
+			return state.Progress{}, fmt.Errorf("the retry of offset %d: %w", r.Offset, err)
+		}
+		s.Retries = append(s.Retries, retry)
 	}
 	return s, nil
+}
+
+// maxAttempts leaves room to count one more.
+const maxAttempts = math.MaxInt - 1
+
+func (r RetryState) stored() (state.Retry, error) {
+	due := r.Due.Add(time.Millisecond - 1).UnixMilli() // rounded up, so that no attempt comes early
+	switch {
+	case r.Offset < 0 || r.Offset == math.MaxInt64:
+		return state.Retry{}, fmt.Errorf("%w: no record has that offset", ErrOutOfRange)
+	case r.Attempts < 0 || r.Attempts > maxAttempts:
+		return state.Retry{}, fmt.Errorf("%w: Attempts is %d, and not from 0 to %d", ErrInvalid, r.Attempts, maxAttempts)
+	case time.UnixMilli(due).Sub(r.Due).Abs() >= time.Millisecond:
+		return state.Retry{}, fmt.Errorf("%w: Due is beyond what Unix milliseconds can hold", ErrInvalid)
+	}
+	return state.Retry{Offset: r.Offset, Attempts: int64(r.Attempts), Due: due}, nil
 }
 
 func progressOf(s state.Progress) Progress {
@@ -57,7 +79,8 @@ func progressOf(s state.Progress) Progress {
 		p.Finished = append(p.Finished, OffsetRange(r))
 	}
 	for _, r := range s.Retries {
-		p.Retries = append(p.Retries, RetryState{r.Offset, int(r.Attempts), time.UnixMilli(r.Due)})
+		attempts := min(max(r.Attempts, 0), maxAttempts) // a store may hold any count
+		p.Retries = append(p.Retries, RetryState{r.Offset, int(attempts), time.UnixMilli(r.Due)})
 	}
 	return p
 }

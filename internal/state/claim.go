@@ -15,21 +15,37 @@ type Claim struct {
 	place
 	keeper    *Keeper
 	partition *partition.Partition
+	gate      *gate
 	void      error // why it no longer holds; guarded by the keeper's mu
 }
 
-// Claim claims a partition for a group.
+// Claim claims a partition for a group. It must be called within
+// [Keeper.PauseRemovals], or it could show the progress from before a cut.
 func (k *Keeper) Claim(group string, p *partition.Partition) (c *Claim, err error) {
-	at := place{group, p.ID()}
+	if err := closed(p); err != nil {
+		return nil, err
+	}
+	at, gate := place{group, p.ID()}, k.gateOf(p.ID().Topic)
 	err = k.Look(func(*Table) {
 		if k.claims[at] == nil {
 			c = k.hold(at, p)
+			c.gate = gate
 		}
 	})
 	if err == nil && c == nil {
 		err = fmt.Errorf("%v: %w", p, errClaimed)
 	}
 	return c, err
+}
+
+// closed returns an error if p's topic has been deleted, or its store closed.
+func closed(p *partition.Partition) error {
+	select {
+	case <-p.Closing():
+		return fmt.Errorf("%v: %w", p, logerr.ErrClosed)
+	default:
+		return nil
+	}
 }
 
 // hold needs mu.
@@ -45,11 +61,16 @@ func (c *Claim) Progress() (Progress, bool) {
 	return c.keeper.table.Progress(c.group, c.Identity)
 }
 
-// Err returns why the claim no longer holds, if that is so.
+// Err returns why the claim no longer holds, if that is so. It waits for a cut that
+// is under way, since readers see that before the claims are voided.
 func (c *Claim) Err() error {
+	c.gate.awaitCut(c.partition)
 	c.keeper.mu.Lock()
 	defer c.keeper.mu.Unlock()
-	return c.void
+	if c.void != nil {
+		return c.void
+	}
+	return closed(c.partition)
 }
 
 // Release gives the claim up. It first waits for the round under way, so that the

@@ -41,7 +41,7 @@ func (p Progress) reach() int64 {
 		reach = max(reach, r.Next)
 	}
 	for _, r := range p.Retries {
-		reach = max(reach, r.Offset+1)
+		reach = max(reach, min(r.Offset, farthest-1)+1)
 	}
 	return reach
 }

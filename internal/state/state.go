@@ -4,7 +4,6 @@ package state
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -33,8 +32,9 @@ type Keeper struct {
 	log     *partition.Partition
 	table   *Table
 	claims  map[place]*Claim
-	changed chan struct{} // closed when the rest next changes; nil while nobody waits
-	trouble error         // why the state cannot be used
+	gates   map[[16]byte]*gate // by topic id
+	changed chan struct{}      // closed when the rest next changes; nil while nobody waits
+	trouble error              // why the state cannot be used
 }
 
 // decision is a record of commits, and where their markers go.
@@ -46,7 +46,7 @@ type decision struct {
 // NewKeeper returns an empty state, which writes through insist; see partition.Store.
 // Fits returns why the store's logs may not grow by that much, if that is so.
 func NewKeeper(insist func(write func() error) error, fits func(bytes int64) error) *Keeper {
-	k := &Keeper{insist: insist, fits: fits, table: NewTable(), claims: map[place]*Claim{}}
+	k := &Keeper{insist: insist, fits: fits, table: NewTable(), claims: map[place]*Claim{}, gates: map[[16]byte]*gate{}}
 	// A random start keeps ids apart from those of earlier writers, and of other
 	// stores, whatever has become of the files that a counter would be kept in.
 	k.lastID.Store(partition.FirstTransactionID + rand.Int64N(partition.FirstTransactionID/2))
@@ -139,6 +139,9 @@ func (k *Keeper) Look(look func(*Table)) error {
 
 // Consumed implements part of partition.Store.
 func (k *Keeper) Consumed(id sidefile.Identity) (offset int64) {
+	if k.gateOf(id.Topic).pins.Load() > 0 {
+		return 0 // a group may be about to be put lower
+	}
 	_ = k.Look(func(t *Table) { offset = t.consumed(id) }) // then nothing counts as consumed
 	return offset
 }
@@ -148,31 +151,6 @@ func (k *Keeper) BetweenRounds(do func() error) error {
 	k.rounds.RLock()
 	defer k.rounds.RUnlock()
 	return do()
-}
-
-// Cut calls cut, which may cut off the end of p. Then it calls clamp, which takes
-// the groups back to the new end and voids their claims.
-func (k *Keeper) Cut(p *partition.Partition, cut func(clamp func(end int64) error) error) error {
-	return k.BetweenRounds(func() error {
-		if err := k.Usable(); err != nil {
-			return fmt.Errorf("%v: %w", p, err)
-		}
-		return cut(func(end int64) error {
-			k.mu.Lock()
-			for at, c := range k.claims {
-				if at.Identity == p.ID() {
-					c.void = fmt.Errorf("%w: %v was cut at offset %d after the group had claimed it", logerr.ErrTruncated, p, end)
-				}
-			}
-			k.mu.Unlock()
-			return k.clamp(func(id sidefile.Identity) (int64, bool) {
-				if id == p.ID() {
-					return end, true
-				}
-				return farthest, true
-			})
-		})
-	})
 }
 
 const farthest = 1<<63 - 1
@@ -199,6 +177,9 @@ func (k *Keeper) clamp(endOf func(sidefile.Identity) (int64, bool)) error {
 
 // ForgetTopic removes the groups' progress in a topic that has been deleted.
 func (k *Keeper) ForgetTopic(topic [16]byte) error {
+	k.mu.Lock()
+	delete(k.gates, topic)
+	k.mu.Unlock()
 	return k.BetweenRounds(func() error {
 		return k.clamp(func(id sidefile.Identity) (int64, bool) { return farthest, id.Topic != topic })
 	})

@@ -100,6 +100,15 @@ func (t *Table) remove(at place) {
 	}
 }
 
+// clamp takes the groups back to the end of a partition.
+func (t *Table) clamp(id sidefile.Identity, end int64) {
+	for _, partitions := range t.topics[id.Topic] {
+		if p, ok := partitions[id.Partition]; ok {
+			partitions[id.Partition] = p.below(end)
+		}
+	}
+}
+
 // places returns the entries that match.
 func (t *Table) places(match func(place) bool) (found []place) {
 	for topic, groups := range t.topics {

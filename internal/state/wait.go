@@ -2,17 +2,23 @@ package state
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/log/logerr"
 )
 
-// Wait returns once a group has committed an offset in a partition.
+// Wait returns once a group has committed an offset in a partition. For
+// partition.Newest that is the present end, or what a cut leaves of it.
 func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Partition, offset int64) error {
+	toEnd := offset == partition.Newest
+	if toEnd {
+		_, offset = p.Bounds()
+	}
 	for {
 		var changed <-chan struct{}
 		err := k.Look(func(t *Table) {
+			if toEnd {
+				offset = min(offset, p.End())
+			}
 			if stored, _ := t.Progress(group, p.ID()); stored.Offset < offset {
 				if k.changed == nil {
 					k.changed = make(chan struct{})
@@ -26,7 +32,7 @@ func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Partition,
 		select {
 		case <-changed:
 		case <-p.Closing():
-			return fmt.Errorf("%v: %w", p, logerr.ErrClosed)
+			return closed(p)
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -25,7 +25,7 @@ type cursor struct {
 }
 
 func newCursor(l Lease, onMissed func(*MissedError) bool) cursor {
-	c := cursor{lease: l, inherited: l.Progress(), onMissed: onMissed}
+	c := cursor{lease: l, inherited: normalized(l.Progress()), onMissed: onMissed}
 	c.topic, c.partition = l.Partition()
 	c.offset, c.ahead = c.inherited.Offset, c.inherited.Finished
 	if own, ok := l.(*lease); ok {

@@ -55,7 +55,7 @@ func (m *Member) Commit() error {
 }
 
 // Skip lets [Member.Fetch] go on after offsets that it has reported as missed. It
-// does nothing if the partition has gone to another member.
+// does nothing if the partition has gone to another member or been cut since.
 func (m *Member) Skip(missed *MissedError) error {
 	m.mu.Lock()
 	l := m.loop
@@ -67,7 +67,8 @@ func (m *Member) Skip(missed *MissedError) error {
 	defer l.mu.Unlock()
 	for f := range l.feeds {
 		if f.topic == missed.Topic && f.partition == missed.Partition {
-			f.skipTo.Store(missed.Next)
+			// An error from before a cut may name offsets that have since been used again.
+			f.skipTo.Store(min(missed.Next, f.missedBelow))
 		}
 	}
 	return nil
@@ -111,12 +112,16 @@ func (l *loop) accept(o offer) (Batch, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f := o.feed
-	if missed, ok := errors.AsType[*MissedError](o.err); f == nil || f.ctx.Err() != nil || ok && f.skips(missed) {
+	missed, isMissed := errors.AsType[*MissedError](o.err)
+	if f == nil || f.ctx.Err() != nil || isMissed && f.skips(missed) {
 		return nil, nil
 	}
 	if errors.Is(f.claim.Err(), log.ErrTruncated) { // since the records were read
 		f.abandon()
 		return nil, nil
+	}
+	if isMissed {
+		f.missedBelow = missed.Next
 	}
 	if o.err != nil {
 		return nil, o.err

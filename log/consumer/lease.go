@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/furrow/furrow/log"
@@ -44,10 +43,10 @@ func (l *lease) Release() {
 func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, error) {
 	if from != l.reader.Offset() {
 		l.reader.SetOffset(from)
-		// Moving a reader makes it forget a cut, but the claim remembers.
-		if err := l.claim.Err(); err != nil {
-			return nil, from, err
-		}
+	}
+	// A reader that is made or moved after a cut knows nothing of it, but the claim does.
+	if err := l.claim.Err(); err != nil {
+		return nil, from, err
 	}
 	recs, err := l.reader.Poll()
 	for len(recs) == 0 && err == nil && l.reader.Offset() == from {
@@ -55,10 +54,9 @@ func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, err
 			recs, err = l.reader.Poll()
 		}
 	}
-	if errors.Is(err, log.ErrOutOfRange) {
-		if void := l.claim.Err(); void != nil {
-			err = void
-		}
+	// Records read under a void claim could not be committed, and would come again.
+	if void := l.claim.Err(); void != nil {
+		return nil, from, void
 	}
 	if err != nil && l.reader.Offset() <= from {
 		return nil, from, err

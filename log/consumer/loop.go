@@ -34,6 +34,7 @@ type feed struct {
 	// Fetch has returned the records below delivered, and there is no other below reached.
 	delivered, reached, committed int64
 	void, announced               bool
+	missedBelow                   int64 // the Next of the last MissedError that Fetch has returned
 }
 
 type offer struct {
@@ -122,6 +123,8 @@ func (l *loop) awaitsCommit() (waits bool) {
 	for f := range l.feeds {
 		switch {
 		case f.ctx.Err() == nil || f.void || l.ctx.Err() != nil:
+		case errors.Is(f.claim.Err(), log.ErrTruncated): // so no commit can come
+			f.abandon()
 		case f.settled(): // by a transaction
 			f.free.raise()
 		case !f.announced:

@@ -12,7 +12,7 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// lookEvery is how often a member looks for new partitions and deleted topics.
+// lookEvery is how often a member looks for new partitions, cuts and deleted topics.
 const lookEvery = 500 * time.Millisecond
 
 // Member is one of the consumers in a group. It is safe for concurrent use, and
@@ -144,6 +144,7 @@ func (m *Member) acquire(ctx context.Context, take func(*lease) (more bool)) err
 		select {
 		case <-m.wake:
 		case <-look.C:
+			m.roster.revokeVoid(m)
 		case <-m.closed:
 		case <-ctx.Done():
 		}

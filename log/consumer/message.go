@@ -33,6 +33,9 @@ func (m Message) Commit(tx *log.Tx) error {
 		return fmt.Errorf("%s-%d, offset %d: %w: only a Member's messages can be committed in a transaction",
 			m.Topic, m.Partition, m.Offset, log.ErrInvalid)
 	}
+	if tx == nil {
+		return fmt.Errorf("%s-%d, offset %d: %w: the transaction is nil", m.Topic, m.Partition, m.Offset, log.ErrInvalid)
+	}
 	return tx.Consume(m.claim, m.span)
 }
 

@@ -130,6 +130,18 @@ func (r *roster) reassign() {
 	}
 }
 
+// revokeVoid revokes m's leases whose partitions have been cut. One that is not
+// fetching, as when its window is full, has no other way to learn of that.
+func (r *roster) revokeVoid(m *Member) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, l := range r.leased {
+		if l.member == m && errors.Is(l.claim.Err(), log.ErrTruncated) {
+			l.revoke()
+		}
+	}
+}
+
 // grant leases to m those of its partitions that nobody holds.
 func (r *roster) grant(m *Member) ([]*lease, error) {
 	r.mu.Lock()

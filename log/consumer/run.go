@@ -66,10 +66,14 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 	if src == nil || e.handle == nil && e.handleBatch == nil {
 		return fmt.Errorf("consumer: %w: the source or the handler is nil", log.ErrInvalid)
 	}
+	m, isMember := src.(*Member)
+	if isMember && (m == nil || m.roster == nil) {
+		return fmt.Errorf("consumer: %w: the member is nil, or not from Join", log.ErrInvalid)
+	}
 	if err := opts.validate(); err != nil {
 		return err
 	}
-	if m, ok := src.(*Member); ok && m.subscribes(opts.DeadLetter) {
+	if isMember && m.subscribes(opts.DeadLetter) {
 		return fmt.Errorf("consumer options: %w: the member consumes its own dead-letter topic %q", log.ErrInvalid, opts.DeadLetter.Name())
 	}
 	e.prepare(ctx, opts.withDefaults(e.handleBatch != nil))
@@ -83,6 +87,9 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 		workers.Go(e.keepBalance)
 	}
 	for lease, err := range src.Leases(e.ctx) {
+		if err == nil && lease == nil {
+			err = fmt.Errorf("consumer: %w: the source yielded a nil lease", log.ErrInvalid)
+		}
 		if err != nil {
 			if e.ctx.Err() == nil {
 				e.fail(err)

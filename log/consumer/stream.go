@@ -112,7 +112,9 @@ func (s *stream) commit() {
 	if s.halt(); errors.Is(err, log.ErrTruncated) {
 		return
 	}
-	if e.stop(); e.commitErr == nil {
+	s.dirty = true // the last commit tries again, as a full store may have room by then
+	e.stop()
+	if e.commitErr == nil {
 		e.commitErr = fmt.Errorf("committing offset %d of %s-%d: %w", progress.Offset, s.topic, s.partition, err)
 	}
 }

@@ -26,7 +26,7 @@ func (t *task) attempt() int {
 	if t.retry == nil {
 		return 1
 	}
-	return t.retry.Attempts + 1
+	return min(t.retry.Attempts, maxAttempts) + 1
 }
 
 // memory is what the task and its record hold.

@@ -1,0 +1,38 @@
+package consumer
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/furrow/furrow/log"
+)
+
+// maxAttempts is where the count of a record's attempts stops, so that the next is
+// still below [Forever].
+const maxAttempts = math.MaxInt - 2
+
+// normalized returns a copy of a lease's progress in the form that a cursor and a
+// window rely on, whatever the source has stored: ranges in order, apart, not empty
+// and not below the offset; retries in order, with counts that can be added to.
+func normalized(p log.Progress) log.Progress {
+	ranges := slices.Clone(p.Finished)
+	slices.SortFunc(ranges, func(a, b log.OffsetRange) int { return cmp.Compare(a.First, b.First) })
+	sound := log.Progress{Offset: p.Offset}
+	for _, r := range ranges {
+		r.First = max(r.First, p.Offset)
+		switch last := len(sound.Finished) - 1; {
+		case r.First >= r.Next:
+		case last >= 0 && r.First <= sound.Finished[last].Next:
+			sound.Finished[last].Next = max(sound.Finished[last].Next, r.Next)
+		default:
+			sound.Finished = append(sound.Finished, r)
+		}
+	}
+	for _, r := range p.Retries {
+		r.Attempts = min(max(r.Attempts, 0), maxAttempts)
+		sound.Retries = append(sound.Retries, r)
+	}
+	slices.SortStableFunc(sound.Retries, func(a, b log.RetryState) int { return cmp.Compare(a.Offset, b.Offset) })
+	return sound
+}
