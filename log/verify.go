@@ -24,7 +24,7 @@ type Report struct {
 	Damage []*CorruptError
 
 	// Notes describe what is not damage and is set right by itself, such as an
-	// index to be rebuilt or the unfinished tail that a crash leaves.
+	// index to be rebuilt or the unsynced tail that a crash leaves, holes included.
 	Notes []string
 
 	// SetAside lists the .lost files to which Repair moved bytes.
@@ -67,6 +67,10 @@ func Verify(ctx context.Context, dir string, opts VerifyOptions) (Report, error)
 // Repair makes a damaged store readable from end to end, and reports what that
 // gave up. Every intact batch stays at its offset, and the lost offsets become a
 // gap. Damaged bytes move to .lost files, which nothing deletes.
+//
+// Where a power cut has left a hole in the unsynced tail, [Open] would cut the log
+// there. Repair keeps the batches after it, and lists the hole as damage given up.
+// To Verify and a dry run, such a hole is only a note.
 //
 // A partition that is gone starts again, empty and at offset 0. Without a
 // readable furrow.json, topics get the default settings. The store must be
@@ -218,11 +222,14 @@ func (e *examination) partition(ctx context.Context, root *catalog.Root, entry c
 		return err
 	}
 	e.Segments, e.Records, e.Bytes = e.Segments+found.Segments, e.Records+found.Records, e.Bytes+found.Bytes
-	e.Damage, e.Notes = append(e.Damage, found.Damage...), append(e.Notes, found.Notes...)
+	e.Notes = append(e.Notes, found.Notes...)
 	if !e.mend {
+		e.Damage, e.Notes = append(e.Damage, found.Damage...), append(e.Notes, found.HoleNotes()...)
 		return nil
 	}
-	if entry, _ = root.Catalog.Find(entry.Name); len(found.Damage) > 0 && !entry.Gaps {
+	losses := found.Losses()
+	e.Damage = append(e.Damage, losses...)
+	if entry, _ = root.Catalog.Find(entry.Name); len(losses) > 0 && !entry.Gaps {
 		entry.Gaps = true
 		root.Catalog = root.Catalog.With(entry)
 		if err := root.Catalog.Save(e.env.FS, e.dir); err != nil {

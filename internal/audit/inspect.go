@@ -23,6 +23,11 @@ type Findings struct {
 	Damage         []*logerr.CorruptError
 	Notes          []string // of what the next writable open, or use, sets right
 
+	// Holes are in the unsynced tail, with intact batches after them. A power cut
+	// leaves such, so they are no damage, and recovery cuts the log at the first.
+	// Mend keeps the batches, and so makes gaps of the holes.
+	Holes []*logerr.CorruptError
+
 	plan      *recovery.Plan
 	segments  []finding
 	strays    []recovery.Segment // named for offsets that the log already has
@@ -36,9 +41,9 @@ type finding struct {
 	base     int64
 	size     int64
 	missing  bool
-	unsynced bool // it reaches past the recovery point
-	damage   []*logerr.CorruptError
-	bad      []extent // the bytes that are not intact batches, in order
+	unsynced bool                   // it reaches past the recovery point
+	damage   []*logerr.CorruptError // holes and unfinished tails too
+	bad      []extent               // the bytes that are not intact batches, in order
 }
 
 type extent struct {
@@ -86,10 +91,7 @@ func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 	if in.staleIndexes > 0 {
 		in.note(fmt.Sprintf("the indexes of %d segments are missing or wrong, and will be rebuilt at their first use", in.staleIndexes))
 	}
-	in.excuseTornTail()
-	for _, f := range in.segments {
-		in.Damage = append(in.Damage, f.damage...)
-	}
+	in.classify()
 	return in.Findings, nil
 }
 
@@ -213,22 +215,48 @@ func (in *inspection) batch(seg *segfile.Segment) (*logerr.CorruptError, error) 
 	return nil, err
 }
 
-// excuseTornTail turns into notes the damage that a crash explains: that which
-// is past the recovery point and has nothing intact after it.
-func (in *inspection) excuseTornTail() {
-	for i := range in.segments {
-		f := &in.segments[i]
-		f.damage = slices.DeleteFunc(f.damage, func(d *logerr.CorruptError) bool {
-			pastPoint := f.base > in.plan.End.Segment || f.base == in.plan.End.Segment && d.Position >= in.plan.End.Position
-			if !pastPoint || in.plan.Short || d.First < in.plan.Durable {
-				return false
-			}
-			if d.First < in.intact {
+// classify sorts what is wrong into damage, holes and unfinished tails. Past the
+// recovery point, the disk may have kept any page and lost any other.
+func (in *inspection) classify() {
+	for _, f := range in.segments {
+		for _, d := range f.damage {
+			switch {
+			case !in.pastPoint(f.base, d):
+				in.Damage = append(in.Damage, d)
+			case d.First >= in.intact:
+				in.note(fmt.Sprintf("%s has an unfinished tail from byte %d on, which the next writable open sets aside", d.File, d.Position))
+			case in.plan.State == nil:
+				// The recovery point is lost, or is a broker's, which lags by up to
+				// a segment. These bytes may well have been on disk.
 				d.Reason += "; unless it is repaired first, the next writable open cuts the log here"
-				return false
+				in.Damage = append(in.Damage, d)
+			default:
+				in.Holes = append(in.Holes, d)
 			}
-			in.note(fmt.Sprintf("%s has an unfinished tail from byte %d on, which the next writable open sets aside", d.File, d.Position))
-			return true
-		})
+		}
 	}
 }
+
+// pastPoint reports whether d, found in the segment with that base, is in the part
+// of the log that recovery cuts off.
+func (in *inspection) pastPoint(base int64, d *logerr.CorruptError) bool {
+	end := in.plan.End
+	if in.plan.Short || d.First < in.plan.Durable {
+		return false
+	}
+	return base > end.Segment || base == end.Segment && d.Position >= end.Position
+}
+
+// HoleNotes describes the holes, for a report that leaves them as they are.
+func (f *Findings) HoleNotes() []string {
+	var notes []string
+	for _, d := range f.Holes {
+		notes = append(notes, fmt.Sprintf("%v: %s has a hole at byte %d, past the recovery point, as a power cut leaves in unsynced data; "+
+			"the next writable open sets aside all from offset %d on, unless a repair first keeps the intact batches after the hole",
+			f.plan.Source, d.File, d.Position, f.plan.End.Offset))
+	}
+	return notes
+}
+
+// Losses returns all that [Findings.Mend] makes a gap of: the damage, then the holes.
+func (f *Findings) Losses() []*logerr.CorruptError { return slices.Concat(f.Damage, f.Holes) }

@@ -21,7 +21,7 @@ const mended = segment.Log + recovery.CleanedSuffix
 // After a crash every intact batch is still readable, and Mend can be run again.
 func (f *Findings) Mend() (lost []string, err error) {
 	m := mender{Findings: f, fsys: f.plan.Source.FS}
-	if len(f.Damage) > 0 {
+	if len(f.Losses()) > 0 {
 		if err := m.mend(); err != nil {
 			return m.lost, err
 		}
@@ -49,8 +49,14 @@ func (m *mender) mend() error {
 	if offset, ok := m.beyond.Unended.Offset(); ok {
 		state.Unended.Note(offset)
 	}
-	for _, d := range m.Damage {
+	for _, d := range m.Losses() {
 		state.GapsBelow = max(state.GapsBelow, d.Next)
+	}
+	// An unfinished tail becomes a gap too, if an empty segment has outlived it.
+	for _, seg := range m.segments {
+		for _, d := range seg.damage {
+			state.GapsBelow = max(state.GapsBelow, min(d.Next, m.end))
+		}
 	}
 	if err := m.plan.StateFile.SaveTwice(state); err != nil {
 		return err
