@@ -126,6 +126,9 @@ func (s *Store) takeOver() error {
 	if err := s.lockDir(s.dir); err != nil {
 		return err
 	}
+	if err := s.root.set(fsys, s.dir); err != nil {
+		return err
+	}
 	if err := s.settleBackup(); err != nil {
 		return err
 	}

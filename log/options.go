@@ -98,6 +98,7 @@ func newStore(dir string, opts Options) (*Store, error) {
 		Logger:           cmp.Or(opts.Logger, slog.Default()),
 		ReadOnly:         opts.ReadOnly,
 	}}
+	s.env.FS = vfs.Checked(s.env.FS, s.root.check)
 	s.env.Store, s.groups = surroundings{s}, map[string]*Group{}
 	s.reserve = &reserve.Reserve{FS: s.env.FS, Dir: dir, Logger: s.env.Logger, Spare: reserve.MostSpare}
 	if opts.ReadOnly {

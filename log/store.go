@@ -19,6 +19,7 @@ import (
 // Store is a directory of topics. It is safe for concurrent use.
 type Store struct {
 	dir     string
+	root    rootAnchor
 	options Options
 	env     partition.Env
 	reserve *reserve.Reserve

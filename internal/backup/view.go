@@ -84,8 +84,12 @@ func (v *view) Stat(path string) (vfs.Info, error) {
 	return info, err
 }
 
-func (v *view) Identify(path string) (vfs.FileID, error) {
-	return resolve(v, "stat", path, v.FS.Identify)
+func (v *view) Identify(path string) (id vfs.FileID, size int64, err error) {
+	size, err = resolve(v, "stat", path, func(path string) (size int64, err error) {
+		id, size, err = v.FS.Identify(path)
+		return size, err
+	})
+	return id, v.trim(path, size), err
 }
 
 func (v *view) List(dir string) ([]vfs.Entry, error) {

@@ -66,6 +66,7 @@ func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 	p.truncations.Store(state.Truncations)
 	if env.ReadOnly {
 		p.watch = newWatch(plan)
+		p.dir.CloseIdleFiles()
 		p.adopt(plan, nil)
 		p.trackAfresh(plan)
 		return p, nil
@@ -78,6 +79,9 @@ func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 	list := *p.segments.Load()
 	p.active, p.mustRoll, p.settled = list[len(list)-1], plan.Short, plan.Source.New
 	p.next, p.point = plan.End.Offset, plan.End
+	if err := p.guardFiles(); err != nil {
+		return nil, p.name(err)
+	}
 	p.txns.marks, p.txns.foreignBelow, p.txns.ceiling = state.Marks, state.ForeignBelow, none
 	p.producers.snapshot = plan.Snapshot
 	if from, ok := state.Unended.Offset(); ok {

@@ -65,6 +65,8 @@ type Partition struct {
 	grown    signal       // end has moved, or never will again
 	synced   signal       // likewise for durable
 
+	anchor atomic.Pointer[anchor] // nil in a read-only partition; see checkAnchor
+
 	// mu is the append lock.
 	mu                     sync.Mutex
 	next                   int64 // the offset that the next record gets

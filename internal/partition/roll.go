@@ -21,6 +21,7 @@ const mostRolled = 8
 type rolled struct {
 	segment *segfile.Segment
 	writer  *tail.Writer
+	anchor  *anchor
 	seal    sidefile.Seal
 }
 
@@ -46,6 +47,9 @@ func (p *Partition) makeRoom(b batch.Batch) error {
 
 // wake gets what an idle partition has let go of.
 func (p *Partition) wake() error {
+	if err := p.checkAnchor(); err != nil {
+		return err
+	}
 	p.startUpkeep()
 	p.txns.edit(func() { p.txns.marks.Epoch = max(p.txns.marks.Epoch, int64(p.leaderEpoch)) })
 	if p.writer == nil && p.active.Limit() == 0 {
@@ -133,9 +137,14 @@ func (p *Partition) roll() (err error) {
 		vfs.CloseQuietly(writer)
 		return err
 	}
+	previous := p.anchor.Load()
+	if err := p.anchorOn(next.Path(), next); err != nil {
+		vfs.CloseQuietly(writer)
+		return err
+	}
 	if p.writer != nil {
 		writer.Succeed(p.writer)
-		p.rolled = append(p.rolled, rolled{p.active, p.writer, p.active.Mark(p.next, p.arrival, true)})
+		p.rolled = append(p.rolled, rolled{p.active, p.writer, previous, p.active.Mark(p.next, p.arrival, true)})
 		p.active.Roll(p.next)
 		if p.arrival > 0 {
 			p.active.SetArrival(p.arrival)

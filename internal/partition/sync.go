@@ -32,6 +32,9 @@ func (p *Partition) flush(offset int64) error {
 	if err != nil {
 		return err
 	}
+	if offset == none && p.durable.Load() >= written {
+		return p.checkAnchor() // there is nothing to sync, but it may all be gone
+	}
 	return p.syncTo(written)
 }
 
@@ -74,7 +77,7 @@ func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 	rolled, parent, writer := p.rolled, p.parent, p.writer
 	if writer == nil {
 		appendLock.Unlock()
-		return nil
+		return p.checkAnchor()
 	}
 	target := sidefile.Point{Offset: p.active.Base, Segment: p.active.Base}
 	if all = all && p.next > max(p.point.Offset, p.active.Base); all {
@@ -84,7 +87,7 @@ func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 	appendLock.Unlock()
 
 	if parent == nil && len(rolled) == 0 && !all {
-		return nil
+		return p.checkAnchor()
 	}
 	began := time.Now()
 	if parent != nil {
@@ -104,6 +107,16 @@ func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 		}
 	}
 	p.syncs.add(time.Since(began))
+
+	// A sync succeeds on a deleted file too.
+	for _, r := range rolled {
+		if err := r.anchor.check(); err != nil {
+			return p.fail(err)
+		}
+	}
+	if err := p.checkAnchor(); err != nil {
+		return err
+	}
 
 	appendLock.Lock()
 	// The removal of a failed write has a sync of its own, which may have been
@@ -168,6 +181,9 @@ func (p *Partition) persist(edit func(*sidefile.State)) error {
 	defer p.syncMu.Unlock()
 	if failure := p.failure.Load(); failure != nil {
 		return *failure
+	}
+	if err := p.checkAnchor(); err != nil {
+		return err
 	}
 	state := p.snapshot()
 	edit(&state)

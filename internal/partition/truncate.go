@@ -192,6 +192,10 @@ func (p *Partition) commitCut(start, next int64) error {
 	state.Start, state.Recovery = start, sidefile.Point{Offset: next, Segment: next}
 	state.GapsBelow, state.Cleaned, state.Born = min(state.GapsBelow, next), min(state.Cleaned, next), 0
 	state.Truncations, state.TruncatedTo = state.Truncations+1, next
+	// The active segment is about to be deleted or replaced.
+	if err := p.anchorOn(p.dir.Path, nil); err != nil {
+		return err
+	}
 	if err := p.state.Save(state); err != nil {
 		return err
 	}
@@ -214,6 +218,9 @@ func (p *Partition) commitCut(start, next int64) error {
 		p.doomed = nil // recovery removes those
 	}
 	if err := segfile.Renaming(list[max(len(list)-2, 0):], func() error { return plan.Apply(nil) }); err != nil {
+		return err
+	}
+	if err := p.anchorOnActive(); err != nil {
 		return err
 	}
 	return p.state.SaveTwice(p.snapshot())

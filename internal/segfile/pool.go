@@ -138,14 +138,18 @@ func (s *Segment) open() error {
 	if s.file != nil {
 		return nil
 	}
-	s.dir.Pool.admit(s)
+	if !s.pooled {
+		s.dir.Pool.admit(s)
+		s.pooled = true
+	}
 	file, err := s.openLog()
 	if err != nil {
-		s.dir.Pool.forget(s)
+		s.closeFile()
 		return err
 	}
 	s.file = file
 	s.used.Store(true)
+	s.dir.idle.add(s)
 	return nil
 }
 
@@ -162,10 +166,8 @@ func (s *Segment) tryRelease() bool {
 	if s.index.release(); s.index != nil && !s.index.attached && s.index.inHeap() {
 		s.index = nil // or the heap would grow with the log
 	}
-	if s.file != nil {
-		vfs.CloseQuietly(s.file)
-		s.file = nil
-	}
+	s.closeLog()
+	s.pooled = false
 	return true
 }
 
@@ -204,12 +206,21 @@ func (s *Segment) openLog() (vfs.File, error) {
 	return file, s.explain(err)
 }
 
-// closeFile needs fileMu.
+// closeFile closes the log file, and gives up the place in the pool. It needs fileMu.
 func (s *Segment) closeFile() {
+	s.closeLog()
+	if s.pooled {
+		s.dir.Pool.forget(s)
+		s.pooled = false
+	}
+}
+
+// closeLog needs fileMu.
+func (s *Segment) closeLog() {
 	if s.file != nil {
 		vfs.CloseQuietly(s.file)
 		s.file = nil
-		s.dir.Pool.forget(s)
+		s.dir.idle.remove(s)
 	}
 }
 

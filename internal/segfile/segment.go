@@ -40,6 +40,7 @@ type Dir struct {
 
 	lent     sync.Map // of *func(), to close borrowed files
 	recalled atomic.Bool
+	idle     *idleCloser // see CloseIdleFiles
 }
 
 // File returns the path of one of a segment's files.
@@ -55,10 +56,10 @@ type Segment struct {
 	Base int64
 
 	dir     *Dir
-	suffix  atomic.Pointer[string] // of the log file: not ".log" while it replaces others
-	size    atomic.Int64           // the bytes that hold whole batches, or unknown
-	limit   atomic.Int64           // see Limit
-	inode   atomic.Uint64          // of the file as a read-only store first saw it
+	suffix  atomic.Pointer[string]     // of the log file: not ".log" while it replaces others
+	size    atomic.Int64               // the bytes that hold whole batches, or unknown
+	limit   atomic.Int64               // see Limit
+	id      atomic.Pointer[vfs.FileID] // of the file as a read-only store first saw it
 	retired atomic.Bool
 	arrival atomic.Int64 // see Arrival; 0 until it is known
 	used    atomic.Bool  // read since the pool last looked
@@ -69,7 +70,8 @@ type Segment struct {
 	summary summary
 
 	fileMu fileLock // read-locked for each use of file
-	file   vfs.File // nil while the pool has no place for it
+	file   vfs.File // nil while the segment is idle, or not pooled
+	pooled bool     // it has a place in the pool
 	closed bool
 }
 
@@ -159,22 +161,34 @@ func (s *Segment) Arrival(now int64) (int64, error) {
 // recognize takes a file that is not the one first seen under the segment's name
 // for missing. The owner of a read-only store's files may replace them.
 func (s *Segment) recognize(info vfs.Info, err error) error {
-	if err != nil || !s.dir.ReadOnly || s.inode.CompareAndSwap(0, info.Inode) || s.inode.Load() == info.Inode {
+	if err != nil || !s.dir.ReadOnly {
 		return err
 	}
-	return fs.ErrNotExist
+	// The inode number alone will not do: once the file is closed, it can be reused.
+	id, _, err := s.dir.FS.Identify(s.Path())
+	if err != nil {
+		return err
+	}
+	if id.Inode != info.Inode {
+		return fs.ErrNotExist // replaced just now
+	}
+	s.id.CompareAndSwap(nil, &id)
+	if *s.id.Load() != id {
+		return fs.ErrNotExist
+	}
+	return nil
 }
 
 // Replaced reports whether a segment of a read-only store has changed since it
 // was first read, other than by growing.
 func (s *Segment) Replaced() bool {
 	size := s.size.Load()
-	if s.inode.Load() == 0 && size == unknown {
+	if s.id.Load() == nil && size == unknown {
 		return false
 	}
 	info, err := s.dir.FS.Stat(s.Path())
 	if errors.Is(err, fs.ErrNotExist) {
-		return s.inode.Load() != 0
+		return s.id.Load() != nil
 	}
 	return err == nil && (s.recognize(info, nil) != nil || s.Limit() != 0 && size != unknown && size != info.Size)
 }

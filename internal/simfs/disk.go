@@ -275,9 +275,9 @@ func (d *Disk) Stat(path string) (info vfs.Info, err error) {
 }
 
 // Identify implements vfs.FS.
-func (d *Disk) Identify(path string) (vfs.FileID, error) {
+func (d *Disk) Identify(path string) (vfs.FileID, int64, error) {
 	info, err := d.Stat(path)
-	return vfs.FileID{Inode: info.Inode}, err
+	return vfs.FileID{Inode: info.Inode}, info.Size, err
 }
 
 // List implements vfs.FS.

@@ -11,7 +11,7 @@ type FileID struct {
 	Created int64
 }
 
-func (h host) identifyByStat(name string) (FileID, error) {
+func (h host) identifyByStat(name string) (FileID, int64, error) {
 	info, err := h.Stat(name)
-	return FileID{Inode: info.Inode}, err
+	return FileID{Inode: info.Inode}, info.Size, err
 }

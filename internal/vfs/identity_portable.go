@@ -2,4 +2,4 @@
 
 package vfs
 
-func (h host) Identify(name string) (FileID, error) { return h.identifyByStat(name) }
+func (h host) Identify(name string) (FileID, int64, error) { return h.identifyByStat(name) }

@@ -17,9 +17,9 @@ type FS interface {
 	Open(name string, mode Mode) (File, error)
 	Stat(name string) (Info, error)
 
-	// Identify says which file a name leads to. Unlike Stat, it does not slow
-	// down the next write to that file.
-	Identify(name string) (FileID, error)
+	// Identify says which file a name leads to, and how long it is. Unlike Stat,
+	// it does not slow down the next write to that file.
+	Identify(name string) (id FileID, size int64, err error)
 
 	// List returns a directory's entries in name order.
 	List(dir string) ([]Entry, error)
