@@ -29,7 +29,7 @@ var openFlags = [...]int{
 }
 
 func (host) Open(name string, mode Mode) (File, error) {
-	f, err := os.OpenFile(name, openFlags[mode], filePerm)
+	f, err := openFile(name, openFlags[mode])
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -61,7 +61,7 @@ func (host) List(dir string) ([]Entry, error) {
 	return entries, nil
 }
 
-func (host) Mkdir(name string) error { return classify(os.Mkdir(name, dirPerm)) }
+func (host) Mkdir(name string) error { return classify(mkdir(name)) }
 
 func (host) Rename(from, to string) error { return classify(rename(from, to)) }
 

@@ -12,6 +12,8 @@ import (
 // macOS and the BSDs it also conflicts with a Kafka broker's POSIX lock.
 func lock(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_EX|unix.LOCK_NB) }
 
+func tryLockDirectory(fd uintptr) error { return lock(fd) }
+
 // testLock returns a pid only for a POSIX lock.
 func testLock(fd uintptr) (locked bool, pid int, err error) {
 	found := unix.Flock_t{Type: unix.F_WRLCK}

@@ -13,6 +13,21 @@ func lock(fd uintptr) error {
 	return unix.FcntlFlock(fd, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
 }
 
+// tryLockDirectory takes a shared lock and then looks for another, because an
+// exclusive one needs a descriptor that is open for writing. Flock would not do:
+// it cannot be tested without being taken, and flock(1) and systemd-tmpfiles take
+// it on directories for their own ends.
+func tryLockDirectory(fd uintptr) error {
+	if err := unix.FcntlFlock(fd, unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK}); err != nil {
+		return err
+	}
+	shared, _, err := testLock(fd)
+	if err == nil && shared {
+		return unix.EAGAIN
+	}
+	return err
+}
+
 // testLock returns a pid only for a POSIX lock.
 func testLock(fd uintptr) (locked bool, pid int, err error) {
 	found := unix.Flock_t{Type: unix.F_WRLCK}

@@ -42,6 +42,15 @@ func rename(from, to string) error {
 // file commits the journal up to that file's creation.
 func (hostDir) Sync() error { return nil }
 
+func openFile(name string, flags int) (*os.File, error) { return os.OpenFile(name, flags, filePerm) }
+
+func mkdir(name string) error { return os.Mkdir(name, dirPerm) }
+
+// lockDirectory has nothing to do, since an open file cannot be removed or replaced.
+func lockDirectory(string) (*hostFile, error) { return nil, nil }
+
+func directoryLocked(string) (bool, error) { return false, nil }
+
 func lock(fd uintptr) error {
 	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
 	return windows.LockFileEx(windows.Handle(fd), flags, 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))

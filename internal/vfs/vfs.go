@@ -32,7 +32,8 @@ type FS interface {
 	OpenDir(dir string) (Dir, error)
 
 	// Lock creates the file and locks it against every other Lock, in this
-	// process too. It fails at once with logerr.ErrLocked.
+	// process too. It fails at once with logerr.ErrLocked. The host's lock
+	// covers the file's directory, and holds even if the file is removed.
 	Lock(name string) (io.Closer, error)
 
 	// Locked reports whether anybody holds that lock, and changes nothing.
