@@ -22,25 +22,57 @@ const lockName = ".lock"
 // It fails with [ErrLocked] while another writer has the store open, and with
 // [ErrCorrupt] while a disk that holds a partition is missing; see [Options.Dirs].
 func Open(dir string, opts Options) (*Store, error) {
-	s, err := newStore(dir, opts)
-	if err == nil {
-		err = s.open()
-	}
+	s, err := open(dir, opts)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	return s, nil
 }
 
+func open(dir string, opts Options) (*Store, error) {
+	main, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	opts.Dirs, err = extraDirs(main, opts.Dirs)
+	if err != nil {
+		return nil, err
+	}
+	var missing []string
+	if len(opts.Dirs) > 0 { // only they can be refused once the directory is made
+		missing = missingDirs(main)
+	}
+	s, err := newStore(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	err = s.open()
+	if errors.Is(err, ErrInvalid) && !opts.ReadOnly {
+		for _, created := range missing {
+			_ = vfs.For(created).Remove(created) // one that is not empty stays
+		}
+	}
+	return s, err
+}
+
+// missingDirs returns dir and its parents, as far as they do not exist.
+func missingDirs(dir string) (missing []string) {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if there, err := vfs.Exists(vfs.For(dir), dir); there || err != nil {
+			break
+		}
+		missing = append(missing, dir)
+	}
+	return missing
+}
+
 // open holds mu against what it starts in the background.
 func (s *Store) open() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.options.Dirs, err = extraDirs(s.dir, s.options.Dirs); err == nil && s.env.ReadOnly {
-		if err = s.settleBackup(); err == nil {
-			err = s.reload()
-		}
-	} else if err == nil {
+	if s.env.ReadOnly {
+		err = s.openReadOnly()
+	} else {
 		err = s.takeOver()
 	}
 	if err != nil {
@@ -48,6 +80,24 @@ func (s *Store) open() (err error) {
 		_ = s.release() // the first error is the one that matters
 	}
 	return err
+}
+
+func (s *Store) openReadOnly() error {
+	if err := s.settleBackup(); err != nil {
+		return err
+	}
+	root, err := s.loadTopics()
+	if err != nil {
+		return err
+	}
+	s.warnOfCopies(root)
+	return nil
+}
+
+func (s *Store) warnOfCopies(root *catalog.Root) {
+	for _, c := range root.Copies {
+		s.env.Logger.Warn("a directory looks like a copy of a partition", "directory", c.Path, "reason", c.Reason)
+	}
 }
 
 func (s *Store) path(name string) string { return filepath.Join(s.dir, name) }
@@ -117,11 +167,8 @@ func (s *Store) openTopic(found surveyed) error {
 // changes, so a store that is refused stays as it was.
 func (s *Store) takeOver() error {
 	fsys, all := s.env.FS, func(catalog.Topic) bool { return false }
-	if locked, _ := vfs.Exists(fsys, s.path(lockName)); !locked {
-		// Even the lock file would be a change.
-		if _, _, err := s.survey(catalog.NewID, all); errors.Is(err, ErrFormat) {
-			return err
-		}
+	if err := s.refuseUntouched(); err != nil {
+		return err
 	}
 	if err := s.lockDir(s.dir); err != nil {
 		return err
@@ -136,6 +183,7 @@ func (s *Store) takeOver() error {
 	if err != nil {
 		return err
 	}
+	s.warnOfCopies(root)
 	if err := s.claimFresh(root); err != nil {
 		return err
 	}
@@ -178,6 +226,24 @@ func (s *Store) takeOver() error {
 	return s.recoverState()
 }
 
+// refuseUntouched looks for a reason to refuse a directory that has no lock file
+// yet, since even that file would be a change.
+func (s *Store) refuseUntouched() error {
+	hasLockFile := func() bool {
+		there, _ := vfs.Exists(s.env.FS, s.path(lockName))
+		return there
+	}
+	if hasLockFile() {
+		return nil
+	}
+	_, _, err := s.survey(catalog.NewID, func(catalog.Topic) bool { return false })
+	// A writer that has come since may have been caught halfway through marking its disks.
+	if errors.Is(err, ErrFormat) || errors.Is(err, ErrInvalid) && !hasLockFile() {
+		return err
+	}
+	return nil
+}
+
 // sweep removes what a crash has left of the replacement of a file.
 func (s *Store) sweep(dirs []catalog.Dir) {
 	for _, d := range dirs {
@@ -205,6 +271,12 @@ func (s *Store) forgetKafka(files []string) error {
 
 // reload brings a read-only store's topics up to date with its directory.
 func (s *Store) reload() error {
+	_, err := s.loadTopics()
+	return err
+}
+
+// loadTopics is reload, and also returns what it found in the directories.
+func (s *Store) loadTopics() (*catalog.Root, error) {
 	noID := func() catalog.ID { return catalog.ID{} }
 	current := func(entry catalog.Topic) bool {
 		t := s.topics[entry.Name]
@@ -214,7 +286,7 @@ func (s *Store) reload() error {
 	if err != nil {
 		// The writer may have deleted something between two of our looks.
 		if root, topics, err = s.survey(noID, current); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	for name, t := range s.topics {
@@ -228,11 +300,11 @@ func (s *Store) reload() error {
 	}
 	for _, t := range topics {
 		if err := s.openTopic(t); err != nil {
-			return err
+			return nil, err
 		}
 		s.warnOfBreaks(t.plans)
 	}
-	return nil
+	return root, nil
 }
 
 // warnOfBreaks tells of logs that end early for readers, and that no writer is about

@@ -44,7 +44,7 @@ func (p *Producer) prepare(out *outgoing) (err error) {
 }
 
 func (p *Producer) route(s *shape, rec *Record) (*Partition, error) {
-	n := s.config.Partitions
+	n := s.count()
 	switch {
 	case n == 0 && (p.opts.Partitioner != nil || rec.Key != nil):
 		return nil, fmt.Errorf("%w: cannot route, because only some of the topic's partitions are here; "+

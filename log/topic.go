@@ -26,6 +26,19 @@ type shape struct {
 	partitions []*Partition // by id
 }
 
+// count returns the number of partitions by which keys are routed, or 0 if that is
+// unknown. It leaves out the copies that [catalog.Topic.Strays] describes.
+func (s *shape) count() int {
+	if s.config.Partitions > 0 {
+		return len(s.partitions)
+	}
+	n := slices.IndexFunc(s.partitions, func(p *Partition) bool { return p.id >= catalog.MostPartitions })
+	if n < 1 || s.partitions[n-1].id != n-1 {
+		return 0
+	}
+	return n
+}
+
 // Name returns the topic's name.
 func (t *Topic) Name() string { return t.name }
 
@@ -61,8 +74,9 @@ func (t *Topic) PartitionFor(key []byte) *Partition {
 
 // route returns an index into s.partitions, or -1.
 func (t *Topic) route(s *shape, key []byte) int {
-	switch n := len(s.partitions); {
-	case key != nil && s.config.Partitions == 0:
+	count := s.count()
+	switch n := cmp.Or(count, len(s.partitions)); {
+	case key != nil && count == 0:
 		return -1
 	case n == 1:
 		return 0

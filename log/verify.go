@@ -25,6 +25,7 @@ type Report struct {
 
 	// Notes describe what is not damage and is set right by itself, such as an
 	// index to be rebuilt or the unsynced tail that a crash leaves, holes included.
+	// They also name any copy of a partition that lies in the store.
 	Notes []string
 
 	// SetAside lists the .lost files to which Repair moved bytes.
@@ -97,6 +98,9 @@ type examination struct {
 }
 
 func examine(ctx context.Context, dir string, e examination) (Report, error) {
+	if err := ctx.Err(); err != nil {
+		return Report{}, err
+	}
 	s, err := newStore(dir, Options{ReadOnly: true})
 	if err != nil {
 		return Report{}, err
@@ -122,6 +126,9 @@ func (e *examination) run(ctx context.Context) error {
 	}
 	if err := e.absences(root); err != nil {
 		return err
+	}
+	for _, c := range root.Copies {
+		e.Notes = append(e.Notes, fmt.Sprintf("%s looks like a copy of a partition: %s", c.Path, c.Reason))
 	}
 	if err := e.attach(root); err != nil {
 		return err

@@ -1,10 +1,13 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/furrow/furrow/internal/sidefile"
 	"github.com/furrow/furrow/internal/vfs"
@@ -14,73 +17,143 @@ import (
 
 // sighting is a directory with a partition's name.
 type sighting struct {
-	id   int
-	disk Disk
+	topic string
+	id    int
+	disk  Disk
+}
+
+func (s sighting) path() string { return filepath.Join(s.disk.Path, DirName(s.topic, s.id)) }
+
+// candidate is a sighting that holds a log.
+type candidate struct {
+	sighting
+	directory
 }
 
 // adoptAll squares the catalog with the partitions' directories.
 func (r *Root) adoptAll(newID func() ID) error {
-	seen := map[string][]sighting{}
-	for _, d := range r.Dirs {
-		for _, e := range d.entries {
-			if name, id, ok := ParseDirName(e.Name); ok && e.IsDir {
-				seen[name] = append(seen[name], sighting{id, d.Disk})
+	all := r.sightings()
+	logs, err := r.candidates(all)
+	if err != nil {
+		return err
+	}
+	for _, name := range adoptionOrder(logs) {
+		var partitions []candidate
+		for _, c := range logs[name] {
+			if why := r.whyCopy(c.sighting, c.directory, all); why != "" {
+				r.leaveAlone(c.path(), why)
+			} else {
+				partitions = append(partitions, c)
 			}
 		}
-	}
-	for name, sightings := range seen {
-		t, _ := r.Catalog.Find(name)
-		unexpected := func(s sighting) bool { return t.Deleting || !t.lists(s.id) || t.Placed[s.id] != s.disk.ID }
-		if !slices.ContainsFunc(sightings, unexpected) {
-			continue
-		}
-		if err := r.adopt(name, sightings, newID); err != nil {
+		if err := r.adopt(name, partitions, newID); err != nil {
 			return err
 		}
 	}
+	r.reviewStrays()
 	return nil
 }
 
-// adopt makes a topic's entry list the directories that hold a log, each on the
-// disk where it is.
-func (r *Root) adopt(name string, sightings []sighting, newID func() ID) error {
+func (r *Root) sightings() (all []sighting) {
+	for _, d := range r.Dirs {
+		for _, e := range d.entries {
+			if !e.IsDir {
+				continue
+			}
+			if name, id, ok := ParseDirName(e.Name); ok {
+				all = append(all, sighting{name, id, d.Disk})
+			} else {
+				r.noteIfCopy(d.Path, e.Name)
+			}
+		}
+	}
+	return all
+}
+
+// candidates returns the logs of each topic that has a directory which the catalog
+// does not expect.
+func (r *Root) candidates(all []sighting) (map[string][]candidate, error) {
+	surprising := map[string]bool{}
+	for _, s := range all {
+		if t, _ := r.Catalog.Find(s.topic); t.Deleting || !t.expects(s) {
+			surprising[s.topic] = true
+		}
+	}
+	logs := map[string][]candidate{}
+	for _, s := range all {
+		if !surprising[s.topic] {
+			continue
+		}
+		found, err := inspect(r.fsys, s.path())
+		switch {
+		case err != nil && r.mayPassOver(s, err):
+			r.leaveAlone(s.path(), fmt.Sprintf("%s does not list it, and it cannot be read: %v", FileName, err))
+		case err != nil:
+			return nil, err
+		case found.isLog:
+			logs[s.topic] = append(logs[s.topic], candidate{s, found})
+		}
+	}
+	return logs, nil
+}
+
+// expects reports whether the entry lists that partition on that disk.
+func (t Topic) expects(s sighting) bool { return t.lists(s.id) && t.Placed[s.id] == s.disk.ID }
+
+// adoptionOrder puts a topic before any copy of it, since the first to be adopted
+// gets the id that they share: by how far the logs reach, and then the shorter name.
+func adoptionOrder(logs map[string][]candidate) []string {
+	reach := map[string]int64{}
+	for name, candidates := range logs {
+		for _, c := range candidates {
+			if c.state != nil {
+				reach[name] = max(reach[name], c.state.Recovery.Offset)
+			}
+		}
+	}
+	reach[StateTopic] = math.MaxInt64
+	return slices.SortedFunc(maps.Keys(logs), func(a, b string) int {
+		return cmp.Or(cmp.Compare(reach[b], reach[a]), cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+	})
+}
+
+// adopt makes a topic's entry list those partitions, each on the disk where it is.
+func (r *Root) adopt(name string, partitions []candidate, newID func() ID) error {
 	t, listed := r.Catalog.Find(name)
+	if t.Deleting {
+		if !slices.ContainsFunc(partitions, func(c candidate) bool { return c.topicID() != (ID{}) && c.topicID() != t.ID }) {
+			return nil
+		}
+		// The catalog is an older copy, and this is the name's next topic.
+		r.Catalog, t, listed = r.Catalog.Without(name), Topic{}, false
+	}
 	logs := map[int]ID{}
 	var unlisted, moved bool
-	for _, s := range sightings {
-		found, err := inspect(r.fsys, filepath.Join(s.disk.Path, DirName(name, s.id)))
-		if err != nil {
-			return err
-		}
-		if t.Deleting && found.topic != (ID{}) && found.topic != t.ID {
-			// The catalog is an older copy, and this is the name's next topic.
-			r.Catalog = r.Catalog.Without(name)
-			return r.adopt(name, sightings, newID)
-		}
-		if !found.isLog || t.Deleting {
-			continue
-		}
-		if disk, twice := logs[s.id]; twice {
+	for _, c := range partitions {
+		if disk, twice := logs[c.id]; twice {
 			first, _ := r.found(disk)
 			return fmt.Errorf("%w: both %s and %s hold %s; move one of them away",
-				logerr.ErrConflict, first.Path, s.disk.Path, DirName(name, s.id))
+				logerr.ErrConflict, first.Path, c.disk.Path, DirName(name, c.id))
 		}
-		if logs[s.id] = s.disk.ID; t.lists(s.id) {
-			moved = moved || t.Placed[s.id] != s.disk.ID
+		logs[c.id] = c.disk.ID
+		if t.lists(c.id) {
+			moved = moved || !t.expects(c.sighting)
 			continue
 		}
-		if unlisted = true; !found.isOurs {
-			r.foreign[sidefile.TopicPartition{Topic: name, Partition: s.id}] = true
+		unlisted = true
+		if !c.isOurs {
+			r.foreign[sidefile.TopicPartition{Topic: name, Partition: c.id}] = true
 		}
 		if !listed && t.ID == (ID{}) {
-			t.ID = found.topic
+			t.ID = c.topicID()
 		}
 	}
 	if !unlisted && !moved {
 		return nil
 	}
 	if !listed {
-		if t.Name, t.Settings.Sync = name, "always"; t.ID == (ID{}) {
+		t.Name, t.Settings.Sync = name, "always"
+		if t.ID == (ID{}) {
 			t.ID = newID()
 		}
 	}
@@ -103,9 +176,18 @@ func (t Topic) holding(ids []int) Topic {
 
 // directory is what a partition's directory says about itself.
 type directory struct {
-	isLog  bool // and not just somebody's folder with a number in its name
-	isOurs bool
-	topic  ID // zero if unknown
+	isLog    bool // and not just somebody's folder with a number in its name
+	isOurs   bool
+	segments []string        // the names of the log files, oldest first
+	state    *sidefile.State // nil if it is missing or garbled
+}
+
+// topicID is zero if unknown.
+func (d directory) topicID() ID {
+	if d.state == nil {
+		return ID{}
+	}
+	return d.state.Topic
 }
 
 func inspect(fsys vfs.FS, path string) (directory, error) {
@@ -118,13 +200,16 @@ func inspect(fsys vfs.FS, path string) (directory, error) {
 		_, suffix, _ := segment.ParseName(e.Name)
 		d.isLog = d.isLog || suffix == segment.Log || suffix == segment.Log+".swap"
 		d.isOurs = d.isOurs || suffix == sidefile.SealSuffix
+		if suffix == segment.Log {
+			d.segments = append(d.segments, e.Name)
+		}
 	}
 	file, err := sidefile.ReadState(fsys, path)
 	if err != nil {
 		return d, err
 	}
 	if state, ok := file.State(); ok {
-		d = directory{isLog: true, isOurs: true, topic: state.Topic}
+		d.isLog, d.isOurs, d.state = true, true, &state
 	}
 	return d, nil
 }

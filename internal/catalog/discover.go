@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -28,6 +27,7 @@ type Root struct {
 	Dirs   []Dir    // those found, the main one first
 	Fresh  []string // named, and not yet the store's
 	Absent []Absence
+	Copies []Copy
 
 	fsys           vfs.FS
 	garbled        func(path string, cause error) error
@@ -68,7 +68,10 @@ func Discover(fsys vfs.FS, dir string, named []string, newID func() ID) (*Root, 
 	if err != nil {
 		return nil, err
 	}
-	return root, cmp.Or(root.Complete(), root.sortOut(named))
+	if err := root.Complete(); err != nil {
+		return nil, err
+	}
+	return root, root.sortOut(named)
 }
 
 // Salvage is Discover for a store that may be damaged. It tells garbled of each

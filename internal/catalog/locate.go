@@ -113,7 +113,7 @@ func (r *Root) recognise(d Dir) (ID, error) {
 		}
 		t, _ := r.Catalog.Find(name)
 		lacks := func(name string) bool { return !d.Has(name) }
-		if disk, placed := t.Placed[id]; placed && found.topic == t.ID && !slices.ContainsFunc(r.Catalog.heldBy(disk), lacks) {
+		if disk, placed := t.Placed[id]; placed && found.topicID() == t.ID && !slices.ContainsFunc(r.Catalog.heldBy(disk), lacks) {
 			return disk, nil
 		}
 		if found.isLog {

@@ -63,15 +63,19 @@ func planConfiguration(store *log.Store, dir, name string, f *configFlags) (chan
 	}
 	c.apply = func() error {
 		// EnsureTopic takes a new count only where the old one is unknown.
-		if old.Partitions > 0 && cfg.Partitions > old.Partitions {
-			if err := topic.AddPartitions(cfg.Partitions - old.Partitions); err != nil {
-				return err
-			}
-		} else if !f.partitions.given {
-			cfg.Partitions = 0 // a count that was only guessed stays open to correction
+		adds := old.Partitions > 0 && cfg.Partitions > old.Partitions
+		settings := cfg
+		if adds || !f.partitions.given {
+			settings.Partitions = 0 // a count that was only guessed stays open to correction
 		}
-		_, err := store.EnsureTopic(name, cfg)
-		return err
+		// The settings come first, or the old retention could start while partitions are added.
+		if _, err := store.EnsureTopic(name, settings); err != nil || !adds {
+			return err
+		}
+		if err := topic.AddPartitions(cfg.Partitions - old.Partitions); err != nil {
+			return fmt.Errorf("%w\nany other setting has been changed", err)
+		}
+		return nil
 	}
 	return c, nil
 }

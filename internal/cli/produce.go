@@ -108,10 +108,12 @@ func configureTopic(store *log.Store, name string, f *produceFlags) (*log.Topic,
 	if err != nil {
 		return nil, err
 	}
-	if cfg := f.applyTo(topic.Config()); f.partitions.given || cfg != topic.Config() {
-		return store.EnsureTopic(name, cfg)
+	// Even with no change, this starts the topic's retention and compaction.
+	cfg := f.applyTo(topic.Config())
+	if !f.partitions.given {
+		cfg.Partitions = 0 // a count that was only guessed stays open to correction
 	}
-	return topic, nil
+	return store.EnsureTopic(name, cfg)
 }
 
 // producer parses inputs into its appender.
