@@ -110,3 +110,31 @@ func TestAnAdoptedCopyIsKeptUntilItIsRemoved(t *testing.T) {
 		t.Fatalf("no warning in %q", said.String())
 	}
 }
+
+func TestACopyAdoptedAsATopicDoesNotTakeGroupsBack(t *testing.T) {
+	dir, _ := storeWithCopy(t, "t-0", "t-old-0")
+	s, p := reopen(t, dir, log.Options{})
+	appendAll(t, p, keyedOrder)
+	group, err := s.Group("g")
+	check(t, err)
+	check(t, group.Reset(p, log.Newest))
+	want, err := group.Progress(p)
+	check(t, err)
+	check(t, s.Close())
+	c, _, err := catalog.Load(vfs.Host, dir)
+	check(t, err)
+	twin, _ := c.Find("t")
+	twin.Name, twin.Guessed, twin.Gaps = "t-old", true, true
+	check(t, c.With(twin).Save(vfs.Host, dir))
+
+	s, p = reopen(t, dir, log.Options{})
+	topic, err := s.Topic("t-old")
+	check(t, err)
+	check(t, errOf(topic.Partitions()[0].Get(0)))
+	check(t, s.DeleteTopic("t-old"))
+	group, err = s.Group("g")
+	check(t, err)
+	if got, err := group.Progress(p); err != nil || got.Offset != want.Offset {
+		t.Fatalf("the group is at %d, with error %v; want %d", got.Offset, err, want.Offset)
+	}
+}

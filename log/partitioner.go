@@ -3,8 +3,8 @@ package log
 import "sync/atomic"
 
 // Partitioner chooses a record's partition for a [Producer]: an id from 0 to
-// partitions-1. It runs in [Producer.Send], so it must be safe for concurrent use
-// if that is used concurrently. This package's are.
+// partitions-1, where partitions is at least 1. It runs in [Producer.Send], so it
+// must be safe for concurrent use if that is used concurrently. This package's are.
 type Partitioner func(rec Record, partitions int) int
 
 // HashPartitioner routes as [Topic.Append] does: by the hash of the key, like

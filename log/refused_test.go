@@ -21,6 +21,12 @@ func TestARefusedOpenCreatesNothing(t *testing.T) {
 	}
 }
 
+func TestCopyToRefusesANilWriter(t *testing.T) {
+	_, p := create(t, t.TempDir(), log.Config{})
+	appendAll(t, p, value("a"))
+	wantErr(t, errOf(p.CopyTo(nil, 0, 1)), os.ErrInvalid)
+}
+
 func TestACancelledRepairChangesNothing(t *testing.T) {
 	dir := tree{catalog.FileName: []byte("garbled")}.write(t)
 	before := readTree(t, dir)

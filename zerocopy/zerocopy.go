@@ -18,9 +18,10 @@ var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
 
 // Copy writes the n bytes of src at off to dst and returns how many it wrote,
 // which is n unless there is an error. If src ends sooner, Copy writes what
-// there is and returns [io.ErrUnexpectedEOF]. A negative off or n is
-// [fs.ErrInvalid]. The file position of src does not move, and that of dst
-// advances as it does for a Write. A write deadline on dst is honoured.
+// there is and returns [io.ErrUnexpectedEOF]. A negative off or n, or a nil dst
+// or src with bytes to copy, is [fs.ErrInvalid]. The file position of src does not
+// move, and that of dst advances as it does for a Write. A write deadline on dst is
+// honoured.
 //
 // On Linux the kernel moves the bytes when src is a [syscall.Conn] and dst is
 // an [*os.File], a [*net.TCPConn] or a [*net.UnixConn]: by copy_file_range to
@@ -44,6 +45,9 @@ func Copy(dst io.Writer, src io.ReaderAt, off, n int64) (written int64, err erro
 	}
 	if n == 0 {
 		return 0, nil
+	}
+	if dst == nil || src == nil {
+		return 0, fmt.Errorf("zerocopy: the destination or the source is nil: %w", fs.ErrInvalid)
 	}
 	// No source reaches further, and the kernel refuses a range that overflows.
 	reachable := min(n, math.MaxInt64-off)

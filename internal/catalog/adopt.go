@@ -51,6 +51,7 @@ func (r *Root) adoptAll(newID func() ID) error {
 		}
 	}
 	r.reviewStrays()
+	r.separateTwins()
 	return nil
 }
 

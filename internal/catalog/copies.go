@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -172,5 +174,40 @@ func (r *Root) reviewStrays() {
 			kept := slices.DeleteFunc(slices.Clone(t.Existing()), func(id int) bool { return slices.Contains(removed, id) })
 			r.Catalog, r.Changed = r.Catalog.With(t.holding(kept).Place(nil)), true
 		}
+	}
+}
+
+// separateTwins gives an id of its own to a renamed copy that an earlier version has
+// adopted as a topic. While two share one, a group's progress in either is taken
+// back to the end of the other, and deleting one forgets the progress in both.
+func (r *Root) separateTwins() {
+	byID := map[ID][]Topic{}
+	for _, t := range r.Catalog.Topics {
+		if t.ID != (ID{}) {
+			byID[t.ID] = append(byID[t.ID], t)
+		}
+	}
+	for _, twins := range byID {
+		slices.SortStableFunc(twins, func(a, b Topic) int {
+			return cmp.Or(cmp.Compare(a.copyRank(), b.copyRank()), cmp.Compare(len(a.Name), len(b.Name)))
+		})
+		for _, t := range twins[1:] {
+			// The id is derived, so that read-only stores agree with the writer.
+			sum := sha256.Sum256([]byte(t.ID.String() + t.Name))
+			t.ID = ID(sum[:len(t.ID)])
+			r.Catalog, r.Changed = r.Catalog.With(t), true
+		}
+	}
+}
+
+// copyRank is higher for a topic that is more likely a copy.
+func (t Topic) copyRank() int {
+	switch {
+	case t.Name == StateTopic:
+		return 0
+	case t.Partitions > 0 && !t.Guessed:
+		return 1
+	default:
+		return 2
 	}
 }
