@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -133,6 +134,25 @@ func TestAStoreChangesNothingInACopyThatTookItsPlace(t *testing.T) {
 	wantFailedByOthers(t, s.DeleteTopic("t"))
 	_ = s.Close() // what it has to say depends on how far the deletion got
 	wantTree(t, dir, left)
+}
+
+func TestARestoreDuringTheLastSyncIsLeftAlone(t *testing.T) {
+	dir := t.TempDir()
+	partition := filepath.Join(dir, "t-0")
+	var closing atomic.Bool
+	var left tree
+	spyOn(t, dir, func(c fileCall) error {
+		if c.op == "sync" && c.path == filepath.Join(dir, logFile(0)) && closing.Load() {
+			restore(t, partition)
+			left = readTree(t, partition)
+		}
+		return nil
+	})
+	s, p := create(t, dir, log.Config{Sync: log.SyncManual})
+	must(p.Append(value("v")))
+	closing.Store(true)
+	wantFailedByOthers(t, s.Close())
+	wantTree(t, partition, left)
 }
 
 // Copying over a file keeps its inode, so only the size tells.

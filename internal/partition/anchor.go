@@ -10,7 +10,7 @@ import (
 )
 
 // anchor ties a writable partition to its active segment, whose path leads through
-// its directory and the store's. It is checked after each sync, at each turn of
+// its directory and the store's. It is checked at each sync, at each turn of
 // upkeep, on waking and rolling, and before any file is changed by name.
 type anchor struct {
 	file    *tail.Anchor
@@ -32,6 +32,7 @@ func (a *anchor) check() error {
 // before all that is done through its directory.
 func (p *Partition) guardFiles() error {
 	p.dir.FS = vfs.Checked(p.env.FS, p.checkAnchor)
+	p.state.SetFS(p.dir.FS)
 	return p.anchorOnActive()
 }
 
@@ -68,4 +69,14 @@ func (p *Partition) checkAnchor() error {
 			return p.fail(err)
 		}
 	}
+}
+
+// checkAnchors is checkAnchor for the segments that await their sync too.
+func (p *Partition) checkAnchors(unsynced []rolled) error {
+	for _, r := range unsynced {
+		if err := r.anchor.check(); err != nil {
+			return p.fail(err)
+		}
+	}
+	return p.checkAnchor()
 }

@@ -86,8 +86,16 @@ func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 	p.parent = nil
 	appendLock.Unlock()
 
+	// A sync succeeds on a deleted file too. The check comes first because it is
+	// cheaper while the processor's caches are warm.
+	if err := p.checkAnchors(rolled); err != nil {
+		if parent != nil {
+			vfs.CloseQuietly(parent)
+		}
+		return err
+	}
 	if parent == nil && len(rolled) == 0 && !all {
-		return p.checkAnchor()
+		return nil
 	}
 	began := time.Now()
 	if parent != nil {
@@ -107,16 +115,6 @@ func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 		}
 	}
 	p.syncs.add(time.Since(began))
-
-	// A sync succeeds on a deleted file too.
-	for _, r := range rolled {
-		if err := r.anchor.check(); err != nil {
-			return p.fail(err)
-		}
-	}
-	if err := p.checkAnchor(); err != nil {
-		return err
-	}
 
 	appendLock.Lock()
 	// The removal of a failed write has a sync of its own, which may have been
@@ -181,9 +179,6 @@ func (p *Partition) persist(edit func(*sidefile.State)) error {
 	defer p.syncMu.Unlock()
 	if failure := p.failure.Load(); failure != nil {
 		return *failure
-	}
-	if err := p.checkAnchor(); err != nil {
-		return err
 	}
 	state := p.snapshot()
 	edit(&state)

@@ -129,6 +129,9 @@ func newestSlot(data []byte) (newest slot, found, twice bool, err error) {
 // its slots are garbled.
 func (f *StateFile) State() (State, bool) { return f.newest.State, f.valid }
 
+// SetFS has the file written through fsys from now on.
+func (f *StateFile) SetFS(fsys vfs.FS) { f.fsys = fsys }
+
 // Touch creates the file if it is missing, for the caller's next sync of the
 // directory to make its name durable.
 func (f *StateFile) Touch() error { return vfs.Touch(f.fsys, f.path) }
