@@ -46,9 +46,9 @@ func (s *Store) ensure(name string, cfg Config) error {
 	}
 	t := s.topics[name]
 	// Partitions that could not be added earlier must not hold up the settings.
-	onlySettings := t != nil && (cfg.Partitions == 0 || cfg.Partitions == t.Config().Partitions)
+	onlySettings := t != nil && (cfg.Partitions == 0 || cfg.Partitions == t.Config().Partitions || cfg.Partitions == len(old.All())-len(old.Strays()) && len(old.Strays()) > 0)
 	entry := old
-	entry.Settings, entry.Gaps = cfg.stored(), old.Gaps || cfg.Compact
+	entry.Settings, entry.Gaps = cfg.stored(), old.Gaps || cfg.Compact || name == catalog.StateTopic // which older releases compact
 	switch {
 	case !exists:
 		if err := s.catalog.CheckNew(name); err != nil {
@@ -73,8 +73,8 @@ func (s *Store) ensure(name string, cfg Config) error {
 	}
 	if entry.Creating || entry.Settings != old.Settings || entry.Guessed != old.Guessed || s.unsure {
 		write := s.replace
-		if onlySettings {
-			write = s.reserve.Replace
+		if onlySettings || name == catalog.StateTopic {
+			write = s.env.Space.Replace
 		}
 		if err := s.record(s.catalog.With(entry), write); err != nil {
 			return err
@@ -108,7 +108,7 @@ func (s *Store) record(c catalog.Catalog, write func(path string, data []byte) e
 	if s.unsure = err != nil; err == nil {
 		s.catalog = c
 	}
-	s.reserve.Keep()
+	s.env.Space.Refill()
 	return err
 }
 
@@ -145,7 +145,7 @@ func (s *Store) create(entry catalog.Topic) error {
 		}
 	}
 	if entry.Creating, entry.Held = false, nil; err == nil {
-		err = s.record(s.catalog.With(entry), s.replace)
+		err = s.record(s.catalog.With(entry), s.env.Space.Replace)
 	}
 	if err != nil {
 		return errors.Join(err, closeAll(slices.DeleteFunc(added, func(p *Partition) bool { return p.engine == nil })))
@@ -213,7 +213,7 @@ func (s *Store) delete(name string) error {
 
 func (s *Store) erase(entry catalog.Topic) error {
 	if s.unsure {
-		if err := s.record(s.catalog, s.reserve.Replace); err != nil {
+		if err := s.record(s.catalog, s.env.Space.Replace); err != nil {
 			return err
 		}
 	}
@@ -223,11 +223,14 @@ func (s *Store) erase(entry catalog.Topic) error {
 		}
 	}
 	for _, dir := range s.homes(entry) {
-		if err := cmp.Or(s.saveStartsIn(dir, s.reserve.Replace), vfs.SyncDir(s.env.FS, dir)); err != nil {
+		if err := s.saveStartsIn(dir, s.env.Space.Replace); err != nil {
+			return err
+		}
+		if err := vfs.SyncDir(s.env.FS, dir); err != nil {
 			return err
 		}
 	}
-	if err := s.record(s.catalog.Without(entry.Name), s.reserve.Replace); err != nil {
+	if err := s.record(s.catalog.Without(entry.Name), s.env.Space.Replace); err != nil {
 		return err
 	}
 	_ = s.keeper.ForgetTopic(entry.ID) // no topic gets that id again, and the next Open forgets it too

@@ -130,8 +130,8 @@ func (c *Claim) Progress() Progress {
 
 // Commit durably adds p to what is stored: the offset only rises, what is finished
 // stays finished, and a retry replaces the one for the same offset. The records that
-// p speaks of are synced first. Concurrent commits share their syncs, and work on a
-// full disk for as long as the store's reserve lasts.
+// p speaks of are synced first. Concurrent commits share their syncs, and work in a
+// store that is full.
 //
 // An offset that is negative or beyond the end is [ErrOutOfRange], and so is a range
 // that ends before it starts. A count of attempts that is negative or [math.MaxInt],

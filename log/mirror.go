@@ -23,6 +23,10 @@ import (
 // [Config.Compact], and a new partition starts wherever the source does. Damage is
 // [ErrCorrupt], and a stream that ends inside a batch [io.ErrUnexpectedEOF].
 func (p *Partition) AppendBatches(r io.Reader) (next int64, err error) {
+	if r == nil {
+		next, _ = p.engine.Next()
+		return next, fmt.Errorf("%v: %w: the reader is nil", p.engine, ErrInvalid)
+	}
 	stream := inflow.New(r)
 	for next, err = p.engine.Next(); err == nil; {
 		batches, stopped := stream.Next()
@@ -52,10 +56,6 @@ func (p *Partition) mirror(batches []batch.Batch, unused bool) error {
 			return fmt.Errorf("%v: %w", p.engine, err)
 		}
 	}
-	for try := 0; ; try++ {
-		err := p.store.keeper.BetweenRounds(func() error { return p.engine.Mirror(batches) })
-		if err == nil || !p.store.makeRoom(err, try) {
-			return err
-		}
-	}
+	store := func() error { return p.store.keeper.BetweenRounds(func() error { return p.engine.Mirror(batches) }) }
+	return p.store.env.Space.Retry(store(), nil, store)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/furrow/furrow/internal/capfs"
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/recovery"
@@ -187,12 +186,8 @@ func (s *Store) takeOver() error {
 	if err := s.claimFresh(root); err != nil {
 		return err
 	}
-	if capped, ok := fsys.(*capfs.FS); ok {
-		for _, dir := range s.directories() {
-			if err := capped.Count(dir); err != nil {
-				return err
-			}
-		}
+	if err := s.env.Space.Add(s.directories()); err != nil {
+		return err
 	}
 	// The last writer may have died between changing a name here and syncing it.
 	for _, dir := range s.directories() {
@@ -222,7 +217,8 @@ func (s *Store) takeOver() error {
 		}
 	}
 	s.tellKafka()
-	s.reserve.Keep()
+	s.env.Space.Refill()
+	defer s.env.Chores.Opened()
 	return s.recoverState()
 }
 

@@ -6,11 +6,10 @@ import (
 	"log/slog"
 	"path/filepath"
 
-	"github.com/furrow/furrow/internal/capfs"
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/reserve"
 	"github.com/furrow/furrow/internal/segfile"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/internal/state"
 	"github.com/furrow/furrow/internal/vfs"
 )
@@ -33,7 +32,9 @@ type Options struct {
 
 	// MaxBytes is a hard cap on the total size of the store's files: logs,
 	// indexes, space allocated ahead and scratch files. Appends may fill seven
-	// eighths of it, so that upkeep has room to work. The default is no cap.
+	// eighths of it. The rest is for upkeep, and for what it takes to finish
+	// records: commits, dead letters and handlers' transactions. A store that is
+	// already over it opens, and drains. The default is no cap.
 	MaxBytes int64
 
 	// WhenFull says what an append does at MaxBytes. The default is [Refuse].
@@ -100,20 +101,20 @@ func newStore(dir string, opts Options) (*Store, error) {
 	}}
 	s.env.FS = vfs.Checked(s.env.FS, s.root.check)
 	s.env.Store, s.groups = surroundings{s}, map[string]*Group{}
-	s.reserve = &reserve.Reserve{FS: s.env.FS, Dir: dir, Logger: s.env.Logger, Spare: reserve.MostSpare}
+	room := space.Config{
+		Dir: dir, Catalog: s.path(catalog.FileName), StateDir: s.path(catalog.DirName(catalog.StateTopic, 0)),
+		Logger: s.env.Logger, DropOldest: opts.WhenFull == DropOldest, Tenants: s.tenants,
+	}
 	if opts.ReadOnly {
+		s.env.Space = space.New(s.env.FS, room)
 		return s, nil
 	}
-	s.keeper = state.NewKeeper(s.reserve.Insist, s.fits)
 	if err := vfs.MkdirAll(s.env.FS, dir); err != nil {
 		return nil, err
 	}
-	if opts.MaxBytes > 0 {
-		s.env.FS = capfs.New(s.env.FS, opts.MaxBytes, s.path(catalog.DirName(catalog.StateTopic, 0)))
-		s.env.MostSegmentBytes = max(opts.MaxBytes/16, 1)
-		// Under a cap, the last eighth serves the same end.
-		s.reserve.FS, s.reserve.Spare = s.env.FS, min(s.reserve.Spare, opts.MaxBytes/128)
-	}
+	room.MaxBytes = opts.MaxBytes
+	s.env.Space = space.New(s.env.FS, room)
+	s.env.FS, s.keeper = s.env.Space, state.NewKeeper(s.env.Space)
 	s.env.Ahead.Least, s.env.Ahead.NoMapping = s.env.FS.MapWindow(dir), opts.NoMappedWrites
 	return s, nil
 }

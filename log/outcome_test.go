@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -104,10 +105,13 @@ func TestCompactionRemovesAbortedRecordsAndSpentMarkers(t *testing.T) {
 
 func TestAMarkerWaitsForRoomAndItsOutcomeDoesNot(t *testing.T) {
 	withAnAbort(t, log.Config{}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, b *log.Partition) {
-		var full sync.Once
+		var full atomic.Bool
 		disk.Intercept(func(call simfs.Call) error {
 			if call.Op == simfs.Sync && strings.Contains(call.Path, "__furrow_state") {
-				full.Do(func() { disk.SetFree(0) })
+				full.Store(true)
+			}
+			if full.Load() {
+				disk.SetFree(0) // another program takes even what the reserve gives up
 			}
 			return nil
 		})
@@ -119,6 +123,7 @@ func TestAMarkerWaitsForRoomAndItsOutcomeDoesNot(t *testing.T) {
 			_, a = reopen(t, dir, log.Options{ReadOnly: readOnly})
 			wantValues(t, a, "one", "two", "three")
 		}
+		disk.Intercept(nil)
 		disk.SetFree(-1)
 		time.Sleep(2 * time.Second)
 		wantEnd(t, a, 8)

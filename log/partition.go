@@ -44,11 +44,11 @@ func (p *Partition) Append(recs ...Record) (first int64, err error) {
 }
 
 func (p *Partition) append(cond partition.Condition, recs []Record) (first int64, err error) {
-	for try := 0; ; try++ {
-		if first, err = p.engine.Append(cond, recs); err == nil || !p.store.makeRoom(err, try) {
-			return first, err
-		}
+	first, err = p.engine.Append(cond, recs)
+	if err != nil {
+		return p.store.retry(err, func() (int64, error) { return p.engine.Append(cond, recs) })
 	}
+	return first, nil
 }
 
 // AppendAt is [Partition.Append] on the condition that the first record gets
@@ -69,11 +69,11 @@ func (p *Partition) AppendAt(next int64, recs ...Record) error {
 // first, then that plus len(recs). Any other is a [*SequenceError]. A producer that
 // appends nothing for seven days may be forgotten, and starts again from 0.
 func (p *Partition) AppendOnce(producer, sequence int64, recs ...Record) (first int64, err error) {
-	for try := 0; ; try++ {
-		if first, err = p.engine.AppendOnce(producer, sequence, recs); err == nil || !p.store.makeRoom(err, try) {
-			return first, err
-		}
+	first, err = p.engine.AppendOnce(producer, sequence, recs)
+	if err != nil {
+		return p.store.retry(err, func() (int64, error) { return p.engine.AppendOnce(producer, sequence, recs) })
 	}
+	return first, nil
 }
 
 // Sync returns once every append that returned before the call is on disk.

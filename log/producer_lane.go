@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/furrow/furrow/internal/capfs"
+	"github.com/furrow/furrow/internal/space"
 )
 
 // mostAppenders is how many partitions a producer appends to at once, so that
@@ -182,7 +182,7 @@ func whyRefused(err error) (unfit, full bool) {
 	if errors.Is(err, ErrFailed) {
 		return false, false
 	}
-	if over, ok := errors.AsType[*capfs.FullError](err); ok && over.Need > over.Limit {
+	if over, ok := errors.AsType[*space.FullError](err); ok && over.Hopeless() {
 		return true, false
 	}
 	return errors.Is(err, ErrTooLarge) || errors.Is(err, ErrInvalid), errors.Is(err, ErrFull)

@@ -137,7 +137,7 @@ func TestRetentionTakesAnIdleActiveSegment(t *testing.T) {
 			check(t, s.Close())
 			upkeepPass(2 * time.Hour)
 			_, p = reopen(t, dir, log.Options{})
-			synctest.Wait()
+			upkeepPass(5 * time.Second) // the program's time to change the settings
 			upkeepBounds(t, p, 101, 101)
 		})
 	}

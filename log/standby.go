@@ -69,7 +69,7 @@ func (s *Store) recordTakeover(root *catalog.Root) error {
 			return err
 		}
 	}
-	err := s.record(s.catalog, s.reserve.Replace)
+	err := s.record(s.catalog, s.env.Space.Replace)
 	if errors.Is(err, ErrFull) && !root.Changed {
 		s.env.Logger.Warn("no room to save the new epoch, so the next writer may get the same", "store", s.dir, "error", err)
 		return nil

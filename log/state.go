@@ -3,9 +3,7 @@ package log
 import (
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/furrow/furrow/internal/capfs"
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/recovery"
@@ -15,10 +13,8 @@ import (
 )
 
 // stateConfig is that of the topic for group offsets and transaction decisions.
-// Open reads all of it, so its segments are small.
-var stateConfig = Config{
-	Partitions: 1, Compact: true, SegmentBytes: 1 << 20, TombstoneAge: time.Millisecond, MaxAppendBytes: batch.MaxSize,
-}
+// The keeper bounds it with snapshots, so it needs neither retention nor compaction.
+var stateConfig = Config{Partitions: 1, MaxAppendBytes: batch.MaxSize}
 
 // stateLog returns nil until the store has needed that topic. It needs mu.
 func (s *Store) stateLog() *partition.Partition {
@@ -58,7 +54,7 @@ func (s *Store) needState() error {
 	defer s.mu.Unlock()
 	err := s.writable()
 	if err == nil && s.stateLog() == nil {
-		err = s.reserve.Insist(func() error { return s.ensure(catalog.StateTopic, stateConfig) })
+		err = s.ensure(catalog.StateTopic, stateConfig)
 	}
 	if err == nil {
 		s.keeper.Attach(s.stateLog())
@@ -71,26 +67,8 @@ func (s *Store) commit(txn *state.Txn) error {
 	if err := s.needState(); err != nil {
 		return err
 	}
-	for try := 0; ; try++ {
-		err := s.keeper.Commit(txn)
-		full, ok := errors.AsType[*capfs.FullError](err)
-		if !ok || errors.Is(err, ErrFailed) {
-			return err
-		}
-		// The write that was refused may be only a part of the transaction.
-		whole := *full
-		if whole.Need = max(full.Need, txn.Room()); !s.makeRoom(&whole, try) {
-			return err
-		}
-	}
-}
-
-// fits returns why MaxBytes leaves the logs no room for that many bytes, if that is so.
-func (s *Store) fits(bytes int64) error {
-	if capped, ok := s.env.FS.(*capfs.FS); ok {
-		return capped.Fits(bytes)
-	}
-	return nil
+	commit := func() error { return s.keeper.Commit(txn) }
+	return s.env.Space.Retry(commit(), txn.Room, commit)
 }
 
 // lookAtState calls look with the table, which a read-only store reads anew.
@@ -114,8 +92,6 @@ func (s *Store) lookAtState(look func(*state.Table)) error {
 type surroundings struct{ *Store }
 
 func (s surroundings) Consumed(id sidefile.Identity) int64 { return s.keeper.Consumed(id) }
-
-func (s surroundings) Insist(write func() error) error { return s.reserve.Insist(write) }
 
 func (s surroundings) Decisions() (committed map[int64]bool, final bool, err error) {
 	if locked, err := s.env.FS.Locked(s.path(lockName)); locked || err != nil {

@@ -2,8 +2,6 @@ package log
 
 import (
 	"time"
-
-	"github.com/furrow/furrow/internal/capfs"
 )
 
 // Stats is a store's figures at one moment. It marshals to JSON.
@@ -39,22 +37,29 @@ type PartitionStats struct {
 	// and Dropped those that [DropOldest] has.
 	Expired, Dropped int64
 
-	// UpkeepError is why work in the background is failing, or why the
-	// partition has failed. It is empty again once a retry succeeds.
+	// UpkeepError is why work in the background is failing, or why the partition has
+	// failed. It also says what would help a store that is full and cannot empty
+	// itself. It is empty again once a retry succeeds, or there is room.
 	UpkeepError string
 }
 
 // Stats returns the store's figures. It reads no log data, and is cheap enough to
 // poll: residency is measured anew only as often as keeps its cost to 1%.
 func (s *Store) Stats() Stats {
-	var stats Stats
-	if capped, ok := s.env.FS.(*capfs.FS); ok {
-		stats.CappedBytes = capped.Used()
+	stats := Stats{CappedBytes: s.env.Space.Used()}
+	s.mu.Lock()
+	stateLog := s.stateLog()
+	s.mu.Unlock()
+	ofStore := s.env.Space.Stuck()
+	if ofStore == nil && stateLog != nil {
+		ofStore = stateLog.UpkeepError()
 	}
-	for _, t := range s.Topics() {
-		for _, p := range t.shape.Load().partitions {
-			stats.Partitions = append(stats.Partitions, PartitionStats(p.engine.Stats()))
+	for _, p := range partitionsOf(s.Topics()) {
+		figures := PartitionStats(p.engine.Stats())
+		if figures.UpkeepError == "" && ofStore != nil {
+			figures.UpkeepError = ofStore.Error()
 		}
+		stats.Partitions = append(stats.Partitions, figures)
 	}
 	return stats
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/parallel"
 	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/reserve"
 	"github.com/furrow/furrow/internal/state"
 )
 
@@ -22,7 +21,6 @@ type Store struct {
 	root    rootAnchor
 	options Options
 	env     partition.Env
-	reserve *reserve.Reserve
 	keeper  *state.Keeper // nil when read-only
 
 	mu      sync.Mutex  // guards the rest; appends and reads never take it
@@ -45,6 +43,12 @@ func (s *Store) Topic(name string) (*Topic, error) {
 		return nil, fmt.Errorf("topic %q: %w", name, err)
 	}
 	if t := s.topics[name]; t != nil && name != catalog.StateTopic {
+		if !t.lookedUp {
+			t.lookedUp = true
+			for _, p := range t.shape.Load().partitions {
+				p.engine.LookedUp()
+			}
+		}
 		return t, nil
 	}
 	return nil, fmt.Errorf("topic %q: %w", name, ErrNotFound)
@@ -117,7 +121,7 @@ func (s *Store) release() error {
 	}
 	err := closeAll(partitionsOf(slices.AppendSeq(s.retired, maps.Values(s.topics))))
 	s.env.Chores.Close()
-	s.reserve.Close()
+	s.env.Space.Close()
 	for _, lock := range slices.Backward(s.locks) {
 		err = errors.Join(err, lock.Close())
 	}

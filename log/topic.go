@@ -13,11 +13,12 @@ import (
 
 // Topic is a named set of partitions. It is safe for concurrent use.
 type Topic struct {
-	store   *Store
-	name    string
-	id      catalog.ID
-	shape   atomic.Pointer[shape]
-	keyless atomic.Uint64 // how many records without a key it has placed
+	store    *Store
+	name     string
+	id       catalog.ID
+	shape    atomic.Pointer[shape]
+	lookedUp bool          // by Store.Topic; the store's lock guards it
+	keyless  atomic.Uint64 // how many records without a key it has placed
 }
 
 // shape is the part of a topic that EnsureTopic and AddPartitions can change.
@@ -41,6 +42,9 @@ func (s *shape) count() int {
 
 // Name returns the topic's name.
 func (t *Topic) Name() string { return t.name }
+
+// Store returns the store that holds the topic.
+func (t *Topic) Store() *Store { return t.store }
 
 // Config returns the settings as they were given, so a zero still stands for the
 // default. Partitions is filled in, unless the store holds only some of a Kafka

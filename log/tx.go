@@ -31,6 +31,9 @@ var errTxEnded = fmt.Errorf("%w: the transaction has ended", ErrClosed)
 // [ErrFailed], the transaction may or may not be there, whole, once the store is
 // reopened; after any other error it is not.
 func (s *Store) Update(fn func(*Tx) error) error {
+	if fn == nil {
+		return fmt.Errorf("update: %w: the function is nil", ErrInvalid)
+	}
 	if s.keeper == nil {
 		return fmt.Errorf("update: %w", ErrReadOnly)
 	}
@@ -75,7 +78,7 @@ func (tx *Tx) AppendIfLatest(p *Partition, key []byte, latest int64, recs ...Rec
 // the last of them is finished already, Update fails with [ErrConflict], so a record
 // cannot take effect twice. In a handler, use the message's Commit method instead.
 func (tx *Tx) Consume(c *Claim, done OffsetRange) error {
-	if c == nil || c.group.store != tx.store || done.First < 0 || done.First >= done.Next {
+	if c == nil || c.group == nil || c.group.store != tx.store || done.First < 0 || done.First >= done.Next {
 		return tx.take(0, fmt.Errorf("%w: Consume needs a claim in this store, and at least one offset", ErrInvalid))
 	}
 	move := state.Move{Claim: c.held, Progress: state.Progress{Finished: []state.Range{state.Range(done)}}, How: state.Once}
@@ -100,9 +103,13 @@ func (tx *Tx) write(p *Partition, cond partition.Condition, recs []Record) (*par
 	return w, err
 }
 
-// appendUnlimited is [Tx.Append] for a record that only the format limits in size.
-// It lifts MaxUpdateBytes for the whole transaction.
-func (tx *Tx) appendUnlimited(p *Partition, rec Record) error {
+// AppendUnlimited is [Tx.Append] for one record that must not be refused for its size,
+// such as a dead letter. Only the format's limit of 256 MiB applies to it, and not the
+// topic's MaxAppendBytes. It also lifts MaxUpdateBytes for the transaction.
+func (tx *Tx) AppendUnlimited(p *Partition, rec Record) error {
+	if err := tx.take(0, tx.store.owns(p)); err != nil {
+		return err
+	}
 	tx.room = math.MaxInt
 	w, err := p.engine.PrepareUnlimited(rec)
 	if err != nil {

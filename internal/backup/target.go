@@ -9,8 +9,8 @@ import (
 
 	"github.com/furrow/furrow/internal/catalog"
 	"github.com/furrow/furrow/internal/recovery"
-	"github.com/furrow/furrow/internal/reserve"
 	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -146,7 +146,7 @@ func (t *Target) inspect() (err error) {
 		case err != nil, isNeutral(e), isLost(name):
 		case isPartition(e):
 			err = t.inspectPartition(e.Name)
-		case !slices.Contains(rootFiles, name) && name != manifestName && name != pendingName && name != reserve.Name:
+		case !slices.Contains(rootFiles, name) && name != manifestName && name != pendingName && name != space.ReserveName:
 			err = unrelated(e.Name)
 		}
 	}

@@ -2,14 +2,18 @@ package compact
 
 import (
 	"bufio"
+	"fmt"
 	"io"
+	"math"
 
+	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
 // Output writes the segment that replaces a group.
 type Output struct {
-	w *bufio.Writer
+	w    *bufio.Writer
+	size int64
 
 	// emptied is the header of the last batch, if nothing is left of that. It is
 	// written only at the very end, so that the new segment covers every offset
@@ -25,6 +29,10 @@ func (o *Output) Add(b batch.Batch) error {
 	if o.emptied = o.emptied[:0]; b.Count() == 0 {
 		o.emptied = append(o.emptied, b...)
 		return nil
+	}
+	// Delete horizons, or another compressor, can make the batches larger than they were.
+	if o.size += int64(len(b)); o.size > math.MaxInt32-batch.HeaderSize {
+		return fmt.Errorf("%w: a compacted segment would reach 2 GiB; lower SegmentBytes", logerr.ErrTooLarge)
 	}
 	_, err := o.w.Write(b)
 	return err

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/internal/tail"
 	"github.com/furrow/furrow/internal/vfs"
 	"github.com/furrow/furrow/log/logerr"
@@ -59,18 +60,27 @@ func (p *Partition) append(settings *Settings, cond Condition, recs []batch.Reco
 		return p.writeAndUnlock(cond, b, now)
 	}
 	var err error
+	position := p.writer.Size()
 	if fault := vfs.Guard(func() {
 		var b []byte
 		if b, err = settings.Encoding.Append(room, first, now, recs...); err != nil {
 			clear(room[:size])
 			return
 		}
-		position := p.writer.Size()
 		p.writer.Advance(len(b))
 		p.publish(position, b, now)
 	}); fault != nil {
+		if p.writer.Size() == position {
+			fault = p.writer.Faulted(fault)
+		}
+		if fault != nil {
+			err = p.fail(fmt.Errorf("%s: %w", p.active.Path(), fault))
+		}
 		p.mu.Unlock()
-		return -1, p.fail(fmt.Errorf("%s: %w", p.active.Path(), fault))
+		if err != nil {
+			return -1, err
+		}
+		return p.appendEncoded(settings, cond, recs)
 	}
 	p.mu.Unlock()
 	if err != nil {
@@ -163,7 +173,7 @@ func (p *Partition) writeAndUnlock(cond Condition, b batch.Batch, now int64) (in
 	if err == nil {
 		b.SetBaseOffset(first)
 		position := p.writer.Size()
-		if err = p.writer.Write(b); err == nil {
+		if err = p.writer.Write(b, space.Append); err == nil {
 			p.publish(position, b, now)
 		} else {
 			err = p.writeFailed(err)
@@ -197,6 +207,7 @@ func (p *Partition) written(position int64, b batch.Batch, now int64) {
 	if b.ProducerID() >= 0 {
 		p.follow(p.active, b)
 		p.producers.observe(b, now)
+		p.env.Space.ExpectProducers(int64(len(p.producers.byID)) * producerBytes)
 	}
 	p.arrival, p.appends, p.appendedBytes = now, p.appends+1, p.appendedBytes+int64(len(b))
 }

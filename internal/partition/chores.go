@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/furrow/furrow/internal/chore"
@@ -13,6 +14,7 @@ import (
 // a goroutine of its own, so that it never waits for a long compaction.
 type Chores struct {
 	retention, compaction *chore.Queue[*Partition]
+	holdUntil             atomic.Pointer[time.Time]
 }
 
 // NewChores returns the queues, which run nothing until a partition asks.
@@ -27,6 +29,55 @@ func NewChores() *Chores {
 		p.choreDone(c.compaction, &p.compactionTrouble, "compaction or key indexing", wait, errors.Join(err, p.tendKeys()))
 	})
 	return c
+}
+
+const (
+	// holdFor is how long after Open, and after each topic that it has configured
+	// since, a program has to configure the next.
+	holdFor = 30 * time.Second
+
+	// holdAfterLookup is how long it has once it has asked for the topic as it is.
+	holdAfterLookup = 5 * time.Second
+)
+
+// Opened says that the program has been given the store.
+func (c *Chores) Opened() { c.extendHold() }
+
+func (c *Chores) extendHold() { c.holdUntil.Store(new(time.Now().Add(holdFor))) }
+
+// heldFor returns how much longer retention and compaction leave the partition alone.
+// Its stored settings may be about to change, so they delete nothing until the program
+// has configured it, appended to it or committed in it, or has had the time to.
+func (p *Partition) heldFor() time.Duration {
+	if !p.held.Load() {
+		return 0
+	}
+	until := p.env.Chores.holdUntil.Load()
+	if until == nil {
+		return holdFor
+	}
+	left := time.Until(*until)
+	if lookedUp := p.lookedUp.Load(); lookedUp != nil {
+		left = min(left, time.Until(lookedUp.Add(holdAfterLookup)))
+	}
+	if left <= 0 {
+		p.held.Store(false)
+	}
+	return left
+}
+
+// LookedUp says that the program has asked for the partition's topic by name.
+func (p *Partition) LookedUp() {
+	if p.held.Load() && p.lookedUp.CompareAndSwap(nil, new(time.Now())) {
+		p.scheduleChores()
+	}
+}
+
+// InUseUpTo says that a group has finished records below an offset.
+func (p *Partition) InUseUpTo(offset int64) {
+	if offset > p.start.Load() && p.held.Swap(false) {
+		p.scheduleChores()
+	}
 }
 
 // Close stops the work.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/segment/batch"
 )
 
@@ -13,6 +14,8 @@ type request struct {
 	batch batch.Batch
 	cond  Condition
 	now   int64
+
+	priority space.Priority
 
 	// An idempotent append has a sequence, and may turn out to be stored already.
 	sequenced, stored bool
@@ -138,6 +141,7 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 	}
 	q := &p.commits
 	var run []byte
+	var priority space.Priority
 	next, n := p.next, 0
 	for ; n < len(group); n++ {
 		r := group[n]
@@ -155,7 +159,7 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 			continue
 		}
 		fits := p.fits(len(run), len(r.batch), next+count)
-		if run != nil && (!fits || len(run)+len(r.batch) > mostGathered) {
+		if run != nil && (!fits || len(run)+len(r.batch) > mostGathered || r.priority != priority) {
 			break
 		}
 		if !fits {
@@ -166,7 +170,7 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 		r.batch.SetBaseOffset(next)
 		switch {
 		case run == nil:
-			run, q.buffer = r.batch, q.buffer[:0]
+			run, priority, q.buffer = r.batch, r.priority, q.buffer[:0]
 		case len(q.buffer) == 0:
 			q.buffer = append(q.buffer, run...)
 			fallthrough
@@ -180,7 +184,7 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 		return n, nil
 	}
 	position := p.writer.Size()
-	if err := p.writer.Write(run); err != nil {
+	if err := p.writer.Write(run, priority); err != nil {
 		return n, p.writeFailed(err)
 	}
 	for _, r := range group[:n] {

@@ -33,7 +33,10 @@ func (p *Partition) Compact(ctx context.Context) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		end = p.next
-		return cmp.Or(p.usable(), ctx.Err(), p.rollNow())
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return p.rollNow()
 	})
 	if err != nil {
 		return err
@@ -45,6 +48,9 @@ func (p *Partition) Compact(ctx context.Context) error {
 // compactIfDue compacts the rolled segments once half their bytes are new, which
 // bounds how often a byte is rewritten, or once a tombstone has had its time.
 func (p *Partition) compactIfDue(ctx context.Context) (time.Duration, error) {
+	if wait := p.heldFor(); wait > 0 {
+		return wait, nil
+	}
 	if !p.settings.Load().Compact || p.captures.any() {
 		return never, nil
 	}
@@ -142,7 +148,7 @@ func (c *compaction) run(end int64) (more bool, err error) {
 		}
 	}
 	for len(list) > 0 {
-		n := compact.Group(extents, settings.SegmentBytes)
+		n := compact.Group(extents, p.segmentBytes())
 		if err := c.replace(list[:n]); err != nil {
 			return false, err
 		}

@@ -15,6 +15,9 @@ import (
 // returns the offset after the last that it sent in full.
 func (p *Partition) CopyTo(w io.Writer, from, maxBytes int64) (int64, error) {
 	r := p.NewReader(from, ReadOptions{Reuse: true})
+	if w == nil {
+		return r.offset, p.name(fmt.Errorf("%w: the writer is nil", logerr.ErrInvalid))
+	}
 	if maxBytes <= 0 {
 		return r.offset, p.name(fmt.Errorf("%w: maxBytes is %d", logerr.ErrInvalid, maxBytes))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/furrow/furrow/internal/segfile"
 	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -84,7 +85,7 @@ func (p *Partition) writeMarkersHolding() (err error) {
 		if o.outcome == shown {
 			marker = batch.Commit
 		}
-		markers = append(markers, &request{batch: encoding.AppendMarker(nil, now, o.Producer, marker), now: now})
+		markers = append(markers, &request{batch: encoding.AppendMarker(nil, now, o.Producer, marker), now: now, priority: space.Finish})
 	}
 	p.writeGroup(markers)
 	for _, r := range markers {

@@ -6,6 +6,7 @@ import (
 	"github.com/furrow/furrow/internal/recovery"
 	"github.com/furrow/furrow/internal/segfile"
 	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/internal/tail"
 	"github.com/furrow/furrow/internal/vfs"
 )
@@ -20,7 +21,7 @@ type Env struct {
 
 	Writers          *Writers
 	Chores           *Chores
-	MostSegmentBytes int64 // overrides a topic's setting, unless 0
+	Space            *space.Space
 	CompactionMemory int
 	CompactionRate   int64 // in bytes a second; 0 for no limit
 	Epoch            int32 // stamped on the batches
@@ -36,9 +37,6 @@ type Store interface {
 	// Decisions is for a read-only store. Unless a writer is at work, it returns
 	// the transactions that the last one had decided to commit.
 	Decisions() (committed map[int64]bool, final bool, err error)
-
-	// Insist calls write, with space from the reserve if the disk is full.
-	Insist(write func() error) error
 }
 
 // Dir returns what the planned partition's segments have in common.
@@ -60,6 +58,8 @@ func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 		dir: env.Dir(plan), env: env, source: plan.Source, state: plan.StateFile,
 		closing: make(chan struct{}), compacting: make(chan struct{}, 1), leaderEpoch: env.Epoch,
 	}
+	p.dir.FS = vfs.Checked(p.dir.FS, p.frozen)
+	p.held.Store(!plan.Source.New)
 	p.epoch.Store(new(epoch))
 	p.configure(settings)
 	state := plan.NewState()
@@ -158,6 +158,7 @@ func (p *Partition) adopt(plan *recovery.Plan, outdated func(*segfile.Segment) b
 func (p *Partition) Close() error {
 	p.mu.Lock()
 	wasClosed := p.closed.Swap(true)
+	p.countAsQueue(false)
 	p.mu.Unlock()
 	if wasClosed {
 		return nil
@@ -174,6 +175,7 @@ func (p *Partition) Close() error {
 		err = p.closeFiles()
 		p.closeProducers()
 	}
+	p.released.Store(true)
 	p.closeSegments()
 	return err
 }

@@ -60,6 +60,9 @@ type Partition struct {
 	failure  atomic.Pointer[error]
 	closed   atomic.Bool
 	closing  chan struct{}
+	released atomic.Bool // Close has made its last change to a file
+	lookedUp atomic.Pointer[time.Time]
+	held     atomic.Bool // see heldFor
 	epoch    atomic.Pointer[epoch]
 	version  atomic.Int64 // rises when records may have been removed from the middle or the end
 	grown    signal       // end has moved, or never will again
@@ -76,10 +79,11 @@ type Partition struct {
 	born                   atomic.Int64 // when the active segment's first one came; 0 if none has, or nobody knows
 	active                 *segfile.Segment
 	writer                 *tail.Writer // nil while the partition is idle
-	mustRoll               bool         // active takes no more appends
-	settled                bool         // see settle
-	rolled                 []rolled     // segments that await their sync, oldest first
-	parent                 vfs.Dir      // open while a new segment's name awaits its sync
+	isQueue                bool
+	mustRoll               bool     // active takes no more appends
+	settled                bool     // see settle
+	rolled                 []rolled // segments that await their sync, oldest first
+	parent                 vfs.Dir  // open while a new segment's name awaits its sync
 	scratch                []byte
 	clock                  clock
 	upkeep                 upkeep
@@ -123,23 +127,36 @@ func (p *Partition) String() string { return fmt.Sprintf("%s-%d", p.dir.Topic, p
 
 // Configure changes the settings for the appends that follow.
 func (p *Partition) Configure(s Settings) {
-	defer p.scheduleChores()
 	p.configure(s)
+	if p.held.Swap(false) {
+		p.env.Chores.extendHold()
+	}
+	p.scheduleChores()
 }
 
 func (p *Partition) configure(s Settings) {
-	if p.env.MostSegmentBytes > 0 {
-		s.SegmentBytes = min(s.SegmentBytes, p.env.MostSegmentBytes)
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !p.closed.Load() {
+		p.countAsQueue(s.UntilConsumed)
+	}
 	s.Encoding.LeaderEpoch = p.leaderEpoch
 	p.settings.Store(&s)
 	p.dir.IndexInterval.Store(s.IndexInterval)
 	if p.writer != nil && !p.closed.Load() {
-		p.writer.SetCapacity(s.SegmentBytes)
+		p.writer.SetCapacity(p.segmentBytes())
 		p.wakeUpkeep()
 	}
+}
+
+// countAsQueue needs the append lock.
+func (p *Partition) countAsQueue(is bool) {
+	if is && !p.isQueue {
+		p.env.Space.CountQueues(1)
+	} else if !is && p.isQueue {
+		p.env.Space.CountQueues(-1)
+	}
+	p.isQueue = is
 }
 
 // Bounds returns the first offset, and the one after the last that committed
@@ -200,6 +217,17 @@ func (p *Partition) usable() error {
 	}
 	if failure := p.failure.Load(); failure != nil {
 		return *failure
+	}
+	return nil
+}
+
+// frozen returns why no file of the partition may change, if that is so.
+func (p *Partition) frozen() error {
+	if failure := p.failure.Load(); failure != nil {
+		return *failure
+	}
+	if p.released.Load() {
+		return logerr.ErrClosed
 	}
 	return nil
 }

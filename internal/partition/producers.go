@@ -20,6 +20,9 @@ import (
 // producerAge is how long after its last append a producer may be forgotten.
 const producerAge = 7 * 24 * time.Hour
 
+// producerBytes is about what a producer takes in the file.
+const producerBytes = 128
+
 // producers is where the sequences of a partition's idempotent producers stand.
 // It is loaded at its first use, from its file and the batches after that, and
 // saved before any of those batches is removed.
@@ -207,7 +210,7 @@ func (p *Partition) saveProducers(below int64) error {
 func (p *Partition) writeProducers(all []sidefile.Producer, next int64) error {
 	slices.SortFunc(all, func(a, b sidefile.Producer) int { return cmp.Compare(a.ID, b.ID) })
 	data := sidefile.Producers{Identity: p.ID(), Next: next, All: all}.Marshal()
-	err := p.env.Store.Insist(func() error { return vfs.Replace(p.dir.FS, p.producersPath(), data) })
+	err := vfs.Replace(p.dir.FS, p.producersPath(), data)
 	if err == nil {
 		p.producers.saved = next
 	}

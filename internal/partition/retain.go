@@ -70,6 +70,10 @@ func (p *Partition) retain() (wait time.Duration, err error) {
 		if wait = never; p.captures.any() {
 			return nil // the last to be released schedules it again
 		}
+		if held := p.heldFor(); held > 0 {
+			wait = held
+			return p.advanceStart(p.start.Load(), nil) // what a crash has left of a deletion
+		}
 		s, now := p.settings.Load(), time.Now().UnixMilli()
 		rollWait, rollErr := p.rollIfOld(s, now)
 		start := p.start.Load()

@@ -34,11 +34,19 @@ func (p *Partition) fits(pending, size int, next int64) bool {
 	}
 	// A batch larger than a segment gets one to itself.
 	used := p.writer.Size() + int64(pending)
-	return used == 0 || used+int64(size) <= p.settings.Load().SegmentBytes && next-1-p.active.Base <= math.MaxInt32
+	return used == 0 || used+int64(size) <= p.segmentBytes() && next-1-p.active.Base <= math.MaxInt32
+}
+
+func (p *Partition) segmentBytes() int64 {
+	s := p.settings.Load()
+	return p.env.Space.SegmentBytes(s.SegmentBytes, s.UntilConsumed)
 }
 
 // makeRoom wakes an idle partition, and rolls if b does not fit.
 func (p *Partition) makeRoom(b batch.Batch) error {
+	if !b.IsControl() {
+		p.held.Store(false)
+	}
 	if err := p.wake(); err != nil || p.fits(0, len(b), p.next+b.NextOffset()-b.BaseOffset()) {
 		return err
 	}
@@ -86,7 +94,7 @@ func (p *Partition) openWriter() error {
 	if err := p.active.Attach(); err != nil {
 		return err
 	}
-	writer, err := tail.Open(p.dir.FS, p.active.Path(), span.End, p.settings.Load().SegmentBytes, p.env.Ahead)
+	writer, err := tail.Open(p.dir.FS, p.active.Path(), span.End, p.segmentBytes(), p.env.Ahead)
 	if err == nil {
 		p.opened(writer)
 	}
@@ -129,7 +137,7 @@ func (p *Partition) roll() (err error) {
 	}
 	next := p.dir.Segment(p.next, segment.Log)
 	next.Grow(0)
-	writer, err := tail.Open(p.dir.FS, next.Path(), 0, p.settings.Load().SegmentBytes, p.env.Ahead)
+	writer, err := tail.Open(p.dir.FS, next.Path(), 0, p.segmentBytes(), p.env.Ahead)
 	if err != nil {
 		return err
 	}

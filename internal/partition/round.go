@@ -1,7 +1,6 @@
 package partition
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/internal/keyindex"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -85,10 +85,11 @@ func (w *Write) Count() int64 {
 }
 
 // Stamp makes writes one transaction, under an id that nothing has had before.
-func Stamp(writes []*Write, id int64) {
+func Stamp(writes []*Write, id int64, priority space.Priority) {
 	sequences := map[*Partition]int32{}
 	for _, w := range writes {
-		if w.err = nil; w.batch != nil {
+		w.err, w.priority = nil, priority
+		if w.batch != nil {
 			w.batch.SetProducer(batch.Producer{ID: id, Sequence: sequences[w.To], Transactional: true})
 			sequences[w.To] += int32(w.Count())
 		}
@@ -134,7 +135,10 @@ func (s *Share) Guard() {
 		}
 	}
 	p.keys.lock(&s.stripes.all, &s.stripes.own)
-	err := cmp.Or(p.usable(), p.leaveMirroring())
+	err := p.usable()
+	if err == nil {
+		err = p.leaveMirroring()
+	}
 	for _, w := range s.offered {
 		if w.err = err; err == nil && w.key != nil {
 			w.err = p.checkLatest(w.key, w.latest)

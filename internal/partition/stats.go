@@ -39,6 +39,16 @@ type residency struct {
 	until time.Time
 }
 
+// UpkeepError returns why work in the background is failing, or the partition has.
+func (p *Partition) UpkeepError() error {
+	if failure := p.failure.Load(); failure != nil {
+		return *failure
+	}
+	p.troubleMu.Lock()
+	defer p.troubleMu.Unlock()
+	return cmp.Or(p.retentionTrouble.err, p.compactionTrouble.err, p.stateTrouble)
+}
+
 // Stats returns the partition's figures.
 func (p *Partition) Stats() Stats {
 	s := Stats{Topic: p.dir.Topic, Partition: p.dir.Partition, Expired: p.expired.Load(), Dropped: p.dropped.Load()}
@@ -55,12 +65,9 @@ func (p *Partition) Stats() Stats {
 	}
 
 	p.troubleMu.Lock()
-	err, known := cmp.Or(p.retentionTrouble.err, p.compactionTrouble.err, p.stateTrouble), p.resident
+	known := p.resident
 	p.troubleMu.Unlock()
-	if failure := p.failure.Load(); failure != nil {
-		err = *failure
-	}
-	if err != nil {
+	if err := p.UpkeepError(); err != nil {
 		s.UpkeepError = err.Error()
 	}
 	if began := time.Now(); !began.Before(known.until) {

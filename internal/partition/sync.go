@@ -177,8 +177,8 @@ func (p *Partition) savedState() sidefile.State {
 func (p *Partition) persist(edit func(*sidefile.State)) error {
 	p.syncMu.Lock()
 	defer p.syncMu.Unlock()
-	if failure := p.failure.Load(); failure != nil {
-		return *failure
+	if err := p.usable(); err != nil {
+		return err
 	}
 	state := p.snapshot()
 	edit(&state)

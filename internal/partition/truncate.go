@@ -88,6 +88,9 @@ func (p *Partition) cut(clamp func(end int64) error, decide func(start, end int6
 			defer p.syncMu.Unlock()
 			p.mu.Lock()
 			defer p.mu.Unlock()
+			if err := p.usable(); err != nil {
+				return err
+			}
 			if err := p.syncHolding(true, unlocked{}); err != nil {
 				return err
 			}

@@ -89,9 +89,11 @@ func (p *Partition) closeWriter() {
 	p.env.Writers.set(p, false)
 }
 
-// Trim gives back the space allocated ahead.
-func (p *Partition) Trim() {
+// Trim implements space.Tenant.
+func (p *Partition) Trim() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	hadAhead := p.writer != nil && p.writer.HasAhead()
 	p.trim()
+	return hadAhead
 }

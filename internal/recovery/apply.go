@@ -3,6 +3,7 @@ package recovery
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"path/filepath"
 	"slices"
@@ -183,10 +184,30 @@ func Rewrite(fsys vfs.FS, path string, from, to int64) error {
 		}
 		if n := to - from; n > 0 {
 			buffer := make([]byte, min(n, 1<<20))
-			if _, err := io.CopyBuffer(io.NewOffsetWriter(f, from), io.NewSectionReader(f, from, n), buffer); err != nil {
+			_, err := io.CopyBuffer(io.NewOffsetWriter(f, from), io.NewSectionReader(f, from, n), buffer)
+			if errors.Is(err, logerr.ErrFull) && isOnDisk(f, from, n) {
+				return nil
+			}
+			if err != nil {
 				return err
 			}
 		}
 		return f.Sync()
 	})
+}
+
+// isOnDisk stands in for a rewrite where that takes space, and there is none. It syncs
+// a range, takes it out of the page cache, and requires the disk to give the same bytes.
+func isOnDisk(f vfs.File, off, n int64) bool {
+	checksum := func() (uint32, error) {
+		sum := crc32.NewIEEE()
+		_, err := io.CopyN(sum, io.NewSectionReader(f, off, n), n)
+		return sum.Sum32(), err
+	}
+	cached, err := checksum()
+	if err != nil || f.Sync() != nil || vfs.Evict(f) != nil {
+		return false
+	}
+	stored, err := checksum()
+	return err == nil && stored == cached
 }

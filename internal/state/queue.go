@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/space"
 )
 
 // Txn is what commits together or not at all.
@@ -26,6 +27,15 @@ type Txn struct {
 func (t *Txn) Room() int64 {
 	const mostDoublings = 30
 	return t.size() << min(max(t.tries-1, 0), mostDoublings)
+}
+
+// priority lets a transaction that finishes records, and so leads to their deletion,
+// use room that others may not.
+func (t *Txn) priority() space.Priority {
+	if len(t.Moves) > 0 {
+		return space.Finish
+	}
+	return space.Append
 }
 
 func (t *Txn) size() (bytes int64) {
@@ -64,7 +74,7 @@ type queue struct {
 // Commit returns once t is durable, or has failed.
 func (k *Keeper) Commit(t *Txn) error {
 	t.id, t.err = k.lastID.Add(1), nil
-	partition.Stamp(t.Writes, t.id)
+	partition.Stamp(t.Writes, t.id, t.priority())
 	q := &k.queue
 	q.mu.Lock()
 	q.waiting = append(q.waiting, t)

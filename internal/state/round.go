@@ -9,6 +9,7 @@ import (
 
 	"github.com/furrow/furrow/internal/parallel"
 	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -39,6 +40,7 @@ type consumption struct {
 func (k *Keeper) commit(txns []*Txn) (done, later []*Txn) {
 	k.rounds.Lock()
 	defer k.rounds.Unlock()
+	k.snapshotIfDue()
 	r := round{
 		Keeper: k, Round: partition.NewRound(), shares: map[*partition.Partition]*partition.Share{},
 		below: map[*partition.Partition]int64{}, consumed: map[consumption]bool{},
@@ -73,7 +75,7 @@ func (k *Keeper) commit(txns []*Txn) (done, later []*Txn) {
 	for i, p := range append(held, free...) {
 		s := r.shares[p]
 		r.below[p] = s.Write()
-		if r.room -= s.Room(); r.room > 0 && r.fits(r.room) != nil {
+		if r.room -= s.Room(); r.room > 0 && r.space.Fits(space.Append, r.room) != nil {
 			p.Trim() // what it has allocated ahead was meant for the others
 		}
 		if i+1 >= len(held) {
@@ -106,7 +108,7 @@ func (r *round) admit(t *Txn) error {
 	}
 	// The part of a transaction that did fit would stay in the log, aborted.
 	if size := t.size(); size > 0 {
-		if err := r.fits(r.room + size); err != nil && r.room > 0 {
+		if err := r.space.Fits(t.priority(), r.room+size); err != nil && r.room > 0 {
 			return partition.ErrUndecidable
 		} else if err != nil {
 			return err
@@ -248,6 +250,9 @@ func (r *round) end(ids []int64, err error) {
 	for _, t := range r.txns {
 		t.err = err
 		for _, m := range t.Moves {
+			if m.How != Replace {
+				m.Claim.partition.InUseUpTo(m.Progress.reach())
+			}
 			m.Claim.partition.Consumed()
 		}
 	}

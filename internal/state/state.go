@@ -12,14 +12,14 @@ import (
 	"github.com/furrow/furrow/internal/parallel"
 	"github.com/furrow/furrow/internal/partition"
 	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
 // Keeper is a writable store's state. It is safe for concurrent use.
 type Keeper struct {
-	insist func(write func() error) error
-	fits   func(bytes int64) error
+	space  *space.Space
 	lastID atomic.Int64
 	queue  queue
 
@@ -27,6 +27,10 @@ type Keeper struct {
 	// comes before all of a partition's locks.
 	rounds sync.RWMutex
 	kept   []decision // whose markers may not be on disk
+
+	// snapshotAt is what the log's count of appended bytes was, or would have been,
+	// at its oldest batch. The rounds lock guards it.
+	snapshotAt int64
 
 	mu      sync.Mutex // guards the rest
 	log     *partition.Partition
@@ -43,10 +47,9 @@ type decision struct {
 	below map[*partition.Partition]int64 // the transactions begin below these offsets
 }
 
-// NewKeeper returns an empty state, which writes through insist; see partition.Store.
-// Fits returns why the store's logs may not grow by that much, if that is so.
-func NewKeeper(insist func(write func() error) error, fits func(bytes int64) error) *Keeper {
-	k := &Keeper{insist: insist, fits: fits, table: NewTable(), claims: map[place]*Claim{}, gates: map[[16]byte]*gate{}}
+// NewKeeper returns an empty state.
+func NewKeeper(room *space.Space) *Keeper {
+	k := &Keeper{space: room, table: NewTable(), claims: map[place]*Claim{}, gates: map[[16]byte]*gate{}}
 	// A random start keeps ids apart from those of earlier writers, and of other
 	// stores, whatever has become of the files that a counter would be kept in.
 	k.lastID.Store(partition.FirstTransactionID + rand.Int64N(partition.FirstTransactionID/2))
@@ -76,6 +79,9 @@ func (k *Keeper) Attached() bool {
 func (k *Keeper) Recover(partitions []*partition.Partition) error {
 	k.rounds.Lock()
 	defer k.rounds.Unlock()
+	if k.log != nil {
+		k.snapshotAt = -k.log.Bytes()
+	}
 	table, err := Read(k.log)
 	k.mu.Lock()
 	if k.trouble = err; err == nil {
@@ -222,10 +228,7 @@ func (k *Keeper) write(recs []batch.Record) error {
 	k.mu.Lock()
 	log := k.log
 	k.mu.Unlock()
-	err := k.insist(func() error {
-		_, err := log.Append(partition.Condition{}, recs)
-		return err
-	})
+	_, err := log.Append(partition.Condition{}, recs)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.wake()

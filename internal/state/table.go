@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -16,6 +17,7 @@ import (
 type Table struct {
 	topics    map[[16]byte]map[string]map[int32]Progress // by topic id, group and partition
 	decisions map[int64][]int64                          // by their first transactions
+	bytes     int64                                      // about what the groups' records take
 }
 
 // NewTable returns an empty table.
@@ -31,6 +33,11 @@ func Read(p *partition.Partition) (*Table, error) {
 	}
 	for r := p.NewReader(partition.Oldest, partition.ReadOptions{Reuse: true}); ; {
 		recs, err := r.Poll()
+		if errors.Is(err, logerr.ErrOutOfRange) { // the writer has made a snapshot meanwhile
+			t = NewTable()
+			r.SetOffset(partition.Oldest)
+			continue
+		}
 		if len(recs) == 0 {
 			return t, err
 		}
@@ -87,10 +94,17 @@ func (t *Table) put(at place, p Progress) {
 	if groups[at.group] == nil {
 		groups[at.group] = map[int32]Progress{}
 	}
+	if old, ok := groups[at.group][at.Partition]; ok {
+		t.bytes -= storedBytes(at, old)
+	}
+	t.bytes += storedBytes(at, p)
 	groups[at.group][at.Partition] = p
 }
 
 func (t *Table) remove(at place) {
+	if old, ok := t.Progress(at.group, at.Identity); ok {
+		t.bytes -= storedBytes(at, old)
+	}
 	groups := t.topics[at.Topic]
 	if delete(groups[at.group], at.Partition); len(groups[at.group]) == 0 {
 		delete(groups, at.group)

@@ -2,7 +2,6 @@ package tail
 
 import (
 	"errors"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/furrow/furrow/internal/vfs"
@@ -143,14 +142,15 @@ func (w *Writer) Rest() {
 	vfs.CloseQuietly(win.mapping)
 	w.window = nil
 
-	// If the helper ran out of space or memory, the system calls that follow
-	// will tell. A page that is lost may have held a record.
+	// If the helper ran out of space or memory, the system calls that follow will tell,
+	// and the next sync tells of a page that is lost. They would hide a shortened file.
 	if failure := win.failure.Load(); failure != nil && errors.Is(*failure, errors.ErrUnsupported) {
 		w.pace = pace{}
 	} else if failure != nil && errors.Is(*failure, vfs.ErrFault) {
 		w.sizing.Lock()
-		w.broken = fmt.Errorf("%w: %s: %w", ErrBroken, w.path, *failure)
-		w.extent.Store(0) // so that the next Write looks
+		if _, w.broken = w.checkSize(); w.broken != nil {
+			w.extent.Store(0) // so that the next Write looks
+		}
 		w.sizing.Unlock()
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/furrow/furrow/internal/capfs"
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -78,6 +78,9 @@ func (w *Writer) Succeed(old *Writer) {
 // Size returns the number of bytes that hold batches.
 func (w *Writer) Size() int64 { return w.size }
 
+// HasAhead reports whether any space is allocated beyond the last batch.
+func (w *Writer) HasAhead() bool { return w.extent.Load() > w.size }
+
 // SetCapacity changes how far ahead of the writes the file may be extended.
 func (w *Writer) SetCapacity(capacity int64) {
 	w.Rest()
@@ -85,7 +88,7 @@ func (w *Writer) SetCapacity(capacity int64) {
 }
 
 // Write appends b by system call. A failure leaves none of it in the file.
-func (w *Writer) Write(b []byte) error {
+func (w *Writer) Write(b []byte, priority space.Priority) error {
 	end := w.size + int64(len(b))
 	if end > w.extent.Load() {
 		ahead := min(max(w.size-w.opened, leastAhead), mostAhead)
@@ -94,9 +97,9 @@ func (w *Writer) Write(b []byte) error {
 			return err
 		}
 	}
-	if _, err := w.file.WriteAt(b, w.size); err != nil {
-		if _, refused := errors.AsType[*capfs.FullError](err); refused {
-			return err // nothing was written
+	if err := space.WriteLog(w.file, priority, b, w.size); err != nil {
+		if space.Refused(err) {
+			return err
 		}
 		return w.undo(err)
 	}
@@ -121,6 +124,18 @@ func (w *Writer) undo(cause error) error {
 		return fmt.Errorf("%w: %w; then, removing the fragment: %w", ErrBroken, cause, err)
 	}
 	return cause
+}
+
+// Faulted takes a fault in the last [Writer.Room]. The disk may only be full, since
+// allocated space is no longer reserved once a copy shares its blocks. Unless the error
+// is [ErrBroken], the file is as it was, and a [Writer.Write] will tell.
+func (w *Writer) Faulted(fault error) error {
+	w.Rest()
+	w.pace.span = 0
+	if err := w.undo(fault); errors.Is(err, ErrBroken) {
+		return err
+	}
+	return nil
 }
 
 // allocate extends the file to at least end.

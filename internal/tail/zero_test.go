@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/furrow/furrow/internal/space"
 	"github.com/furrow/furrow/internal/vfs"
 )
 
@@ -63,7 +64,7 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 			var want []byte
 			for i := range c.count {
 				b := bytes.Repeat([]byte{byte(i%255 + 1)}, int(c.size))
-				check(t, w.Write(b))
+				check(t, w.Write(b, space.Append))
 				w.ZeroAhead(c.size)
 				want = append(want, b...)
 			}
@@ -89,10 +90,10 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 // A store at its cap trims every file for each append that it refuses.
 func TestZerosAreNotWrittenAgainAfterEachTrim(t *testing.T) {
 	w, file := newWriter(t, Ahead{Least: least})
-	check(t, w.Write(make([]byte, least)))
+	check(t, w.Write(make([]byte, least), space.Append))
 	for range 100 {
 		check(t, w.Trim())
-		check(t, w.Write(make([]byte, 1000)))
+		check(t, w.Write(make([]byte, 1000), space.Append))
 		w.ZeroAhead(1000)
 	}
 	if got := file.written - w.size; got != 0 {
@@ -103,9 +104,9 @@ func TestZerosAreNotWrittenAgainAfterEachTrim(t *testing.T) {
 func TestZerosDoNotHideThatAFileWasShortened(t *testing.T) {
 	w, _ := newWriter(t, Ahead{Least: least})
 	// Zeros from here on would bring the file back to its full length.
-	check(t, w.Write(make([]byte, 3*least)))
+	check(t, w.Write(make([]byte, 3*least), space.Append))
 	check(t, os.Truncate(w.path, 100))
-	check(t, w.Write([]byte{1}))
+	check(t, w.Write([]byte{1}, space.Append))
 	w.ZeroAhead(1)
 	if err := w.Sync(); !errors.Is(err, ErrBroken) {
 		t.Fatalf("got %v, want ErrBroken", err)

@@ -1,9 +1,9 @@
 package consumer
 
 import (
+	"errors"
 	"fmt"
 
-	"github.com/furrow/furrow/internal/letter"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -25,9 +25,22 @@ func bury(topic *log.Topic, t *task, failure *HandlerError) error {
 	if p == nil {
 		return fmt.Errorf("%w: its partition count is unknown", log.ErrInvalid)
 	}
-	var finish func(*log.Tx) error
-	if l, ok := t.read.stream.lease.(*lease); ok && l.member.sameStore(topic) {
-		finish = func(tx *log.Tx) error { return tx.Consume(l.claim, t.span()) }
+	l, ok := t.read.stream.lease.(*lease)
+	sameStore := ok && l.member.store == topic.Store()
+	if !sameStore {
+		// A plain append spares the topic a marker, so it is tried first.
+		_, err := p.Append(rec)
+		if err == nil {
+			return p.Sync()
+		}
+		if !errors.Is(err, log.ErrTooLarge) {
+			return err
+		}
 	}
-	return letter.Append(p, rec, finish)
+	return topic.Store().Update(func(tx *log.Tx) error {
+		if err := tx.AppendUnlimited(p, rec); err != nil || !sameStore {
+			return err
+		}
+		return tx.Consume(l.claim, t.span())
+	})
 }

@@ -175,8 +175,3 @@ func (m *Member) named(err error) error {
 }
 
 func (m *Member) subscribes(t *log.Topic) bool { return slices.Contains(m.topics, t) }
-
-func (m *Member) sameStore(t *log.Topic) bool {
-	own, err := m.store.Topic(t.Name())
-	return err == nil && own == t
-}

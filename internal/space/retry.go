@@ -1,0 +1,147 @@
+package space
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// Tenant is a partition, as far as it can give room back.
+type Tenant interface {
+	// Trim gives back the space allocated ahead, and reports whether there was any.
+	Trim() bool
+
+	// Retain applies retention now, and reports whether that deleted a segment.
+	Retain() bool
+
+	// Drains reports whether time, or its groups, will empty it.
+	Drains() bool
+
+	// OldestArrival returns when the oldest segment got its last record, unless the
+	// partition is empty.
+	OldestArrival() (arrival int64, ok bool)
+
+	// DropOldest gives up the oldest segment if that is still needed, and reports
+	// whether it got anywhere.
+	DropOldest(needed func() bool) bool
+}
+
+// A write that finishes a record waits this long for room, which is time for its
+// group to commit the records before it, and for retention to delete them.
+const (
+	finishPause    = 50 * time.Millisecond
+	finishPatience = 2 * time.Second
+)
+
+// Retry takes the error of a write. While that is for lack of room and room can be
+// made, it calls the write again. Need, unless it is nil, returns the size of the whole
+// of which the refused write may be only a part. The caller holds no lock of a tenant.
+func (s *Space) Retry(err error, need func() int64, again func() error) error {
+	deadline := time.Now().Add(finishPatience)
+	for try := 0; isFull(err); try++ {
+		refused, ok := errors.AsType[*FullError](err)
+		if !ok || refused.Hopeless() {
+			return err
+		}
+		full := *refused
+		if need != nil {
+			full.Need = max(full.Need, need())
+		}
+		if !s.awaitRoom(&full, try == 0, deadline) {
+			return err
+		}
+		err = again()
+	}
+	return err
+}
+
+// awaitRoom reports whether a write is worth another try. If not, and nothing in the
+// store will change that, the store is stuck.
+func (s *Space) awaitRoom(full *FullError, firstTry bool, deadline time.Time) bool {
+	if full.Hopeless() {
+		return false
+	}
+	for {
+		tenants := s.config.Tenants()
+		trimmed, deleted := s.makeRoom(full, tenants)
+		// What a try allocates ahead can always be trimmed, so that counts only once.
+		if deleted || firstTry && (trimmed || full.maxBytes > 0 && s.hasRoom(full)) {
+			return true
+		}
+		drains := slices.ContainsFunc(tenants, Tenant.Drains)
+		if full.Priority != Finish || !drains || !time.Now().Before(deadline) {
+			if full.Priority >= Finish || !drains {
+				s.stuck.Store(full)
+			}
+			return false
+		}
+		time.Sleep(finishPause)
+		if s.hasRoom(full) {
+			return true
+		}
+	}
+}
+
+func (s *Space) makeRoom(full *FullError, tenants []Tenant) (trimmed, deleted bool) {
+	// One at a time, so that many appenders do not drop a segment each.
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
+	for _, t := range tenants {
+		if t.Trim() {
+			trimmed = true
+		}
+		if full.Priority >= Finish && t.Retain() {
+			deleted = true
+		}
+	}
+	if s.config.DropOldest && full.maxBytes > 0 {
+		deleted = s.dropOldest(full, slices.Clone(tenants))
+	}
+	return trimmed, deleted
+}
+
+// hasRoom reports whether what refused a write would take it now.
+func (s *Space) hasRoom(full *FullError) bool {
+	if full.maxBytes > 0 {
+		return s.ledger.fits(full.Priority, full.Need) == nil
+	}
+	free, err := s.Free(full.dir)
+	return err == nil && free >= full.Need+blockBytes && !s.reserveOf(full.dir+separator).isShort()
+}
+
+// dropOldest reports whether there is room now.
+func (s *Space) dropOldest(full *FullError, tenants []Tenant) bool {
+	needed := func() bool { return s.ledger.fits(full.Priority, full.Need) != nil }
+	if needed() && !s.ledger.fitsIfEmptied(full.Priority, full.Need, s.config.StateDir) {
+		return false
+	}
+	for needed() {
+		oldest, oldestArrival := -1, int64(0)
+		for i, t := range tenants {
+			if arrival, ok := t.OldestArrival(); ok && (oldest < 0 || arrival < oldestArrival) {
+				oldest, oldestArrival = i, arrival
+			}
+		}
+		if oldest < 0 {
+			return !needed() // retention may have got there first
+		}
+		if !tenants[oldest].DropOldest(needed) {
+			tenants = slices.Delete(tenants, oldest, oldest+1)
+		}
+	}
+	return true
+}
+
+// Stuck returns the error of a write for which nothing in the store will make room,
+// until there is some.
+func (s *Space) Stuck() error {
+	full := s.stuck.Load()
+	if full == nil {
+		return nil
+	}
+	if !s.hasRoom(full) {
+		return full
+	}
+	s.stuck.CompareAndSwap(full, nil)
+	return nil
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package vfs
+
+func headroom(string) int64 { return 1 << 20 }
