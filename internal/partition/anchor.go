@@ -31,7 +31,12 @@ func (a *anchor) check() error {
 // guardFiles anchors a partition that has just been recovered, and puts the check
 // before all that is done through its directory.
 func (p *Partition) guardFiles() error {
-	p.dir.FS = vfs.Checked(p.env.FS, p.checkAnchor)
+	p.dir.FS = vfs.Checked(p.env.FS, func() error {
+		if err := p.frozen(); err != nil {
+			return err
+		}
+		return p.checkAnchor()
+	})
 	p.state.SetFS(p.dir.FS)
 	return p.anchorOnActive()
 }

@@ -58,7 +58,6 @@ func Open(env Env, plan *recovery.Plan, settings Settings) (*Partition, error) {
 		dir: env.Dir(plan), env: env, source: plan.Source, state: plan.StateFile,
 		closing: make(chan struct{}), compacting: make(chan struct{}, 1), leaderEpoch: env.Epoch,
 	}
-	p.dir.FS = vfs.Checked(p.dir.FS, p.frozen)
 	p.held.Store(!plan.Source.New)
 	p.epoch.Store(new(epoch))
 	p.configure(settings)
