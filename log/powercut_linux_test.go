@@ -24,9 +24,18 @@ func mountOwn(t *testing.T, args ...string) (dir string, unmount func()) {
 	t.Helper()
 	dir = t.TempDir()
 	if out, err := exec.Command("mount", append(args, dir)...).CombinedOutput(); err != nil {
-		t.Skipf("mounting is not allowed here: %v: %s", err, out)
+		cannotMount(t, "mounting is not allowed here: %v: %s", err, out)
 	}
 	return dir, unmountLater(t, dir)
+}
+
+// cannotMount skips the test, unless FURROW_REQUIRE_MOUNTS is set.
+func cannotMount(t *testing.T, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("FURROW_REQUIRE_MOUNTS") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
 }
 
 func unmountLater(t *testing.T, dir string) (now func()) {
