@@ -425,7 +425,7 @@ func backupSyncSites(t *testing.T) (sites []site) {
 		}
 		for node := range ast.Preorder(file) {
 			if call, ok := node.(*ast.CallExpr); ok && strings.HasPrefix(calledName(call), "Sync") {
-				sites = append(sites, site{"internal/backup/" + filepath.Base(path), files.Position(call.Lparen).Line})
+				sites = append(sites, site{file: "internal/backup/" + filepath.Base(path), line: files.Position(call.Lparen).Line})
 			}
 		}
 	}

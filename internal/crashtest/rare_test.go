@@ -18,14 +18,29 @@ import (
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// rareCases each take a kill at one very moment and a power cut soon after, which a
+// rareCases each take a power cut at one very moment, some just after a kill, which a
 // random history hardly ever has. They leave out the syncs that skip names, and
 // report whether their promise holds.
 var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
-	"a takeover on a full disk":      takeoverHolds,
-	"an append up to a lost segment": removalHolds,
-	"an append over a torn tail":     trimHolds,
-	"the recovery of half a cut":     cutHolds,
+	"a takeover on a full disk":        takeoverHolds,
+	"an append up to a lost segment":   removalHolds,
+	"an append over a torn tail":       trimHolds,
+	"the recovery of half a cut":       cutHolds,
+	"a file of the key index":          keysHold,
+	"a file of producers":              producersHold,
+	"becoming a mirror":                mirroringHolds,
+	"aborting a mirrored transaction":  abortHolds,
+	"a backup of unsynced records":     backupHolds,
+	"a backup just after a roll":       rolledBackupHolds,
+	"a marker behind an append":        markerHolds,
+	"a Close":                          closeHolds,
+	"a mirror that rolls":              rollsHold,
+	"a dead letter in another store":   letterHolds,
+	"a compaction of unsynced records": compactionHolds,
+	"a start among unsynced records":   startHolds,
+	"a cut that removes nothing":       keptHolds,
+	"a write that fails":               fragmentHolds,
+	"an open after a kill":             shownHolds,
 }
 
 func TestRareCasesBreakNoPromise(t *testing.T) {
