@@ -121,7 +121,7 @@ func (h *history) run() (err error) {
 			return err
 		}
 	}
-	return cmp.Or(h.close(), h.checkImages())
+	return h.end()
 }
 
 func (h *history) use(disk *simfs.Disk) {

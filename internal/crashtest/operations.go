@@ -64,7 +64,8 @@ var operations = []struct {
 	{[3]int{4}, (*history).commit},
 	{[3]int{5}, (*history).appendOnceOnly},
 	{[3]int{3}, (*history).mirror},
-	{[3]int{6, 2}, func(h *history, _ target) error { return h.close() }},
+	{[3]int{2}, (*history).closeAmidAppends},
+	{[3]int{4, 2}, func(h *history, _ target) error { return h.close() }},
 }
 
 // pick chooses the next operation for an open store.
@@ -108,6 +109,9 @@ func (h *history) liveTopics() (live []*topic) {
 	}
 	return live
 }
+
+// fork returns a generator for another goroutine.
+func fork(rng *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(rng.Uint64(), 0)) }
 
 func someTime(rng *rand.Rand) time.Time { return time.UnixMilli(1_000_000 + rng.Int64N(1000)) }
 
@@ -200,7 +204,7 @@ func (h *history) appendConcurrently(t target) error {
 	followers.Go(func() { errs[1] = h.follow(ctx, t, true) })
 	writers.Go(func() { errs[2] = h.sync(t) })
 	for i := 3; i < len(errs); i++ {
-		rng := rand.New(rand.NewPCG(h.rng.Uint64(), 0))
+		rng := fork(h.rng)
 		writers.Go(func() { errs[i] = cmp.Or(h.append(t, rng), h.append(t, rng)) })
 	}
 	writers.Wait()
