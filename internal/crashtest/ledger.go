@@ -1,6 +1,7 @@
 // Package crashtest runs random histories of calls on a simulated disk, crashes
 // it at every file operation, and checks each crashed disk against a model of
-// what was promised.
+// what was promised. The histories of a queue, in queue.go, have groups, cuts,
+// full stores and Close race each other. Both kinds end by requiring progress.
 //
 // To cover a new call, add an entry to the table in operations.go that makes
 // the call and tells the ledger what it began and what it promised.
