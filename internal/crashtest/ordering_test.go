@@ -190,11 +190,16 @@ func markerHolds(t *testing.T, skip func() bool) bool {
 func compactionHolds(t *testing.T, skip func() bool) bool {
 	r, disk := carelessRig(t, skip, log.Config{Sync: log.SyncManual, Compact: true})
 	keyed := log.Record{Key: []byte("k"), Value: []byte("v")}
-	_, err := r.Append(keyed)
-	check(t, errors.Join(err, r.Sync()))
-	_, err = r.Append(keyed)
-	check(t, err)
-	return r.Compact(t.Context()) == nil && survives(disk, 1)
+	for range 5 { // upkeep may get there first
+		_, err := r.Append(keyed)
+		check(t, errors.Join(err, r.Sync()))
+		_, err = r.Append(keyed)
+		check(t, err)
+		if r.Compact(t.Context()) != nil || !survives(disk, 1) {
+			return false
+		}
+	}
+	return true
 }
 
 // startHolds reports whether the log reaches its new start after a power cut, when
@@ -248,14 +253,44 @@ func fragmentHolds(t *testing.T, skip func() bool) bool {
 }
 
 // shownHolds reports whether the unsynced records that Open shows outlive a power cut.
-func shownHolds(t *testing.T, skip func() bool) bool {
+func shownHolds(t *testing.T, skip func() bool) bool { return shownAfter(t, skip, nil) }
+
+// unwritableHolds is shownHolds where there is no room to write them again.
+func unwritableHolds(t *testing.T, skip func() bool) bool {
+	return shownAfter(t, skip, simfs.ErrNoSpace)
+}
+
+func shownAfter(t *testing.T, skip func() bool, writeFailure error) bool {
 	config := log.Config{Sync: log.SyncManual}
 	r, disk := carelessRig(t, skip, config)
 	check(t, errors.Join(r.add("0"), r.add("1")))
 	killed := disk.Kill()
-	killed.Intercept(func(call simfs.Call) error { return skipping(skip, call) })
-	openRig(t, killed, config).want(t, "0", "1")
+	var writes atomic.Int32
+	killed.Intercept(func(call simfs.Call) error {
+		// The first write is an empty one, which takes no space.
+		if call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) && writes.Add(1) > 1 {
+			return writeFailure
+		}
+		return skipping(skip, call)
+	})
+	mountPoint, unmount := killed.Mount()
+	defer unmount()
+	store, err := log.Open(storePath(mountPoint), log.Options{Logger: silent})
+	if err != nil {
+		return false
+	}
+	defer func() { _ = store.Close() }()
 	return survives(killed, 2)
+}
+
+// mirroredHolds reports whether a mirror's batches are durable under SyncAlways.
+func mirroredHolds(t *testing.T, skip func() bool) bool {
+	r, disk := carelessRig(t, skip, log.Config{})
+	stream, err := batch.Encoding{}.Append(nil, 0, 0, log.Record{})
+	check(t, err)
+	_, err = r.AppendBatches(bytes.NewReader(stream))
+	check(t, err)
+	return survives(disk, 1)
 }
 
 // closeHolds reports whether Close leaves every record on disk.

@@ -33,6 +33,8 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 	"a backup of unsynced records":     backupHolds,
 	"a backup just after a roll":       rolledBackupHolds,
 	"a marker behind an append":        markerHolds,
+	"a full disk after a kill":         unwritableHolds,
+	"a durable mirror":                 mirroredHolds,
 	"a Close":                          closeHolds,
 	"a mirror that rolls":              rollsHold,
 	"a dead letter in another store":   letterHolds,
