@@ -159,7 +159,8 @@ func BenchmarkConsumeSkew(b *testing.B) {
 	const n, workers, hotKeys = 64_000, 16, 16
 	rng, keys := rand.New(rand.NewPCG(1, 2)), make([]int, n)
 	for i := range keys {
-		if keys[i] = rng.IntN(10_000); rng.IntN(2) == 0 {
+		keys[i] = rng.IntN(10_000)
+		if rng.IntN(2) == 0 {
 			keys[i] = i/(n/2)*hotKeys + rng.IntN(hotKeys)
 		}
 	}

@@ -80,7 +80,8 @@ func BenchmarkQuota(b *testing.B) {
 				group.Wait()
 			}
 			share := float64(b.N) * total / b.Elapsed().Seconds() / limit
-			if b.ReportMetric(share, "x-limit"); math.Abs(share-1) > 0.05 {
+			b.ReportMetric(share, "x-limit")
+			if math.Abs(share-1) > 0.05 {
 				b.Errorf("the rate is %.3f of the limit", share)
 			}
 		})

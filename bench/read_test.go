@@ -30,7 +30,8 @@ func BenchmarkScan(b *testing.B) {
 			b.ReportAllocs()
 			for read := 0; read < b.N; {
 				for _, err := range p.Records(log.Oldest) {
-					if read++; err != nil || read == b.N {
+					read++
+					if err != nil || read == b.N {
 						check(b, err)
 						break
 					}
@@ -44,7 +45,8 @@ func BenchmarkScan(b *testing.B) {
 				for read := 0; read < b.N; {
 					recs, err := r.Poll()
 					check(b, err)
-					if read += len(recs); len(recs) == 0 {
+					read += len(recs)
+					if len(recs) == 0 {
 						r.SetOffset(log.Oldest)
 					}
 				}

@@ -66,7 +66,8 @@ func BenchmarkBesideTransactions(b *testing.B) {
 	}
 	for i := range sides {
 		store, partitions := newStore(b, log.Config{Sync: log.SyncManual})
-		if sides[i].p = partitions[0]; i == 1 {
+		sides[i].p = partitions[0]
+		if i == 1 {
 			check(b, store.Update(func(tx *log.Tx) error { return tx.Append(partitions[0], recs...) }))
 		}
 	}

@@ -24,7 +24,8 @@ func FuzzIndex(f *testing.F) {
 		for b := range slices.Chunk(data[:len(data)/3*3], 3) {
 			size, count, timestamp := 61+int64(b[0]), 1+int64(b[1]), int64(b[2])-1
 			last += count
-			if lastAt[position] = last; timestamp > latest {
+			lastAt[position] = last
+			if timestamp > latest {
 				latest, rises = timestamp, append(rises, [2]int64{timestamp, last})
 			}
 			if builder.Observe(position, last, timestamp) {

@@ -40,7 +40,8 @@ func FuzzInputLines(f *testing.F) {
 			if separator != "" && len(line) > 0 {
 				rec.Key, rec.Value, found = bytes.Cut(line, []byte(separator))
 			}
-			if refused = !found || limit > 0 && len(line) > int(limit)+len(separator); refused {
+			refused = !found || limit > 0 && len(line) > int(limit)+len(separator)
+			if refused {
 				break
 			}
 			want = append(want, rec)
@@ -69,7 +70,8 @@ func FuzzInputJSON(f *testing.F) {
 		if text, ok := inputText(data); ok {
 			rest := got
 			for line := range bytes.Lines(text) {
-				if line = bytes.TrimPrefix(line, []byte("\ufeff")); len(bytes.TrimSpace(line)) == 0 {
+				line = bytes.TrimPrefix(line, []byte("\ufeff"))
+				if len(bytes.TrimSpace(line)) == 0 {
 					continue
 				}
 				if len(rest) == 0 {

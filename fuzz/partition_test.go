@@ -51,7 +51,8 @@ func FuzzPartition(f *testing.F) {
 			if before, after := logBytes(files), logBytes(readStoreFiles(t, dir)); after < before {
 				t.Fatalf("%d of %d bytes that are not zero are left", after, before)
 			}
-			if added.Offset = endOf(p, true); added.Offset < usedUp {
+			added.Offset = endOf(p, true)
+			if added.Offset < usedUp {
 				noError(t, p.AppendAt(added.Offset, added))
 			}
 		}))
@@ -103,10 +104,12 @@ func readEveryWay(t *testing.T, p *log.Partition, files storeFiles) []log.Record
 	}
 	above := endOf(p, true)
 	for r, err := range p.Backward(log.Newest, log.ReadOptions{Uncommitted: true, OnDamage: func(*log.CorruptError) bool { return true }}) {
-		if explained(err); err != nil {
+		explained(err)
+		if err != nil {
 			break
 		}
-		if genuine(r); r.Offset >= above {
+		genuine(r)
+		if r.Offset >= above {
 			t.Fatalf("going backward, %d follows %d", r.Offset, above)
 		}
 		above = r.Offset

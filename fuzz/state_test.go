@@ -63,7 +63,8 @@ func FuzzMirrorStream(f *testing.F) {
 		for {
 			batches, err := in.Next()
 			for _, b := range batches {
-				if noError(t, b.Check()); b.BaseOffset() < next {
+				noError(t, b.Check())
+				if b.BaseOffset() < next {
 					t.Fatalf("offset %d follows %d", b.BaseOffset(), next)
 				}
 				taken, next = taken+len(b), b.NextOffset()

@@ -128,7 +128,8 @@ func readPastDamage(t testing.TB, p *log.Partition, uncommitted bool) (recs []lo
 	floor, _ := p.Bounds()
 	end := endOf(p, uncommitted)
 	r := p.NewReader(log.Oldest, log.ReadOptions{Uncommitted: uncommitted, OnDamage: func(damage *log.CorruptError) bool {
-		if damages = append(damages, *damage); len(damages) > 100_000 {
+		damages = append(damages, *damage)
+		if len(damages) > 100_000 {
 			t.Fatalf("the reader is stuck at %v", damage)
 		}
 		return true

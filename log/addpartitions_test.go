@@ -83,7 +83,8 @@ func TestAFailedAddPartitionsLeavesTheTopicWorking(t *testing.T) {
 	topic := s.Topics()[0]
 	check(t, topic.AddPartitions(2))
 	labelPartitions(t, topic)
-	if wantLabelled(t, s, "t", 4); topic.Config().Compression != log.Gzip {
+	wantLabelled(t, s, "t", 4)
+	if topic.Config().Compression != log.Gzip {
 		t.Fatalf("%+v", topic.Config())
 	}
 }

@@ -105,7 +105,8 @@ func (s *Store) record(c catalog.Catalog, write func(path string, data []byte) e
 	if err == nil {
 		err = write(s.path(catalog.FileName), data)
 	}
-	if s.unsure = err != nil; err == nil {
+	s.unsure = err != nil
+	if err == nil {
 		s.catalog = c
 	}
 	s.env.Space.Refill()
@@ -144,7 +145,8 @@ func (s *Store) create(entry catalog.Topic) error {
 			err = vfs.SyncDir(s.env.FS, dir)
 		}
 	}
-	if entry.Creating, entry.Held = false, nil; err == nil {
+	entry.Creating, entry.Held = false, nil
+	if err == nil {
 		err = s.record(s.catalog.With(entry), s.env.Space.Replace)
 	}
 	if err != nil {

@@ -49,7 +49,8 @@ func TestConcurrentAppendsGetTheOffsetsTheyAreTold(t *testing.T) {
 			check(t, s.Close())
 			_, p = reopen(t, dir, log.Options{})
 			got, err := drain(p.Records(0))
-			if check(t, err); len(got) != len(told) {
+			check(t, err)
+			if len(got) != len(told) {
 				t.Fatalf("got %d records, want %d", len(got), len(told))
 			}
 			for i, r := range got {
@@ -81,7 +82,8 @@ func TestAppendAtLetsOneWriterWinEachOffset(t *testing.T) {
 		}
 		all.Wait()
 		got, err := drain(p.Records(0))
-		if check(t, err); len(got) != end {
+		check(t, err)
+		if len(got) != end {
 			t.Fatalf("got %d records, want %d", len(got), end)
 		}
 		for _, r := range got {
@@ -106,7 +108,8 @@ func TestAppendKeepsNoReferenceAndStampsTheTime(t *testing.T) {
 				check(t, err)
 				copy(rec.Value, "after!")
 				got, err := p.Get(first)
-				if check(t, err); string(got.Value) != "before" || !got.Time.Equal(time.Now().Truncate(time.Millisecond)) {
+				check(t, err)
+				if string(got.Value) != "before" || !got.Time.Equal(time.Now().Truncate(time.Millisecond)) {
 					t.Fatalf("got %q at %v; it is now %v", got.Value, got.Time, time.Now())
 				}
 			}
@@ -233,7 +236,8 @@ func TestMappedAndPlainAppendsMix(t *testing.T) {
 	s, p := create(t, dir, log.Config{Sync: log.SyncPeriodic, SyncInterval: 5 * time.Millisecond, SegmentBytes: 3 << 20})
 	sizes := make([]int, 60_000)
 	for i := range sizes {
-		if sizes[i] = 8 + rng.IntN(200); rng.IntN(500) == 0 {
+		sizes[i] = 8 + rng.IntN(200)
+		if rng.IntN(500) == 0 {
 			sizes[i] = 40_000
 		}
 		v := make([]byte, sizes[i])

@@ -165,7 +165,8 @@ func (s *Store) snapshot(captures map[*Partition]*partition.Capture) (backup.Sna
 	}
 	strays := s.keeper.Still(func(topic [16]byte) bool { return exists[topic] }, func() { partition.Take(all) })
 	for i, part := range snapshot.Parts {
-		if snapshot.Parts[i].Owed = part.Capture.Owed(); part.Topic == catalog.StateTopic {
+		snapshot.Parts[i].Owed = part.Capture.Owed()
+		if part.Topic == catalog.StateTopic {
 			snapshot.Parts[i].Owed += strays
 		}
 	}
@@ -175,7 +176,8 @@ func (s *Store) snapshot(captures map[*Partition]*partition.Capture) (backup.Sna
 // standalone returns a topic's entry for a store in one directory, with the
 // partitions that exist and no work left to do.
 func standalone(entry catalog.Topic) catalog.Topic {
-	if entry.Placed = nil; entry.Creating {
+	entry.Placed = nil
+	if entry.Creating {
 		entry.Partitions, entry.Creating = entry.Count(), false
 		if entry.Partitions > 0 {
 			entry.Held = nil

@@ -244,7 +244,8 @@ func TestBackupFollowsEveryChange(t *testing.T) {
 				sameSize(t, p, "ababcde")
 				check(t, must(s.Group("g")).Reset(p, 5))
 				backUp(t, s, dir)
-				if change(t, s, p); restart {
+				change(t, s, p)
+				if restart {
 					check(t, s.Close())
 					s = openStore(t, home, log.Options{})
 				}
@@ -363,7 +364,8 @@ func TestBackupOverwritesNothingThatIsNotItsOwn(t *testing.T) {
 			c.prepare(t, dir)
 			before := readTree(t, dir)
 			_, err := s.Backup(t.Context(), dir, log.BackupOptions{})
-			if wantErr(t, err, c.want); !strings.Contains(err.Error(), c.says) {
+			wantErr(t, err, c.want)
+			if !strings.Contains(err.Error(), c.says) {
 				t.Fatalf("the message is %q", err)
 			}
 			wantTree(t, dir, before)
@@ -462,7 +464,8 @@ func TestBackupKeepsArrivalTimes(t *testing.T) {
 			s, p := create(t, home, log.Config{SegmentBytes: 1000, RetainAge: 10 * time.Hour})
 			sameSize(t, p, "abc")
 			upkeepPass(2 * time.Hour)
-			if sameSize(t, p, "d"); !sealed {
+			sameSize(t, p, "d")
+			if !sealed {
 				check(t, s.Close())
 				for name := range disk.Files(filepath.Join(home, "t-0")) {
 					if strings.HasSuffix(name, ".seal") {
@@ -555,7 +558,8 @@ func TestBackupHasTransactionsWhoseMarkersAreOwed(t *testing.T) {
 		writes := 0
 		disk.Intercept(func(call simfs.Call) error {
 			if call.Op == simfs.Write && call.Path == filepath.Join(home, logFile(0)) {
-				if writes++; writes > 1 {
+				writes++
+				if writes > 1 {
 					return simfs.ErrNoSpace
 				}
 			}

@@ -69,7 +69,8 @@ func TestCapRefusesAndResumes(t *testing.T) {
 			held()
 			check(t, p.TruncateBefore(100))
 			more := capFill(t, p, held)
-			if wantLog(t, p, append(all[100:150], more...)); len(more) < 130 {
+			wantLog(t, p, append(all[100:150], more...))
+			if len(more) < 130 {
 				t.Fatalf("full again after %d records", len(more))
 			}
 			check(t, s.DeleteTopic("t"))

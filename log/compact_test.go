@@ -38,7 +38,8 @@ func compactFill(t *testing.T, p *log.Partition, rng *rand.Rand, batches, keys i
 		recs := make([]log.Record, 1+rng.IntN(2)*rng.IntN(12))
 		for i := range recs {
 			recs[i] = randomRecord(rng)
-			if recs[i].Key = fmt.Append([]byte{}, rng.IntN(keys)); string(recs[i].Key) == "0" {
+			recs[i].Key = fmt.Append([]byte{}, rng.IntN(keys))
+			if string(recs[i].Key) == "0" {
 				recs[i].Key = []byte{}
 			}
 			if len(recs[i].Value) > 0 {
@@ -70,7 +71,8 @@ func compactWantFromEveryOffset(t *testing.T, p *log.Partition, want []log.Recor
 	start, end := p.Bounds()
 	for from := start; from < end; from++ {
 		rest, r := fixtureFrom(want, from), p.NewReader(from, log.ReadOptions{})
-		if wantRecords(t, must(drain(fixturePoll(r))), rest); r.Offset() != end {
+		wantRecords(t, must(drain(fixturePoll(r))), rest)
+		if r.Offset() != end {
 			t.Fatalf("a reader from %d stops at %d, before the end at %d", from, r.Offset(), end)
 		}
 		wantRecords(t, must(drain(p.Backward(from, log.ReadOptions{}))), fixtureBackFrom(want, from))
@@ -239,7 +241,8 @@ func TestCompactionStopsAtOnceWhenToldTo(t *testing.T) {
 				} else {
 					cancel()
 				}
-				if wantErr(t, <-done, want); time.Since(told) != 0 {
+				wantErr(t, <-done, want)
+				if time.Since(told) != 0 {
 					t.Fatalf("it went on for %v", time.Since(told))
 				}
 				_ = s.Close()
@@ -279,11 +282,13 @@ func TestCompactionIsRetriedAfterAPassingError(t *testing.T) {
 		s, p := compactCreate(t, dir, log.Options{Logger: logged.logger()}, log.Config{SegmentBytes: 4500, RetainBytes: 9000})
 		all := compactOneKey(t, p, 15)
 		time.Sleep(time.Minute)
-		if compactWantTrouble(t, s, "a passing fault"); !strings.Contains(logged.String(), "a passing fault") {
+		compactWantTrouble(t, s, "a passing fault")
+		if !strings.Contains(logged.String(), "a passing fault") {
 			t.Fatalf("the log has %q", logged)
 		}
 		start, _ := p.Bounds()
-		if wantLog(t, p, all[start:]); start == 0 {
+		wantLog(t, p, all[start:])
+		if start == 0 {
 			t.Fatal("retention has not run")
 		}
 		fsys.failing.Store(false)
@@ -376,7 +381,8 @@ func compactBesideReaders(t *testing.T, readOnly bool) {
 			defer wg.Wait()
 			defer done.Store(true)
 			for i := int64(keys); i < total; i++ {
-				if all = append(all, appendAll(t, p, at(i))...); i%300 == 0 {
+				all = append(all, appendAll(t, p, at(i))...)
+				if i%300 == 0 {
 					check(t, p.Compact(t.Context()))
 				}
 			}

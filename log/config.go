@@ -180,7 +180,8 @@ func (c Config) WithDefaults() Config {
 }
 
 func (c Config) effective() partition.Settings {
-	if c = c.WithDefaults(); c.Sync != SyncPeriodic {
+	c = c.WithDefaults()
+	if c.Sync != SyncPeriodic {
 		c.SyncInterval = 0
 	}
 	return partition.Settings{

@@ -149,7 +149,8 @@ func (s *Store) markDisks() error {
 		d := &s.disks[i]
 		if d.unmarked {
 			err := s.catalog.Mark(s.env.FS, d.Disk)
-			if d.unmarked = err != nil; d.unmarked && !errors.Is(err, ErrFull) {
+			d.unmarked = err != nil
+			if d.unmarked && !errors.Is(err, ErrFull) {
 				return err
 			} else if d.unmarked {
 				s.env.Logger.Warn("a full disk takes no partitions until the store is reopened", "disk", d.Path, "error", err)

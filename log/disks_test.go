@@ -66,7 +66,8 @@ func labelPartitions(t *testing.T, topic *log.Topic) {
 func wantLabelled(t *testing.T, s *log.Store, name string, partitions int) {
 	t.Helper()
 	topic, err := s.Topic(name)
-	if check(t, err); len(topic.Partitions()) != partitions || topic.Config().Partitions != partitions {
+	check(t, err)
+	if len(topic.Partitions()) != partitions || topic.Config().Partitions != partitions {
 		t.Fatalf("%s has %d partitions and the count %d, want %d", name, len(topic.Partitions()), topic.Config().Partitions, partitions)
 	}
 	for _, p := range topic.Partitions() {

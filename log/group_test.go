@@ -234,7 +234,8 @@ func TestWaitEndsWithTheCommitTheContextOrTheTopic(t *testing.T) {
 		check(t, c.Commit(log.Progress{Offset: 4}))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if wantErr(t, g.Wait(ctx, p, 5), context.DeadlineExceeded); len(ended) > 0 {
+		wantErr(t, g.Wait(ctx, p, 5), context.DeadlineExceeded)
+		if len(ended) > 0 {
 			t.Fatal("a wait has ended early")
 		}
 		check(t, errors.Join(c.Commit(log.Progress{Offset: 5}), <-ended, s.DeleteTopic("t")))

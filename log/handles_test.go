@@ -48,7 +48,8 @@ func TestHandlesStayBoundedOverThousandsOfSegments(t *testing.T) {
 	for offset := range int64(segments) {
 		r := p.NewReader(offset, log.ReadOptions{MaxBytes: 1})
 		wantOffsets(t, must(r.Poll()), offset)
-		if abandoned = append(abandoned, r); offset%100 == 0 && len(held()) > 4*16 {
+		abandoned = append(abandoned, r)
+		if offset%100 == 0 && len(held()) > 4*16 {
 			t.Fatalf("held: %q", held())
 		}
 	}
@@ -125,7 +126,8 @@ func TestHandlesComeBackUnderTheLimitAfterManyReadsAtOnce(t *testing.T) {
 		upkeepPass(0)
 		during := disk.Handles()
 		close(gate)
-		if readers.Wait(); during < len(partitions) {
+		readers.Wait()
+		if during < len(partitions) {
 			t.Fatalf("only %d files were open at once", during)
 		}
 		handlesWantAtMost(t, disk, limit+1) // and the store's lock

@@ -62,7 +62,8 @@ func TestALogThatEndsBeforeKafkasCheckpointIsDamaged(t *testing.T) {
 		dir := tree{logFile(0): plainBatches(0, 2), kafkaCheckpoint: checkpointAt(10)}.write(t)
 		_, p := reopen(t, dir, log.Options{ReadOnly: readOnly})
 		got, missed := readAround(t, p)
-		if wantOffsets(t, got, 0, 1); len(missed) != 1 || missed[0].First != 2 || missed[0].Next != 10 {
+		wantOffsets(t, got, 0, 1)
+		if len(missed) != 1 || missed[0].First != 2 || missed[0].Next != 10 {
 			t.Fatalf("missed %+v", missed)
 		}
 	}
@@ -72,7 +73,8 @@ func TestDamageThatMayHideAMarkerCostsOnlyItsTransaction(t *testing.T) {
 	data := slices.Concat(transactionBatch(0), plainBatches(1, 3), flipped(plainBatches(3, 4), 80), commitMarker(4), plainBatches(5, 6))
 	_, p := reopen(t, tree{logFile(0): data, kafkaCheckpoint: checkpointAt(6)}.write(t), log.Options{})
 	got, missed := readAround(t, p)
-	if wantOffsets(t, got, 1, 2, 5); len(missed) != 2 || missed[0].First != 0 || missed[0].Next != 1 || missed[1].First != 3 {
+	wantOffsets(t, got, 1, 2, 5)
+	if len(missed) != 2 || missed[0].First != 0 || missed[0].Next != 1 || missed[1].First != 3 {
 		t.Fatalf("missed %+v", missed)
 	}
 }

@@ -145,7 +145,8 @@ func TestKeyLookupsOutliveTheirFiles(t *testing.T) {
 			synctest.Wait()
 			check(t, errOf(s.EnsureTopic("t", log.Config{})))
 			time.Sleep(time.Minute)
-			if keysWantScan(t, p, 5); len(partitionFiles(t, dir, ".keys")) > 0 {
+			keysWantScan(t, p, 5)
+			if len(partitionFiles(t, dir, ".keys")) > 0 {
 				t.Fatal("the index's files are still there")
 			}
 			wantErr(t, errOf(p.AppendIfLatest([]byte("new"), log.NoRecord, value("x"))), log.ErrInvalid)
@@ -197,7 +198,8 @@ func TestAppendIfLatestLetsOneRacerWin(t *testing.T) {
 	latest, conditional := map[string]int64{"0": -1, "1": -1, "2": -1}, 0
 	for _, r := range must(drain(p.Records(log.Oldest))) {
 		if r.Value != nil {
-			if conditional++; string(r.Value) != fmt.Sprint(latest[string(r.Key)]) {
+			conditional++
+			if string(r.Value) != fmt.Sprint(latest[string(r.Key)]) {
 				t.Fatalf("offset %d was to follow %s, and follows %d", r.Offset, r.Value, latest[string(r.Key)])
 			}
 		}

@@ -117,7 +117,8 @@ func (c *child) hear(t *testing.T) bool {
 	if _, err := fmt.Sscan(line, &tag, &first, &durable); err != nil {
 		c.fatal(t, line)
 	}
-	if c.acked[tag] = first; durable {
+	c.acked[tag] = first
+	if durable {
 		c.durable = max(c.durable, first+1)
 	}
 	return true
@@ -215,11 +216,13 @@ func TestKillingTheWriterLosesNothingAcknowledged(t *testing.T) {
 				s, p := reopen(t, dir, log.Options{ReadOnly: true})
 				found := readLedger(t, p)
 				check(t, s.Close())
-				if found.wantAll(t, known); len(found) > len(known)+writers {
+				found.wantAll(t, known)
+				if len(found) > len(known)+writers {
 					t.Fatalf("%d writers left %d appends that were not acknowledged", writers, len(found)-len(known))
 				}
 				// In the other rounds it is the next child that recovers.
-				if known = found; round%2 == 1 {
+				known = found
+				if round%2 == 1 {
 					s, p = reopen(t, dir, log.Options{})
 					readLedger(t, p).wantExactly(t, known)
 					check(t, s.Close())

@@ -102,11 +102,13 @@ func (p *Partition) lag(stored state.Progress, start, end int64) (Lag, error) {
 			return lag, err
 		}
 		for i := range recs {
-			if read += perRecord + len(recs[i].Key) + len(recs[i].Value); recs[i].Offset < end && !stored.Has(recs[i].Offset) {
+			read += perRecord + len(recs[i].Key) + len(recs[i].Value)
+			if recs[i].Offset < end && !stored.Has(recs[i].Offset) {
 				lag.Records++
 			}
 		}
-		if from = min(r.Offset(), end); len(recs) == 0 {
+		from = min(r.Offset(), end)
+		if len(recs) == 0 {
 			break
 		}
 	}

@@ -200,7 +200,8 @@ func raceClose(t *testing.T, s *log.Store, rng *rand.Rand, most int) ledger {
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				if acked[tag] = first; len(acked) == enough {
+				acked[tag] = first
+				if len(acked) == enough {
 					close(due)
 				}
 			}

@@ -37,7 +37,8 @@ func readLedger(t testing.TB, p *log.Partition) ledger {
 	found, next := ledger{}, int64(0)
 	var due []log.Record
 	for r, err := range p.Records(log.Oldest) {
-		if check(t, err); r.Offset != next || len(r.Key) != 8 {
+		check(t, err)
+		if r.Offset != next || len(r.Key) != 8 {
 			t.Fatalf("got offset %d with key %x where %d is due", r.Offset, r.Key, next)
 		}
 		if len(due) == 0 {
@@ -71,7 +72,8 @@ func (l ledger) wantAll(t testing.TB, want ledger) {
 // wantExactly is wantAll, and allows no others.
 func (l ledger) wantExactly(t testing.TB, want ledger) {
 	t.Helper()
-	if l.wantAll(t, want); len(l) != len(want) {
+	l.wantAll(t, want)
+	if len(l) != len(want) {
 		t.Fatalf("the log holds %d appends, want %d", len(l), len(want))
 	}
 }

@@ -88,7 +88,8 @@ func TestTheLargestAppendsAreStoredAndOneByteMoreIsNot(t *testing.T) {
 			lowerLimits(t, s)
 			_, p = reopen(t, dir, log.Options{})
 			got, err := p.NewReader(0, log.ReadOptions{MaxBytes: 1}).Poll()
-			if check(t, err); len(got) != 1 || !bytes.Equal(got[0].Value, rec.Value) {
+			check(t, err)
+			if len(got) != 1 || !bytes.Equal(got[0].Value, rec.Value) {
 				t.Fatal("the record has changed")
 			}
 		})

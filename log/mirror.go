@@ -33,7 +33,8 @@ func (p *Partition) AppendBatches(r io.Reader) (next int64, err error) {
 		if len(batches) > 0 {
 			err = p.mirror(batches, next == 0)
 		}
-		if next, _ = p.engine.Next(); err != nil || stopped == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
+		next, _ = p.engine.Next()
+		if err != nil || stopped == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
 			break
 		} else if stopped != nil {
 			err = fmt.Errorf("%v: %w", p.engine, stopped)

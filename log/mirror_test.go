@@ -72,7 +72,8 @@ func TestAMirrorHoldsATransactionUntilItsMarkerComes(t *testing.T) {
 	check(t, s.Close())
 	for _, readOnly := range []bool{true, false} {
 		s, mirror = reopen(t, dir, log.Options{ReadOnly: readOnly})
-		if wantValues(t, mirror); len(mirror.OpenTransactions()) != 1 {
+		wantValues(t, mirror)
+		if len(mirror.OpenTransactions()) != 1 {
 			t.Fatalf("the open transactions are %v", mirror.OpenTransactions())
 		}
 	}
@@ -156,7 +157,8 @@ func TestMirrorsThatSawDifferentGapsCanFollowEachOther(t *testing.T) {
 	_, late := create(t, t.TempDir(), cfg)
 	appendAll(t, source, keyedValue("stays", "x"))
 	for _, text := range []string{"a", "b", "c", "d"} {
-		if appendAll(t, source, keyedValue("k", text)); text == "b" {
+		appendAll(t, source, keyedValue("k", text))
+		if text == "b" {
 			check(t, resume(t, source, early))
 		}
 	}

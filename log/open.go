@@ -127,7 +127,8 @@ func (s *Store) survey(newID func() catalog.ID, skip func(catalog.Topic) bool) (
 			continue
 		}
 		t := surveyed{entry: entry}
-		if t.config, err = configOf(entry); err != nil {
+		t.config, err = configOf(entry)
+		if err != nil {
 			return nil, nil, err
 		}
 		for _, id := range entry.Existing() {

@@ -63,7 +63,8 @@ func openCosts(t *testing.T, segments int64) (costs []openCost, tail int64) {
 			if !opening {
 				return nil
 			}
-			if cost.Calls[c.op]++; !strings.HasSuffix(c.path, segment.Log) {
+			cost.Calls[c.op]++
+			if !strings.HasSuffix(c.path, segment.Log) {
 				cost.SideBytes += c.bytes
 			} else if cost.LogBytes += c.bytes; c.path != newest || c.op == "map" || c.op == "read" && c.at < info.Size() {
 				t.Errorf("Open touches what was known to be on disk: %+v", c)

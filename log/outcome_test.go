@@ -75,7 +75,8 @@ func TestFranzGoReadsTransactionsByTheirIndex(t *testing.T) {
 			AbortedTransactions: []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: entry.Producer, FirstOffset: entry.First}},
 		}
 		got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{IsolationLevel: kgo.ReadCommitted()}, &response, kgo.DefaultDecompressor(), nil)
-		if check(t, got.Err); next != 6 || len(got.Records) != 2 || string(got.Records[1].Value) != "two" || !got.Records[1].Attrs.IsTransactional() {
+		check(t, got.Err)
+		if next != 6 || len(got.Records) != 2 || string(got.Records[1].Value) != "two" || !got.Records[1].Attrs.IsTransactional() {
 			t.Fatalf("franz-go reads %d records, up to %d", len(got.Records), next)
 		}
 	})
@@ -158,10 +159,12 @@ func TestAReadOnlyStoreFollowsTransactions(t *testing.T) {
 	})
 	seen := 0
 	for rec, err := range beside.Follow(t.Context(), log.Oldest) {
-		if check(t, err); string(rec.Value) != fmt.Sprint(seen/2) {
+		check(t, err)
+		if string(rec.Value) != fmt.Sprint(seen/2) {
 			t.Fatalf("record %d is %q", seen, rec.Value)
 		}
-		if seen++; seen == 2*updates {
+		seen++
+		if seen == 2*updates {
 			break
 		}
 	}

@@ -39,7 +39,8 @@ func (p *readPace) count(recs []Record) {
 }
 
 func (p *readPace) wait(ctx context.Context, recs []Record) error {
-	if p.count(recs); !sleep(ctx, time.Until(p.due), nil) {
+	p.count(recs)
+	if !sleep(ctx, time.Until(p.due), nil) {
 		return ctx.Err()
 	}
 	return nil

@@ -32,10 +32,12 @@ func TestReadQuotaHoldsAndLosesNothingToDeadlines(t *testing.T) {
 				for len(got) < len(want) && time.Since(start) < time.Hour {
 					ctx, cancel := context.WithTimeout(t.Context(), 333*time.Millisecond)
 					recs, err := read(ctx, r)
-					if cancel(); err != nil {
+					cancel()
+					if err != nil {
 						wantErr(t, err, context.DeadlineExceeded)
 					}
-					if got = append(got, recs...); r.Offset() != int64(len(got)) || len(got) > int(time.Since(start).Seconds()) {
+					got = append(got, recs...)
+					if r.Offset() != int64(len(got)) || len(got) > int(time.Since(start).Seconds()) {
 						t.Fatalf("at offset %d with %d records after %v", r.Offset(), len(got), time.Since(start))
 					}
 				}

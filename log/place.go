@@ -28,7 +28,8 @@ func (s *Store) place(entry catalog.Topic, settled []int) (catalog.Topic, error)
 	disks := make([]placement.Disk, len(candidates))
 	for i, d := range candidates {
 		var err error
-		if disks[i], err = s.weigh(d); err != nil {
+		disks[i], err = s.weigh(d)
+		if err != nil {
 			s.env.Logger.Warn("passing over a disk for new partitions", "disk", d.Path, "error", err)
 			disks[i].FreeBytes = 0
 		}

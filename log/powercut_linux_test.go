@@ -110,7 +110,8 @@ func (d *ext4Disk) copyImage(t *testing.T, dst *os.File) (sum uint32) {
 	piece, zeros := make([]byte, 256<<10), make([]byte, 256<<10)
 	for at := int64(0); at < ext4Bytes; at += int64(len(piece)) {
 		check(t, errOf(io.ReadFull(src, piece)))
-		if sum = crc32.Update(sum, crc32.IEEETable, piece); dst != nil && !bytes.Equal(piece, zeros) {
+		sum = crc32.Update(sum, crc32.IEEETable, piece)
+		if dst != nil && !bytes.Equal(piece, zeros) {
 			check(t, errOf(dst.WriteAt(piece, at)))
 		}
 	}
@@ -174,7 +175,8 @@ func TestAPowerCutTakesWhatWasNotSynced(t *testing.T) {
 		_, p = reopen(t, disk.cutPower(t).store(), log.Options{})
 		found := readLedger(t, p)
 		found.wantAll(t, synced)
-		if acked.wantAll(t, found); len(found) == len(synced) {
+		acked.wantAll(t, found)
+		if len(found) == len(synced) {
 			return
 		}
 	}

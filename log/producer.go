@@ -169,7 +169,8 @@ func (p *Producer) enqueue(ctx context.Context, out *outgoing) error {
 		if !taken && err == nil {
 			p.endLinger()
 		}
-		if p.mu.Unlock(); taken || err != nil {
+		p.mu.Unlock()
+		if taken || err != nil {
 			return err
 		}
 		select {
@@ -204,7 +205,8 @@ func (p *Producer) Flush(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.flushes = slices.DeleteFunc(p.flushes, func(w *flushWait) bool { return w == wait }); wait.left > 0 {
+	p.flushes = slices.DeleteFunc(p.flushes, func(w *flushWait) bool { return w == wait })
+	if wait.left > 0 {
 		return ctx.Err()
 	}
 	return p.failures()

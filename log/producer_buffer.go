@@ -80,7 +80,8 @@ func (u *producerBuffer) begin(number int64) *pendingBatch {
 
 func (u *producerBuffer) add(b *pendingBatch, out *outgoing) {
 	b.add(out)
-	if b.weight += out.weight(); b.weight > b.charged {
+	b.weight += out.weight()
+	if b.weight > b.charged {
 		u.used, b.charged = u.used+b.weight-b.charged, b.weight
 	}
 }

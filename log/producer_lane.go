@@ -103,7 +103,8 @@ func (p *Producer) activate(l *lane) {
 	if l.active || !s.due(l) {
 		return
 	}
-	if l.active, s.ready = true, append(s.ready, l); s.appenders < mostAppenders {
+	l.active, s.ready = true, append(s.ready, l)
+	if s.appenders < mostAppenders {
 		s.appenders++
 		p.background.Go(p.appendReady)
 	}
@@ -122,7 +123,8 @@ func (p *Producer) appendReady() {
 		p.deliver(l, b.recs, b.done)
 		p.mu.Lock()
 		p.finish(b)
-		if l.active = s.due(l); l.active {
+		l.active = s.due(l)
+		if l.active {
 			s.ready = append(s.ready, l)
 		}
 	}
@@ -135,7 +137,8 @@ func (p *Producer) finish(b *pendingBatch) {
 	p.schedule.unfinished--
 	for _, wait := range p.flushes {
 		if b.number < wait.below {
-			if wait.left--; wait.left == 0 {
+			wait.left--
+			if wait.left == 0 {
 				close(wait.done)
 			}
 		}
@@ -190,7 +193,8 @@ func whyRefused(err error) (unfit, full bool) {
 
 func (p *Producer) fail(l *lane, done []func(Position, error), err error, stop bool) {
 	p.mu.Lock()
-	if p.failed += int64(len(done)); p.failure == nil {
+	p.failed += int64(len(done))
+	if p.failure == nil {
 		p.failure = err
 	}
 	if stop {

@@ -28,7 +28,8 @@ func (p *Producer) prepare(out *outgoing) (err error) {
 	if settings.Compact && out.rec.Key == nil {
 		return fmt.Errorf("%w: the record has no key, and the topic is compacted", ErrInvalid)
 	}
-	if out.size, err = encodedBound(&out.rec, settings.Encoding.MaxSize); err != nil {
+	out.size, err = encodedBound(&out.rec, settings.Encoding.MaxSize)
+	if err != nil {
 		return err
 	}
 	out.payload = payloadBytes(&out.rec)

@@ -336,7 +336,8 @@ func TestProducerQuotaHoldsUnderShortDeadlines(t *testing.T) {
 			for time.Since(start) < 10*time.Second {
 				ctx, cancel := context.WithTimeout(t.Context(), deadline)
 				err := limited.Send(ctx, value("12345"), nil)
-				if cancel(); err != nil {
+				cancel()
+				if err != nil {
 					wantErr(t, err, context.DeadlineExceeded)
 				}
 			}

@@ -146,7 +146,8 @@ func TestReaderGoesOnWhereItsLoopWasLeft(t *testing.T) {
 	want := fill(t, p, seeded.Rand(t), 20)
 	r := p.NewReader(log.Oldest, log.ReadOptions{})
 	for rec, err := range r.Follow(t.Context()) {
-		if check(t, err); rec.Offset == 4 {
+		check(t, err)
+		if rec.Offset == 4 {
 			break
 		}
 	}
@@ -205,7 +206,8 @@ func TestAHugeCountComesInBoundedPolls(t *testing.T) {
 	appendAll(t, p, make([]log.Record, count)...)
 	for r, next := p.NewReader(0, log.ReadOptions{Reuse: true}), int64(0); next < count; {
 		recs, err := r.Poll()
-		if check(t, err); len(recs) == 0 || len(recs) > count/10 || recs[0].Offset != next {
+		check(t, err)
+		if len(recs) == 0 || len(recs) > count/10 || recs[0].Offset != next {
 			t.Fatalf("got %d records at offset %d", len(recs), next)
 		}
 		next += int64(len(recs))

@@ -120,7 +120,8 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for r.rewind(); ; {
 			var err error
-			if r.unread, err = r.engine.Fetch(ctx); err != nil {
+			r.unread, err = r.engine.Fetch(ctx)
+			if err != nil {
 				yield(Record{}, err)
 				return
 			}
@@ -132,7 +133,8 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 					}
 				}
 				rec := &r.unread[0]
-				if r.unread = r.unread[1:]; !yield(*rec, nil) {
+				r.unread = r.unread[1:]
+				if !yield(*rec, nil) {
 					return
 				}
 			}

@@ -191,7 +191,8 @@ func TestRecordsFromEveryReadOutliveTheirFilesAndTheStore(t *testing.T) {
 			var followed, fetched, singly []log.Record
 			for rec, err := range p.Follow(t.Context(), 0) {
 				check(t, err)
-				if followed = append(followed, rec); len(followed) == len(want) {
+				followed = append(followed, rec)
+				if len(followed) == len(want) {
 					break
 				}
 			}
@@ -382,7 +383,8 @@ func TestASlowSocketGetsWhatTheOrdinaryReadPathGives(t *testing.T) {
 		check(t, errOf(io.CopyN(&cutShort, receiver, 1000)))
 		within(t, "Close", s.Close)
 		check(t, errOf(io.Copy(&cutShort, receiver)))
-		if wantErr(t, <-sent, log.ErrClosed); !bytes.HasPrefix(received.Bytes(), cutShort.Bytes()) {
+		wantErr(t, <-sent, log.ErrClosed)
+		if !bytes.HasPrefix(received.Bytes(), cutShort.Bytes()) {
 			t.Fatal("what was sent before Close is not the start of the log")
 		}
 	}

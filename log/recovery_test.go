@@ -47,7 +47,8 @@ func buildStore(t *testing.T, batches int) stored {
 // with returns the files with one replaced, or removed if data is nil.
 func (files tree) with(name string, data []byte) tree {
 	files = maps.Clone(files)
-	if files[name] = data; data == nil {
+	files[name] = data
+	if data == nil {
 		delete(files, name)
 	}
 	return files
@@ -74,7 +75,8 @@ func readAround(t testing.TB, p *log.Partition) (recs []log.Record, missed []log
 	r := p.NewReader(log.Oldest, log.ReadOptions{OnDamage: func(d *log.CorruptError) bool { missed = append(missed, *d); return true }})
 	for {
 		more, err := r.Poll()
-		if check(t, err); len(more) == 0 {
+		check(t, err)
+		if len(more) == 0 {
 			return recs, missed
 		}
 		recs = append(recs, more...)
@@ -229,7 +231,8 @@ func TestAPartitionThatIsGoneIsNeverMadeAnew(t *testing.T) {
 	for range 2 {
 		for _, readOnly := range []bool{true, false} {
 			_, err := log.Open(dir, log.Options{ReadOnly: readOnly})
-			if wantErr(t, err, log.ErrCorrupt); !strings.Contains(err.Error(), path) {
+			wantErr(t, err, log.ErrCorrupt)
+			if !strings.Contains(err.Error(), path) {
 				t.Fatalf("%v does not name the directory", err)
 			}
 		}

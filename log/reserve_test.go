@@ -100,7 +100,8 @@ func TestTheReserveComesBackAndIsThenLeftAlone(t *testing.T) {
 		time.Sleep(time.Minute)
 		check(t, s.Close())
 		s, _ = create(t, dir, log.Config{})
-		if check(t, s.Close()); changes.Load() > 0 {
+		check(t, s.Close())
+		if changes.Load() > 0 {
 			t.Fatalf("the reserve was changed %d times", changes.Load())
 		}
 	})

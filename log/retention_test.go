@@ -100,7 +100,8 @@ func TestRetentionGoesByArrival(t *testing.T) {
 				old := appendAll(t, p, log.Record{Time: time.UnixMilli(1)}, log.Record{Time: time.UnixMilli(7_258_118_400_000)})
 				upkeepPass(30 * time.Minute)
 				young := upkeepAppend(t, p, 1)
-				if upkeepPass(5 * time.Minute); restart {
+				upkeepPass(5 * time.Minute)
+				if restart {
 					check(t, s.Close())
 					s, p = reopen(t, dir, log.Options{})
 				}

@@ -124,7 +124,8 @@ func appendAll(t testing.TB, p *log.Partition, recs ...log.Record) []log.Record 
 	check(t, err)
 	stored := make([]log.Record, len(recs))
 	for i, r := range recs {
-		if r.Offset = first + int64(i); r.Time.Equal(log.NoTime) {
+		r.Offset = first + int64(i)
+		if r.Time.Equal(log.NoTime) {
 			r.Time = time.Time{}
 		}
 		stored[i] = r

@@ -102,7 +102,8 @@ func TestNoCopyOfASideFileCostsARecord(t *testing.T) {
 					return
 				}
 				other, err := openStore(t, wantSameAnswers(t, files, want), log.Options{}).Topic("u")
-				if check(t, err); len(other.Partitions()) != 2 {
+				check(t, err)
+				if len(other.Partitions()) != 2 {
 					t.Fatalf("the other topic has %d partitions", len(other.Partitions()))
 				}
 				for i, p := range other.Partitions() {

@@ -63,12 +63,14 @@ func TestStandbysTakeOverOneAtATime(t *testing.T) {
 	for epoch := 1; epoch <= standbys; epoch++ {
 		owner := <-owners
 		_, err := log.Open(dir, log.Options{})
-		if wantErr(t, err, log.ErrLocked); !strings.Contains(err.Error(), fmt.Sprintf("process %d ", owner.Process.Pid)) && runtime.GOOS != "windows" {
+		wantErr(t, err, log.ErrLocked)
+		if !strings.Contains(err.Error(), fmt.Sprintf("process %d ", owner.Process.Pid)) && runtime.GOOS != "windows" {
 			t.Fatalf("%q does not name process %d", err, owner.Process.Pid)
 		}
 		want = append(want, fmt.Sprint(epoch))
 		beside, p := reopen(t, dir, log.Options{ReadOnly: true})
-		if wantValues(t, p, want...); beside.Epoch() != epoch || batch.Batch(sent(t, p, int64(epoch)+1)).LeaderEpoch() != int32(epoch) {
+		wantValues(t, p, want...)
+		if beside.Epoch() != epoch || batch.Batch(sent(t, p, int64(epoch)+1)).LeaderEpoch() != int32(epoch) {
 			t.Fatalf("the store or its last batch does not have epoch %d", epoch)
 		}
 		if epoch%2 == 0 {
@@ -95,7 +97,8 @@ func TestTheEpochRisesAboveKafkasAndALostCatalogs(t *testing.T) {
 	dir := tree{logFile(0): plainBatches(0, 1), "t-0/leader-epoch-checkpoint": []byte("0\n2\n0 0\n41 1\n")}.write(t)
 	for want := 42; want < 44; want++ {
 		s, p := reopen(t, dir, log.Options{})
-		if appendAll(t, p, value("x")); s.Epoch() != want {
+		appendAll(t, p, value("x"))
+		if s.Epoch() != want {
 			t.Fatalf("the epoch is %d, want %d", s.Epoch(), want)
 		}
 		check(t, s.Close())

@@ -78,7 +78,8 @@ func (s *Store) lookAtState(look func(*state.Table)) error {
 	}
 	s.mu.Lock()
 	err, log := s.refresh(), s.stateLog()
-	if s.mu.Unlock(); err != nil {
+	s.mu.Unlock()
+	if err != nil {
 		return err
 	}
 	table, err := state.Read(log)

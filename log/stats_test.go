@@ -52,7 +52,8 @@ func TestStatsFigures(t *testing.T) {
 			t.Helper()
 			upkeepPass(0)
 			got := s.Stats().Partitions
-			if got[0].ResidentBytes = 0; len(got) != 2 || got[0] != want || got[1].Partition != 1 || got[1].Appends != 0 {
+			got[0].ResidentBytes = 0
+			if len(got) != 2 || got[0] != want || got[1].Partition != 1 || got[1].Appends != 0 {
 				t.Fatalf("got %+v\nwant %+v", got, want)
 			}
 		}

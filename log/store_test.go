@@ -26,13 +26,15 @@ func TestSettingsAreStoredAndReplacedWhole(t *testing.T) {
 		check(t, s.Close())
 		s = openStore(t, dir, log.Options{})
 		topic, err := s.Topic("t")
-		if check(t, err); topic.Config() != want || len(topic.Partitions()) != 3 || topic.Name() != "t" {
+		check(t, err)
+		if topic.Config() != want || len(topic.Partitions()) != 3 || topic.Name() != "t" {
 			t.Fatalf("got %+v, want %+v", topic.Config(), want)
 		}
 		wantErr(t, errOf(s.EnsureTopic("t", log.Config{Partitions: 4})), log.ErrConflict)
 		wantErr(t, errOf(topic.Partition(3)), log.ErrNotFound)
 		same, err := s.EnsureTopic("t", log.Config{})
-		if check(t, err); same != topic || topic.Config() != (log.Config{Partitions: 3}) {
+		check(t, err)
+		if same != topic || topic.Config() != (log.Config{Partitions: 3}) {
 			t.Fatalf("after a change: %+v", topic.Config())
 		}
 	}
@@ -67,7 +69,8 @@ func TestTopicAppendRoutesAndSpreads(t *testing.T) {
 		for round, size := range []int{1, 2, 7, 90, 200} {
 			recs := make([]log.Record, size)
 			for i := range recs {
-				if recs[i] = value(fmt.Sprint(round, i)); (round+i)%2 == 0 {
+				recs[i] = value(fmt.Sprint(round, i))
+				if (round+i)%2 == 0 {
 					recs[i].Key = fmt.Append(nil, i%11)
 				}
 			}
@@ -82,7 +85,8 @@ func TestTopicAppendRoutesAndSpreads(t *testing.T) {
 				if before, ok := last[p.ID()]; string(got.Value) != string(recs[i].Value) || ok && at.Offset != before+1 {
 					t.Fatalf("record %d is not at %+v, or out of order", i, at)
 				}
-				if last[p.ID()] = at.Offset; recs[i].Key == nil {
+				last[p.ID()] = at.Offset
+				if recs[i].Key == nil {
 					keyless[p.ID()]++
 				} else if p != topic.PartitionFor(recs[i].Key) {
 					t.Fatalf("key %s went to partition %d", recs[i].Key, p.ID())
@@ -185,7 +189,8 @@ func TestChangingTheSyncModeSyncsWhatIsPending(t *testing.T) {
 func TestAConfigSurvivesJSON(t *testing.T) {
 	want, got := log.Config{Sync: log.SyncManual, Compression: log.LZ4}, log.Config{}
 	text := must(json.Marshal(want))
-	if check(t, json.Unmarshal(text, &got)); got != want || !strings.Contains(string(text), `"manual"`) {
+	check(t, json.Unmarshal(text, &got))
+	if got != want || !strings.Contains(string(text), `"manual"`) {
 		t.Fatalf("%s comes back as %+v", text, got)
 	}
 	wantErr(t, json.Unmarshal([]byte(`{"Sync":"never"}`), &got), log.ErrInvalid)

@@ -122,7 +122,8 @@ func (t *Topic) Append(recs ...Record) ([]Position, error) {
 	}
 	first, err := p.Append(recs...)
 	for i := range positions {
-		if positions[i].Partition = p.id; err == nil {
+		positions[i].Partition = p.id
+		if err == nil {
 			positions[i].Offset = first + int64(i)
 		}
 	}
@@ -154,7 +155,8 @@ func (s *shape) scatter(recs []Record, positions []Position) error {
 	store := func(sh share) error {
 		first, err := sh.to.Append(sh.recs...)
 		for n, i := range sh.indexes {
-			if positions[i].Partition = sh.to.id; err == nil {
+			positions[i].Partition = sh.to.id
+			if err == nil {
 				positions[i].Offset = first + int64(n)
 			}
 		}

@@ -121,7 +121,8 @@ func (tx *Tx) AppendUnlimited(p *Partition, rec Record) error {
 
 // take counts bytes against the limit, and keeps the first error.
 func (tx *Tx) take(bytes int, err error) error {
-	if tx.room -= bytes; tx.room < 0 && err == nil {
+	tx.room -= bytes
+	if tx.room < 0 && err == nil {
 		err = fmt.Errorf("%w: the transaction is %d bytes over MaxUpdateBytes", ErrTooLarge, -tx.room)
 	}
 	tx.err = cmp.Or(tx.err, err)

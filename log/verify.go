@@ -105,7 +105,8 @@ func examine(ctx context.Context, dir string, e examination) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	if e.Store = s; e.mend {
+	e.Store = s
+	if e.mend {
 		if err = s.lockDir(s.dir); errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%w: %w", ErrNotFound, err)
 		}
@@ -236,7 +237,8 @@ func (e *examination) partition(ctx context.Context, root *catalog.Root, entry c
 	}
 	losses := found.Losses()
 	e.Damage = append(e.Damage, losses...)
-	if entry, _ = root.Catalog.Find(entry.Name); len(losses) > 0 && !entry.Gaps {
+	entry, _ = root.Catalog.Find(entry.Name)
+	if len(losses) > 0 && !entry.Gaps {
 		entry.Gaps = true
 		root.Catalog = root.Catalog.With(entry)
 		if err := root.Catalog.Save(e.env.FS, e.dir); err != nil {

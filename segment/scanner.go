@@ -98,7 +98,8 @@ func (s *Scanner) SkipBelow(offset int64) error {
 		if next > offset || size > int64(len(b)) {
 			return nil
 		}
-		if b = b[size:]; !b.Plausible() || b.BaseOffset() != next {
+		b = b[size:]
+		if !b.Plausible() || b.BaseOffset() != next {
 			return nil
 		}
 		s.Position, s.Offset = s.Position+size, next

@@ -35,7 +35,8 @@ func main() {
 	dir := flag.String("dir", "", "the buffer's directory (required)")
 	brokers := flag.String("brokers", "", "the cluster's brokers, as HOST:PORT,... (required)")
 	maxBytes := flag.Int64("max-bytes", 64<<20, "the most that the buffer takes on disk")
-	if flag.Parse(); *dir == "" || *brokers == "" {
+	flag.Parse()
+	if *dir == "" || *brokers == "" {
 		flag.Usage()
 		os.Exit(2)
 	}

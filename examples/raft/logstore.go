@@ -90,7 +90,8 @@ func (s *logStore) StoreLogs(entries []*raft.Log) error {
 			return fmt.Errorf("%w: index %d as entry %d of a batch", log.ErrInvalid, entry.Index, i)
 		}
 		var err error
-		if recs[i], err = encodeEntry(entry); err != nil {
+		recs[i], err = encodeEntry(entry)
+		if err != nil {
 			return err
 		}
 	}

@@ -27,7 +27,8 @@ type node struct {
 // startNode goes on from what is in dir. If that is nothing, it founds a cluster of members.
 func startNode(dir, id string, members raft.Configuration) (_ *node, err error) {
 	n := &node{id: id}
-	if n.store, err = log.Open(filepath.Join(dir, "log"), log.Options{}); err != nil {
+	n.store, err = log.Open(filepath.Join(dir, "log"), log.Options{})
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -35,7 +36,8 @@ func startNode(dir, id string, members raft.Configuration) (_ *node, err error) 
 			err = errors.Join(err, n.store.Close())
 		}
 	}()
-	if n.logs, err = openLogStore(n.store); err != nil {
+	n.logs, err = openLogStore(n.store)
+	if err != nil {
 		return nil, err
 	}
 	stable, err := openStableStore(n.store)
@@ -56,7 +58,8 @@ func startNode(dir, id string, members raft.Configuration) (_ *node, err error) 
 	if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 		return nil, err
 	}
-	if n.raft, err = raft.NewRaft(config, &n.table, n.logs, stable, snapshots, n.transport); err != nil {
+	n.raft, err = raft.NewRaft(config, &n.table, n.logs, stable, snapshots, n.transport)
+	if err != nil {
 		return nil, err
 	}
 	return n, nil

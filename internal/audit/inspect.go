@@ -59,7 +59,8 @@ func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 	if plan.State == nil && plan.Source.Kafka == nil {
 		in.note("the state file is missing or garbled, so a loss at either end of the log would not show")
 	}
-	if in.gapsBelow = plan.GapsBelow; plan.Source.Kafka != nil && plan.GapsBelow == plan.End.Offset {
+	in.gapsBelow = plan.GapsBelow
+	if plan.Source.Kafka != nil && plan.GapsBelow == plan.End.Offset {
 		in.gapsBelow = math.MaxInt64 // the plan allows for Kafka's gaps only as far as its own end
 	}
 	dir.GapsBelow.Store(in.gapsBelow)
@@ -84,7 +85,8 @@ func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 			seg.Rolled(0)
 		}
 		err := in.segment(ctx, seg)
-		if seg.Close(); err != nil {
+		seg.Close()
+		if err != nil {
 			return nil, fmt.Errorf("%v: %w", plan.Source, err)
 		}
 	}
@@ -143,7 +145,8 @@ func (in *inspection) read(ctx context.Context, seg *segfile.Segment, f *finding
 	for scan.Reset(seg, span); ; {
 		if !scan.Buffered() {
 			in.progress(scan.Position - reported)
-			if reported = scan.Position; ctx.Err() != nil {
+			reported = scan.Position
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
@@ -209,7 +212,8 @@ func (in *inspection) batch(seg *segfile.Segment) (*logerr.CorruptError, error) 
 			Position: before.Position, Length: b.Size(), First: b.BaseOffset(), Next: b.NextOffset(), Reason: err.Error(),
 		}, nil
 	}
-	if in.Bytes, in.intact = in.Bytes+b.Size(), scan.Offset; !b.IsControl() {
+	in.Bytes, in.intact = in.Bytes+b.Size(), scan.Offset
+	if !b.IsControl() {
 		in.Records += int64(b.Count())
 	}
 	return nil, err

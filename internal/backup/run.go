@@ -72,7 +72,8 @@ func (t *Target) Write(ctx context.Context, snapshot Snapshot, progress func(don
 func (r *run) begin(parts []Part) error {
 	for _, part := range parts {
 		size, err := part.Size()
-		if r.total += size; err != nil {
+		r.total += size
+		if err != nil {
 			return err
 		}
 	}
@@ -114,7 +115,8 @@ func (r *run) copyPartition(part Part) error {
 		}
 		return err
 	})
-	if part.Release(); err != nil {
+	part.Release()
+	if err != nil {
 		return err
 	}
 	r.next.Partitions[dir] = contents{state.Topic, state.Recovery.Offset + part.Owed, state.Truncations, files}

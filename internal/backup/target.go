@@ -120,7 +120,8 @@ func changed(what, how string) error {
 // inspect allows what opening the copy does to it, retention and compaction
 // included. What the copy has lost, a run puts back.
 func (t *Target) inspect() (err error) {
-	if t.last, err = t.load(manifestName); err != nil {
+	t.last, err = t.load(manifestName)
+	if err != nil {
 		return err
 	} else if t.last == nil {
 		t.last = &manifest{Store: t.store}

@@ -34,7 +34,8 @@ func (r *run) update(path string, f partition.CapturedFile, was file, mayGrow bo
 			return r.stage(path, f)
 		}
 	}
-	if r.count(f, &r.Kept, info.Size); known && info.Size == f.Size {
+	r.count(f, &r.Kept, info.Size)
+	if known && info.Size == f.Size {
 		return file{Size: f.Size, Tag: f.Tag, Source: f.Stamp, Copy: was.Copy}, nil
 	}
 	// Even with nothing to add: a writer of the copy may have left it unsynced.

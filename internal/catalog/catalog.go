@@ -200,7 +200,8 @@ func (c Catalog) Marshal() ([]byte, error) {
 	}
 	doc := document{Format: format, Store: c.Store, Epoch: c.Epoch, Topics: topics}
 	if len(c.Disks) > 0 {
-		if doc.Disks, err = json.Marshal(c.Disks); err != nil {
+		doc.Disks, err = json.Marshal(c.Disks)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -253,7 +254,8 @@ func parse(data []byte) (Catalog, error) {
 	}
 	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Topics: topics}
 	if doc.Disks != nil {
-		if c.Disks, err = decodeStrictly[[]Disk](doc.Disks); err != nil {
+		c.Disks, err = decodeStrictly[[]Disk](doc.Disks)
+		if err != nil {
 			return Catalog{}, err
 		}
 	}

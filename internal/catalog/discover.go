@@ -128,7 +128,8 @@ func (r *Root) load(named []string, newID func() ID) error {
 	if err := r.excuse(main.Path, FileName, err); err != nil {
 		return err
 	}
-	if r.Changed = !found; !found && marked {
+	r.Changed = !found
+	if !found && marked {
 		r.Catalog.Store = own.Store
 	} else if !found {
 		r.Catalog.Store = newID()
@@ -141,7 +142,8 @@ func (r *Root) load(named []string, newID func() ID) error {
 	}
 	if found && len(r.Dirs) > 1 {
 		// These listings too must come before the catalog that they are held against.
-		if r.Catalog, _, err = Load(r.fsys, main.Path); err != nil {
+		r.Catalog, _, err = Load(r.fsys, main.Path)
+		if err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,8 @@ func (q *Queue[T]) Schedule(subject T, after time.Duration) {
 	if known, ok := q.due[subject]; ok && !known.After(at) || q.ctx.Err() != nil {
 		return
 	}
-	if q.due[subject] = at; !q.running {
+	q.due[subject] = at
+	if !q.running {
 		q.running = true
 		q.worker.Go(q.work)
 	}
@@ -96,7 +97,8 @@ func (q *Queue[T]) work() {
 func (q *Queue[T]) take() (ready []T, next time.Time, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.running = len(q.due) > 0 && q.ctx.Err() == nil; !q.running {
+	q.running = len(q.due) > 0 && q.ctx.Err() == nil
+	if !q.running {
 		return nil, next, false
 	}
 	now := time.Now()

@@ -107,7 +107,8 @@ func (f *brokerFlags) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(authorities)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(authorities)) {
 			return nil, fmt.Errorf("%s holds no certificate in PEM form", f.caFile)
 		}
 	}

@@ -57,7 +57,8 @@ func placeCursors(ctx context.Context, partitions []*log.Partition, claims map[i
 
 func (c *cursor) seek(f *consumeFlags, claim *log.Claim) (err error) {
 	var oldest int64
-	if oldest, c.end = c.partition.Bounds(); f.uncommitted {
+	oldest, c.end = c.partition.Bounds()
+	if f.uncommitted {
 		c.end = lastEnd(c.partition)
 	}
 	switch {
@@ -80,7 +81,8 @@ func (c *cursor) fill(ctx context.Context) (bool, error) {
 				return false, errInterrupted
 			}
 			var err error
-			if c.unread, err = c.reader.Poll(); err != nil || len(c.unread) == 0 {
+			c.unread, err = c.reader.Poll()
+			if err != nil || len(c.unread) == 0 {
 				return false, err
 			}
 		}

@@ -30,7 +30,8 @@ func (o operator) edit(base int64, suffix string, change func([]byte) []byte) {
 	path := filepath.Join(o.dir, "t-0", segment.Name(base, suffix))
 	data, err := os.ReadFile(path)
 	check(o.T, err)
-	if data = change(data); data == nil {
+	data = change(data)
+	if data == nil {
 		check(o.T, os.Remove(path))
 	} else {
 		check(o.T, os.WriteFile(path, data, 0o600))
@@ -110,7 +111,8 @@ func TestDumpOfOneFile(t *testing.T) {
 		return b
 	})
 	r := run(t, "", "dump", copied, "--json")
-	if r.wantExit(t, 1, "damaged data in 1 place"); outline(t, r.stdout) != "4 damage@75[5,5)" {
+	r.wantExit(t, 1, "damaged data in 1 place")
+	if outline(t, r.stdout) != "4 damage@75[5,5)" {
 		t.Errorf("a copy gives %s", r.stdout)
 	}
 	run(t, "", "dump", writeFile(t, "copy.index", "")).wantExit(t, 1, "needs its own name")

@@ -147,7 +147,8 @@ func (f *feed) readAhead(in input) error {
 func (f *feed) Read(p []byte) (int, error) {
 	if len(f.rest) == 0 {
 		var err error
-		if f.rest, err = f.nextChunk(); err != nil {
+		f.rest, err = f.nextChunk()
+		if err != nil {
 			return 0, err
 		}
 	}

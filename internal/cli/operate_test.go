@@ -42,7 +42,8 @@ func (o operator) args(line string) []string {
 func (o operator) exits(code int, line string, messages ...string) string {
 	o.Helper()
 	r := run(o.T, "", o.args(line)...)
-	if r.wantExit(o.T, code, messages...); o.Failed() {
+	r.wantExit(o.T, code, messages...)
+	if o.Failed() {
 		o.Fatalf("furrow %s", line)
 	}
 	return r.stdout
@@ -78,7 +79,8 @@ func (o operator) needsConsent(line string, warnings ...string) string {
 func (o operator) unchanged(during func()) {
 	o.Helper()
 	before := o.files()
-	if during(); !maps.Equal(before, o.files()) {
+	during()
+	if !maps.Equal(before, o.files()) {
 		o.Fatal("the directory has changed")
 	}
 }

@@ -65,7 +65,8 @@ func (o output) awaitClose(ctx context.Context) error {
 func (o output) awaitRead() {
 	var waited time.Duration // since the interrupt
 	for pause := time.Millisecond; unreadBytes(o.dst) > 0 && !readerGone(o.dst) && waited < interruptGrace; pause = min(2*pause, 50*time.Millisecond) {
-		if time.Sleep(pause); o.ctx.Err() != nil {
+		time.Sleep(pause)
+		if o.ctx.Err() != nil {
 			waited += pause
 		}
 	}

@@ -86,7 +86,8 @@ func (f *resetFlags) plan(store *log.Store, dir, name, topic string) (c change, 
 	for _, p := range partitions {
 		start, end := p.Bounds()
 		move := groupMove{Partition: p.ID(), End: end}
-		if move.Offset, err = f.to.offsetIn(p, start, end); err != nil {
+		move.Offset, err = f.to.offsetIn(p, start, end)
+		if err != nil {
 			return c, err
 		}
 		where := fmt.Sprintf("%s-%d", topic, p.ID())
@@ -101,7 +102,8 @@ func (f *resetFlags) plan(store *log.Store, dir, name, topic string) (c change, 
 		}
 		r.Partitions = append(r.Partitions, move)
 	}
-	if c.report = r; len(c.warnings) > 0 {
+	c.report = r
+	if len(c.warnings) > 0 {
 		c.apply = func() error {
 			return eachPartition(topic, partitions, func(i int, p *log.Partition) error { return group.Reset(p, r.Partitions[i].Offset) })
 		}

@@ -80,7 +80,8 @@ func choiceSetting[T fmt.Stringer](name, usage string, field func(*log.Config) *
 
 func switchSetting(name, usage string, field func(*log.Config) *bool) setting {
 	parse := func(cfg *log.Config, text string) (err error) {
-		if *field(cfg), err = strconv.ParseBool(text); err != nil {
+		*field(cfg), err = strconv.ParseBool(text)
+		if err != nil {
 			return errors.New("want true or false")
 		}
 		return nil

@@ -103,7 +103,8 @@ func (f *truncateFlags) plan(store *log.Store, dir, topic string) (c change, err
 		}
 		r.Partitions, c.warnings = append(r.Partitions, planned), append(c.warnings, planned.warnings(topic, lags)...)
 	}
-	if c.report = r; len(c.warnings) > 0 {
+	c.report = r
+	if len(c.warnings) > 0 {
 		c.apply = func() error {
 			return eachPartition(topic, partitions, func(i int, p *log.Partition) error {
 				switch {

@@ -37,7 +37,8 @@ func TestFromDamageToRepair(t *testing.T) {
 		args := strings.Fields(c.line)
 		args[1] = dir
 		r := run(t, "", args...)
-		if r.wantExit(t, c.code, c.stderr); !strings.Contains(r.stdout, c.stdout) {
+		r.wantExit(t, c.code, c.stderr)
+		if !strings.Contains(r.stdout, c.stdout) {
 			t.Errorf("furrow %s: output lacks %q:\n%s", c.line, c.stdout, r.stdout)
 		}
 	}
@@ -48,7 +49,8 @@ func TestVerifyRefusesWhatIsNoStore(t *testing.T) {
 	succeed(t, "line", "produce", dir, "t")
 	for _, wrong := range []string{t.TempDir(), filepath.Dir(writeFile(t, "notes", "text")), filepath.Join(dir, "t-0")} {
 		r := run(t, "", "verify", wrong)
-		if r.wantExit(t, 1, "no store at"); r.stdout != "" {
+		r.wantExit(t, 1, "no store at")
+		if r.stdout != "" {
 			t.Errorf("verify %s: %s", wrong, r.stdout)
 		}
 	}

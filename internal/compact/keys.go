@@ -38,7 +38,8 @@ func NewKeys(budget int) *Keys {
 // find returns the key's slot, and its entry if it has one.
 func (k *Keys) find(key []byte, hash uint32) (slot *uint64, entry []byte) {
 	for i := hash; ; i++ {
-		if slot = &k.slots[i&uint32(len(k.slots)-1)]; *slot == 0 {
+		slot = &k.slots[i&uint32(len(k.slots)-1)]
+		if *slot == 0 {
 			return slot, nil
 		}
 		if uint32(*slot>>32) == hash {

@@ -26,12 +26,14 @@ func NewOutput(w io.Writer) *Output { return &Output{w: bufio.NewWriterSize(w, 2
 
 // Add takes the next batch, as [Pass.Filter] left it.
 func (o *Output) Add(b batch.Batch) error {
-	if o.emptied = o.emptied[:0]; b.Count() == 0 {
+	o.emptied = o.emptied[:0]
+	if b.Count() == 0 {
 		o.emptied = append(o.emptied, b...)
 		return nil
 	}
 	// Delete horizons, or another compressor, can make the batches larger than they were.
-	if o.size += int64(len(b)); o.size > math.MaxInt32-batch.HeaderSize {
+	o.size += int64(len(b))
+	if o.size > math.MaxInt32-batch.HeaderSize {
 		return fmt.Errorf("%w: a compacted segment would reach 2 GiB; lower SegmentBytes", logerr.ErrTooLarge)
 	}
 	_, err := o.w.Write(b)

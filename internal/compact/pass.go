@@ -126,7 +126,8 @@ type Extent struct{ Base, Limit, Size int64 }
 func Group(segments []Extent, segmentBytes int64) int {
 	n, size := 1, segments[0].Size
 	for ; n < len(segments); n++ {
-		if size += segments[n].Size; size > segmentBytes || segments[n].Limit-segments[0].Base > math.MaxInt32 {
+		size += segments[n].Size
+		if size > segmentBytes || segments[n].Limit-segments[0].Base > math.MaxInt32 {
 			break
 		}
 	}

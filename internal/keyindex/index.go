@@ -101,7 +101,8 @@ func (x *Index) Len() int64 {
 
 // Add takes the log's next record.
 func (x *Index) Add(key []byte, offset int64) {
-	if x.next = offset + 1; key != nil {
+	x.next = offset + 1
+	if key != nil {
 		hash := Hash(key)
 		x.recent, x.older = append(x.recent, entry{hash, offset}), append(x.older, x.newest[hash])
 		x.newest[hash] = int32(len(x.recent))

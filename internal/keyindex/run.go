@@ -74,7 +74,8 @@ func (x *Index) write(from, to int64, entries iter.Seq2[entry, error]) (run, err
 			if err == nil {
 				_, err = w.Write(be.AppendUint64(be.AppendUint64(w.AvailableBuffer(), e.hash), uint64(e.offset)))
 			}
-			if r.count++; err != nil {
+			r.count++
+			if err != nil {
 				return err
 			}
 		}
@@ -98,7 +99,8 @@ func (x *Index) verify(from, to int64) (run, error) {
 	r := run{Segment: x.dir.Segment(from, runSuffix(to)), to: to}
 	err := vfs.With(x.dir.FS, r.Path(), vfs.Read, func(f vfs.File) error {
 		size, err := f.Size()
-		if r.count = (size - trailerSize) / entrySize; err != nil || size != r.count*entrySize+trailerSize || r.count < 0 {
+		r.count = (size - trailerSize) / entrySize
+		if err != nil || size != r.count*entrySize+trailerSize || r.count < 0 {
 			return cmp.Or(err, errStale)
 		}
 		sum := crc32.New(castagnoli)
@@ -143,7 +145,8 @@ func (r run) newestBelow(hash uint64, limit int64, block []byte) (int64, error) 
 			i += entrySize
 		}
 		e := entryOf(entries[i:])
-		if found = -1; e.hash == hash {
+		found = -1
+		if e.hash == hash {
 			found = e.offset
 		}
 		if i > 0 {
@@ -178,7 +181,8 @@ func merged(a, b run, start int64) iter.Seq2[entry, error] {
 				}
 			}
 			_, _ = readers[side].Discard(entrySize) // it has been peeked at
-			if left[side]--; first.offset >= start && !yield(first, nil) {
+			left[side]--
+			if first.offset >= start && !yield(first, nil) {
 				return
 			}
 		}

@@ -53,7 +53,8 @@ func (p *Partition) append(settings *Settings, cond Condition, recs []batch.Reco
 	}
 	if room == nil {
 		b, err := settings.Encoding.Append(p.scratch[:0], first, now, recs...)
-		if p.scratch = b; err != nil {
+		p.scratch = b
+		if err != nil {
 			p.mu.Unlock()
 			return -1, p.name(err)
 		}
@@ -138,7 +139,8 @@ func (p *Partition) appendEncoded(settings *Settings, cond Condition, recs []bat
 	defer r.release()
 	var err error
 	r.cond, r.now = cond, time.Now().UnixMilli()
-	if r.batch, err = settings.Encoding.Append(r.batch[:0], 0, r.now, recs...); err != nil {
+	r.batch, err = settings.Encoding.Append(r.batch[:0], 0, r.now, recs...)
+	if err != nil {
 		return -1, p.name(err)
 	}
 	return p.submit(settings, r)
@@ -201,7 +203,8 @@ func (p *Partition) publish(position int64, b batch.Batch, now int64) {
 
 // written takes note of a batch that is in the file at position.
 func (p *Partition) written(position int64, b batch.Batch, now int64) {
-	if p.active.Appended(position, b); position == 0 {
+	p.active.Appended(position, b)
+	if position == 0 {
 		p.born.Store(now)
 	}
 	if b.ProducerID() >= 0 {

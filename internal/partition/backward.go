@@ -35,7 +35,8 @@ func (p *Partition) Backward(from int64, opts ReadOptions) iter.Seq2[batch.Recor
 					continue
 				}
 				damage := damages[lastDamage]
-				if damages = damages[:lastDamage]; onDamage == nil || !onDamage(damage) {
+				damages = damages[:lastDamage]
+				if onDamage == nil || !onDamage(damage) {
 					yield(batch.Record{}, damage)
 					return
 				}
@@ -66,7 +67,8 @@ func (r *Reader) stretchBelow(high int64, recs []batch.Record) ([]batch.Record, 
 		if err != nil {
 			return nil, 0, err
 		}
-		if recs = append(recs, more...); len(more) == 0 {
+		recs = append(recs, more...)
+		if len(more) == 0 {
 			break
 		}
 	}

@@ -56,7 +56,8 @@ func (p *Partition) changeUncaptured(ctx context.Context, do func() error) error
 	for p.cutsWaiting.Load() == 0 {
 		released, captured := p.captures.released.arm(), false
 		err := p.change(func() error {
-			if captured = p.captures.any(); captured {
+			captured = p.captures.any()
+			if captured {
 				return ctx.Err()
 			}
 			return do()
@@ -113,7 +114,8 @@ func (c *Capture) Release() {
 	if c.released {
 		return
 	}
-	if c.released = true; c.p.captures.count.Add(-1) == 0 {
+	c.released = true
+	if c.p.captures.count.Add(-1) == 0 {
 		c.p.captures.released.fire()
 		c.p.scheduleChores()
 	}
@@ -150,7 +152,8 @@ func (c *Capture) take() {
 	t.edit(func() {
 		c.state.Marks, c.state.ForeignBelow = t.marks.Below(p.next), t.foreignBelow
 		for _, o := range t.open {
-			if c.state.Unended.Note(o.First); t.ours(o) {
+			c.state.Unended.Note(o.First)
+			if t.ours(o) {
 				c.owed++
 			}
 		}

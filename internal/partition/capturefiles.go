@@ -86,7 +86,8 @@ func (c *Capture) Files(put func(CapturedFile) error) (state sidefile.State, bas
 		state.Recovery = sidefile.Point{Offset: base, Segment: base}
 		rest = append(rest, FileOf(segment.Name(base, segment.Log), nil))
 	}
-	if state.Start = max(state.Start, base); state.Recovery.Position == 0 {
+	state.Start = max(state.Start, base)
+	if state.Recovery.Position == 0 {
 		state.Born = 0
 	}
 	if len(c.producers) > 0 {

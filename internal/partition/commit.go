@@ -35,7 +35,8 @@ func borrowRequest() *request { return requests.Get().(*request) }
 
 func (r *request) release() {
 	const largestKept = 4 << 20
-	if r.err, r.sequenced, r.stored = nil, false, false; cap(r.batch) > largestKept {
+	r.err, r.sequenced, r.stored = nil, false, false
+	if cap(r.batch) > largestKept {
 		r.batch = nil
 	}
 	requests.Put(r)
@@ -62,7 +63,8 @@ func (p *Partition) commit(r *request) (int64, error) {
 	q.mu.Lock()
 	q.waiting = append(q.waiting, r)
 	follows := q.led
-	if q.led, r.leads = true, !follows; follows {
+	q.led, r.leads = true, !follows
+	if follows {
 		r.woken.Add(1)
 	}
 	q.mu.Unlock()
@@ -103,7 +105,8 @@ func (p *Partition) lead(own *request) {
 		}
 	}
 	q.mu.Lock()
-	if q.led = len(q.waiting) > 0; q.led {
+	q.led = len(q.waiting) > 0
+	if q.led {
 		q.waiting[0].leads = true
 		q.waiting[0].woken.Done()
 	}
@@ -113,7 +116,8 @@ func (p *Partition) lead(own *request) {
 // writeForSync is writeGroup for a caller that syncs next.
 func (p *Partition) writeForSync(group []*request) {
 	before := p.appendedBytes
-	if p.writeGroup(group); p.appendedBytes > before && p.writer != nil && p.usable() == nil {
+	p.writeGroup(group)
+	if p.appendedBytes > before && p.writer != nil && p.usable() == nil {
 		p.writer.ZeroAhead(p.appendedBytes - before)
 	}
 }
@@ -151,11 +155,13 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 			if slices.ContainsFunc(group[:n], func(o *request) bool { return o.batch.ProducerID() == r.batch.ProducerID() }) {
 				break
 			}
-			if r.first, r.stored, r.err = p.checkSequence(r); r.stored || r.err != nil {
+			r.first, r.stored, r.err = p.checkSequence(r)
+			if r.stored || r.err != nil {
 				continue
 			}
 		}
-		if r.err = p.check(r.cond, next, count); r.err != nil {
+		r.err = p.check(r.cond, next, count)
+		if r.err != nil {
 			continue
 		}
 		fits := p.fits(len(run), len(r.batch), next+count)
@@ -163,7 +169,8 @@ func (p *Partition) writeRun(group []*request) (int, error) {
 			break
 		}
 		if !fits {
-			if r.err = p.makeRoom(r.batch); r.err != nil {
+			r.err = p.makeRoom(r.batch)
+			if r.err != nil {
 				continue
 			}
 		}

@@ -173,13 +173,15 @@ func (c *compaction) collect(from, end int64) (full bool, err error) {
 	r := c.p.NewReader(from, ReadOptions{Reuse: true})
 	for r.stop = end; ; {
 		recs, err := r.Poll()
-		if c.End = r.offset; len(recs) == 0 {
+		c.End = r.offset
+		if len(recs) == 0 {
 			return false, err
 		}
 		bytes := 0
 		for i := range recs {
 			rec := &recs[i]
-			if bytes += len(rec.Key) + len(rec.Value); rec.Key != nil && !c.Keys.Put(rec.Key, rec.Offset) {
+			bytes += len(rec.Key) + len(rec.Value)
+			if rec.Key != nil && !c.Keys.Put(rec.Key, rec.Offset) {
 				c.End = rec.Offset
 				return true, nil
 			}
@@ -194,7 +196,8 @@ func (c *compaction) collect(from, end int64) (full bool, err error) {
 func (c *compaction) pace(bytes int) error {
 	const every = 64 << 10
 	before := c.bytes
-	if c.bytes += int64(bytes); c.bytes/every == before/every {
+	c.bytes += int64(bytes)
+	if c.bytes/every == before/every {
 		return nil
 	}
 	var until time.Time

@@ -33,7 +33,8 @@ func (p *Partition) AppendIfLatest(key []byte, latest int64, recs []batch.Record
 		return -1, err
 	}
 	p.keys.guarded(recs, stripeOf(key), func() {
-		if first, err = -1, p.checkLatest(key, latest); err == nil {
+		first, err = -1, p.checkLatest(key, latest)
+		if err == nil {
 			first, err = p.append(settings, Condition{}, recs)
 		}
 	})
@@ -111,7 +112,8 @@ func (p *Partition) History(key []byte) iter.Seq2[batch.Record, error] {
 				yield(batch.Record{}, err)
 				return
 			case err == nil && rec.Key != nil && string(rec.Key) == string(key):
-				if yielded = true; !yield(rec, nil) {
+				yielded = true
+				if !yield(rec, nil) {
 					return
 				}
 			}
@@ -165,7 +167,8 @@ func (p *Partition) candidate(hash uint64, limit int64) (offset int64, err error
 		end := p.end.Load()
 		if k.index != nil && k.index.Next() >= end && !p.closed.Load() {
 			offset, err = k.index.NewestBelow(hash, orElse(limit, end))
-			if k.mu.RUnlock(); err == nil {
+			k.mu.RUnlock()
+			if err == nil {
 				return offset, nil
 			}
 		} else {
@@ -179,7 +182,8 @@ func (p *Partition) candidate(hash uint64, limit int64) (offset int64, err error
 		if err = p.indexKeys(); err == nil {
 			offset, err = k.index.NewestBelow(hash, orElse(limit, k.index.Next()))
 		}
-		if k.mu.Unlock(); err == nil || retried {
+		k.mu.Unlock()
+		if err == nil || retried {
 			return offset, err
 		}
 	}
@@ -199,7 +203,8 @@ func (p *Partition) indexKeys() (err error) {
 		return p.name(logerr.ErrClosed)
 	}
 	if k.index == nil {
-		if k.index, err = keyindex.Load(p.dir, p.truncations.Load(), p.start.Load(), p.durable.Load()); err != nil {
+		k.index, err = keyindex.Load(p.dir, p.truncations.Load(), p.start.Load(), p.durable.Load())
+		if err != nil {
 			return p.name(err)
 		}
 	}
@@ -216,7 +221,8 @@ func (p *Partition) indexKeys() (err error) {
 		for i := range recs {
 			k.index.Add(recs[i].Key, recs[i].Offset)
 		}
-		if k.index.Reach(k.reader.offset); k.index.Full() && !stuck {
+		k.index.Reach(k.reader.offset)
+		if k.index.Full() && !stuck {
 			// Lookups work from the heap meanwhile, and upkeep reports the failure.
 			stuck = p.flushKeys() != nil
 		}

@@ -70,11 +70,13 @@ func (p *Partition) OffsetAt(timestamp int64) (int64, error) {
 			return -1, p.name(logerr.ErrClosed)
 		}
 		from := max(r.offset, p.start.Load())
-		if end = min(end, p.end.Load()); from >= end {
+		end = min(end, p.end.Load())
+		if from >= end {
 			return -1, p.name(fmt.Errorf("%w: no record is that recent", logerr.ErrNotFound))
 		}
 		seg := p.segmentOf(from)
-		if r.stop = seg.Limit(); r.stop <= from || r.stop > end {
+		r.stop = seg.Limit()
+		if r.stop <= from || r.stop > end {
 			r.stop = end
 		}
 		floor, err := seg.TimeFloor(timestamp)

@@ -100,7 +100,8 @@ func (p *Partition) writeMarkersHolding() (err error) {
 // Recover ends the transactions that the last writer left open: those that it had
 // decided to commit with a commit, and the others with an abort.
 func (p *Partition) Recover(committed func(producer int64) bool) error {
-	if p.txns.decide(p.txns.ours, committed); len(p.owed()) == 0 {
+	p.txns.decide(p.txns.ours, committed)
+	if len(p.owed()) == 0 {
 		return nil
 	}
 	return p.writeMarkersDurably()

@@ -78,7 +78,8 @@ func (p *Partition) compare(c *cursor, theirs batch.Batch, next int64) error {
 		return err // retention or compaction has taken it
 	}
 	inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
-	if c.offset = c.scan.Offset; !inGap && !sameBatch(ours, theirs) {
+	c.offset = c.scan.Offset
+	if !inGap && !sameBatch(ours, theirs) {
 		return p.diverged(base, "it has other records there")
 	}
 	return nil
@@ -161,11 +162,13 @@ func (p *Partition) writeMirrored(requests []*request) (err error) {
 	settings.Encoding.LeaderEpoch = p.leaderEpoch
 	p.settings.Store(&settings)
 	written := p.next
-	if p.txns.show(p.end.Load()); !settings.SyncAlways {
+	p.txns.show(p.end.Load())
+	if !settings.SyncAlways {
 		p.end.Store(written)
 	}
 	rolled := len(p.rolled) > 0
-	if p.mu.Unlock(); settings.SyncAlways {
+	p.mu.Unlock()
+	if settings.SyncAlways {
 		err = cmp.Or(p.syncTo(written), err)
 	} else if rolled {
 		p.catchUp()

@@ -137,7 +137,8 @@ func (p *Partition) adopt(plan *recovery.Plan, outdated func(*segfile.Segment) b
 		} else {
 			delete(known, path)
 		}
-		if list[i] = seg; limit != 0 {
+		list[i] = seg
+		if limit != 0 {
 			seg.Rolled(limit)
 		} else {
 			seg.Grow(plan.End.Position)

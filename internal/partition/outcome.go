@@ -70,7 +70,8 @@ func (l *lookahead) forget(producer, offset int64) {
 	for len(rest) > 0 && rest[0].offset <= offset {
 		rest = rest[1:]
 	}
-	if l.endings[producer] = rest; len(rest) == 0 {
+	l.endings[producer] = rest
+	if len(rest) == 0 {
 		delete(l.endings, producer)
 	}
 }
@@ -91,7 +92,8 @@ func (l *lookahead) find(data batch.Batch, end int64) (outcome, error) {
 		} else if b == nil {
 			return l.p.outcomeWithoutMarker(data)
 		}
-		if l.offset = l.scan.Offset; reads {
+		l.offset = l.scan.Offset
+		if reads {
 			l.scan.ReadSize = min(2*l.scan.ReadSize, mostReadReused)
 		}
 		if marker, ends := b.Marker(); ends {

@@ -76,12 +76,14 @@ func (p *Partition) AppendOnce(producer, sequence int64, recs []batch.Record) (f
 	r := borrowRequest()
 	defer r.release()
 	r.cond, r.now, r.sequenced, r.sequence = Condition{}, time.Now().UnixMilli(), true, sequence
-	if r.batch, err = settings.Encoding.Append(r.batch[:0], 0, r.now, recs...); err != nil {
+	r.batch, err = settings.Encoding.Append(r.batch[:0], 0, r.now, recs...)
+	if err != nil {
 		return -1, p.name(err)
 	}
 	r.batch.SetProducer(batch.Producer{ID: producer, Sequence: int32(sequence & math.MaxInt32)})
 	store := func() {
-		if first, err = -1, p.holdProducers(); err == nil {
+		first, err = -1, p.holdProducers()
+		if err == nil {
 			first, err = p.submit(settings, r)
 			p.producers.mu.RUnlock()
 		}
@@ -117,7 +119,8 @@ func (p *Partition) holdProducers() error {
 		s.mu.RUnlock()
 		s.mu.Lock()
 		err := p.loadProducers()
-		if s.mu.Unlock(); err != nil {
+		s.mu.Unlock()
+		if err != nil {
 			return err
 		}
 	}
@@ -158,11 +161,13 @@ func (p *Partition) loadProducers() error {
 func (p *Partition) readProducers() (sidefile.Producers, error) {
 	data, err := sidefile.ReadProducers(p.dir.FS, p.producersPath())
 	stored, ok, failure := sidefile.ParseProducers(data)
-	if failure = cmp.Or(vfs.IgnoreMissing(err), failure); failure != nil {
+	failure = cmp.Or(vfs.IgnoreMissing(err), failure)
+	if failure != nil {
 		return stored, fmt.Errorf("%s: %w", sidefile.ProducersName, failure)
 	}
 	if !ok || stored.Identity != p.ID() || stored.Next > p.end.Load() {
-		if stored = (sidefile.Producers{}); err == nil {
+		stored = (sidefile.Producers{})
+		if err == nil {
 			p.dir.Logger.Warn("the file of producers is garbled, so only those with appends in the log are known", "file", p.producersPath())
 		}
 	}

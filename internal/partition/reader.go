@@ -56,7 +56,8 @@ func (p *Partition) NewReader(from int64, opts ReadOptions) *Reader {
 
 func (r *Reader) reset(p *Partition, from int64, opts ReadOptions) {
 	if opts.MaxBytes <= 0 {
-		if opts.MaxBytes = mostReadOwned; opts.Reuse {
+		opts.MaxBytes = mostReadOwned
+		if opts.Reuse {
 			opts.MaxBytes = mostReadReused
 		}
 	}
@@ -66,7 +67,8 @@ func (r *Reader) reset(p *Partition, from int64, opts ReadOptions) {
 
 // SetOffset moves the reader. Oldest and Newest mean the bounds as they are now.
 func (r *Reader) SetOffset(offset int64) {
-	if r.oldest = offset == Oldest; offset == Oldest || offset == Newest {
+	r.oldest = offset == Oldest
+	if offset == Oldest || offset == Newest {
 		_ = r.p.refresh() // the read reports a failure
 	}
 	r.epoch = r.p.epoch.Load()
@@ -128,7 +130,8 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 			r.records, err = r.collect(r.records[:0], end)
 			if failure := r.p.confirm(); failure != nil || r.epoch.next.Load() != nil {
 				// What was read may be from after a cut.
-				if r.Rewind(from); failure != nil {
+				r.Rewind(from)
+				if failure != nil {
 					return nil, failure
 				}
 				continue
@@ -149,7 +152,8 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 			return nil, err
 		}
 		next := damage.Next
-		if damage.First = max(damage.First, r.offset); !r.opts.OnDamage(damage) {
+		damage.First = max(damage.First, r.offset)
+		if !r.opts.OnDamage(damage) {
 			return nil, err
 		}
 		r.moveTo(next)
@@ -226,7 +230,8 @@ func (r *Reader) collect(recs []batch.Record, end int64) ([]batch.Record, error)
 			recs = slices.Grow(recs, min(r.batch.Count(), r.most-had))
 		}
 		n, err := r.decoder.Read(recs[had:min(cap(recs), r.most)])
-		if recs = recs[:had+n]; n > 0 {
+		recs = recs[:had+n]
+		if n > 0 {
 			r.offset, weight = recs[had+n-1].Offset+1, weight+bytes-r.decoder.Len()
 		}
 		if err == nil && !r.decoder.More() {

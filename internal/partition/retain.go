@@ -28,7 +28,8 @@ type holding struct {
 func expired(segments []holding, s *Settings, now int64) (n int, wait time.Duration) {
 	total, newest := int64(0), -1
 	for i, h := range segments {
-		if total += h.size; h.size > 0 {
+		total += h.size
+		if h.size > 0 {
 			newest = i
 		}
 	}
@@ -67,7 +68,8 @@ func (p *Partition) change(do func() error) error {
 // retain applies the limits, and returns when they next need applying.
 func (p *Partition) retain() (wait time.Duration, err error) {
 	err = p.change(func() error {
-		if wait = never; p.captures.any() {
+		wait = never
+		if p.captures.any() {
 			return nil // the last to be released schedules it again
 		}
 		if held := p.heldFor(); held > 0 {
@@ -84,7 +86,8 @@ func (p *Partition) retain() (wait time.Duration, err error) {
 				return err
 			}
 			var n int
-			if n, wait = expired(held, s, now); n < len(list) {
+			n, wait = expired(held, s, now)
+			if n < len(list) {
 				start = max(start, list[n].Base)
 			} else {
 				start = end
@@ -117,7 +120,8 @@ func (p *Partition) holdings(list []*segfile.Segment, now int64) ([]holding, err
 		}
 		p.mu.Unlock()
 		span, err := seg.Span()
-		if held[i].size = span.End; err == nil {
+		held[i].size = span.End
+		if err == nil {
 			held[i].arrival, err = seg.Arrival(now)
 		}
 		if err != nil && !errors.Is(err, logerr.ErrCorrupt) { // a missing segment goes with the next
@@ -186,7 +190,8 @@ func (p *Partition) OldestArrival() (arrival int64, ok bool) {
 func (p *Partition) DropOldest(needed func() bool) bool {
 	before, owed := (*p.segments.Load())[0], false
 	err := p.change(func() error {
-		if owed = len(p.doomed) > 0 || !needed(); owed {
+		owed = len(p.doomed) > 0 || !needed()
+		if owed {
 			return p.removeLeftovers()
 		}
 		list, start := p.contents()
@@ -247,7 +252,8 @@ func (p *Partition) advanceStart(start int64, tally *atomic.Int64) error {
 	if err := p.persist(func(state *sidefile.State) { state.Start = start }); err != nil {
 		return err
 	}
-	if p.start.Store(start); tally != nil {
+	p.start.Store(start)
+	if tally != nil {
 		tally.Add(start - old)
 	}
 	// A backup needs the segments below the start, unless they go to make room.

@@ -130,7 +130,8 @@ func (p *Partition) roll() (err error) {
 		}
 	}
 	if p.parent == nil {
-		if p.parent, err = p.dir.FS.OpenDir(p.dir.Path); err != nil {
+		p.parent, err = p.dir.FS.OpenDir(p.dir.Path)
+		if err != nil {
 			p.parent = nil
 			return err
 		}

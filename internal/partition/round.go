@@ -140,7 +140,8 @@ func (s *Share) Guard() {
 		err = p.leaveMirroring()
 	}
 	for _, w := range s.offered {
-		if w.err = err; err == nil && w.key != nil {
+		w.err = err
+		if err == nil && w.key != nil {
 			w.err = p.checkLatest(w.key, w.latest)
 		}
 	}
@@ -149,7 +150,8 @@ func (s *Share) Guard() {
 // Hold keeps the next offset as it is until [Share.Write], if a write depends on
 // it, and reports whether one does.
 func (s *Share) Hold() bool {
-	if s.holding = slices.ContainsFunc(s.offered, func(w *Write) bool { return w.cond.Set }); s.holding {
+	s.holding = slices.ContainsFunc(s.offered, func(w *Write) bool { return w.cond.Set })
+	if s.holding {
 		s.p.mu.Lock()
 		s.next = s.p.next
 	}

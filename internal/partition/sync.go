@@ -80,7 +80,8 @@ func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 		return p.checkAnchor()
 	}
 	target := sidefile.Point{Offset: p.active.Base, Segment: p.active.Base}
-	if all = all && p.next > max(p.point.Offset, p.active.Base); all {
+	all = all && p.next > max(p.point.Offset, p.active.Base)
+	if all {
 		target.Offset, target.Position = p.next, writer.Size()
 	}
 	p.parent = nil
@@ -100,7 +101,8 @@ func (p *Partition) syncHolding(all bool, appendLock sync.Locker) error {
 	began := time.Now()
 	if parent != nil {
 		err := parent.Sync()
-		if vfs.CloseQuietly(parent); err != nil {
+		vfs.CloseQuietly(parent)
+		if err != nil {
 			return p.fail(err)
 		}
 	}
@@ -158,7 +160,8 @@ func (p *Partition) syncThrough(offset, base int64) error {
 // snapshot returns the state with the present recovery point. It needs syncMu.
 func (p *Partition) snapshot() sidefile.State {
 	state, _ := p.state.State()
-	if state.Recovery, state.Born = p.point, p.born.Load(); p.point.Position == 0 {
+	state.Recovery, state.Born = p.point, p.born.Load()
+	if p.point.Position == 0 {
 		state.Born = 0
 	}
 	state.Unended, state.Marks = p.txns.asOf(p.point.Offset)

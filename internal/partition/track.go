@@ -75,7 +75,8 @@ func (p *Partition) trackToEnd() error {
 		c := cursor{p: p, offset: max(from, w.tracked, p.start.Load())}
 		for relisted := 0; ; relisted++ {
 			err := p.replay(&c, end, relisted == mostRelistings)
-			if w.tracked = c.offset; err == nil {
+			w.tracked = c.offset
+			if err == nil {
 				break
 			} else if !errors.Is(err, logerr.ErrCorrupt) {
 				return err

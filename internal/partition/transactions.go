@@ -152,7 +152,8 @@ func (t *transactions) decide(match func(Transaction) bool, committed func(produ
 	defer t.mu.Unlock()
 	for i, o := range t.open {
 		if o.outcome == open && match(o) {
-			if t.open[i].outcome = hidden; committed(o.Producer.ID) {
+			t.open[i].outcome = hidden
+			if committed(o.Producer.ID) {
 				t.open[i].outcome = shown
 			}
 		}

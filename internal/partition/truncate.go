@@ -189,7 +189,8 @@ func (p *Partition) commitCut(start, next int64) error {
 	if first, _ := state.Unended.Offset(); first >= next || start == next {
 		state.Unended = 0
 	}
-	if state.Marks = state.Below(next); state.ForeignBelow != none {
+	state.Marks = state.Below(next)
+	if state.ForeignBelow != none {
 		state.ForeignBelow = min(state.ForeignBelow, next)
 	}
 	state.Start, state.Recovery = start, sidefile.Point{Offset: next, Segment: next}
@@ -217,7 +218,8 @@ func (p *Partition) commitCut(start, next int64) error {
 	p.txns.show(next)
 	list := *p.segments.Load()
 	p.active, p.next, p.point, p.mustRoll, p.arrival = list[len(list)-1], next, plan.End, false, 0
-	if p.born.Store(0); start == next {
+	p.born.Store(0)
+	if start == next {
 		p.doomed = nil // recovery removes those
 	}
 	if err := segfile.Renaming(list[max(len(list)-2, 0):], func() error { return plan.Apply(nil) }); err != nil {

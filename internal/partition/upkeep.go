@@ -108,7 +108,8 @@ func (p *Partition) tend(last *schedule) bool {
 	err := p.saveState()
 	p.troubleMu.Lock()
 	p.stateTrouble = p.name(err)
-	if p.troubleMu.Unlock(); err != nil {
+	p.troubleMu.Unlock()
+	if err != nil {
 		p.dir.Logger.Warn("cannot save the recovery point; will try again", "partition", p.String(), "error", err)
 		return true
 	}

@@ -99,7 +99,8 @@ func (p *Partition) lookAtFiles(recheck bool) error {
 	if err != nil {
 		return p.name(err)
 	}
-	if durable = max(durable, p.durable.Load()); !relist {
+	durable = max(durable, p.durable.Load())
+	if !relist {
 		if relist, err = p.lookAtTail(plan, seen, durable); !relist || err != nil {
 			return p.name(err)
 		}
@@ -211,7 +212,8 @@ func (p *Partition) lookAtTail(plan *recovery.Plan, seen sidefile.State, durable
 		}
 		span.End = info.Size
 		span, sightings, err := recovery.Extend(active, span)
-		if p.watch.seen.Add(sightings); errors.Is(err, logerr.ErrCorrupt) {
+		p.watch.seen.Add(sightings)
+		if errors.Is(err, logerr.ErrCorrupt) {
 			return true, nil // the file is not there any more
 		} else if err != nil {
 			return false, err

@@ -25,7 +25,8 @@ func NewWriters(limit int) *Writers { return &Writers{limit: limit} }
 func (w *Writers) set(p *Partition, open bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.open = slices.DeleteFunc(w.open, func(other *Partition) bool { return other == p }); open {
+	w.open = slices.DeleteFunc(w.open, func(other *Partition) bool { return other == p })
+	if open {
 		w.open = append(w.open, p)
 	}
 	w.over.Store(len(w.open) > w.limit)

@@ -67,7 +67,8 @@ func TestTheManualsCodeCompiles(t *testing.T) {
 	for _, name := range pages() {
 		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page(name), -1) {
 			code := block[1]
-			switch pieces++; {
+			pieces++
+			switch {
 			case strings.HasPrefix(code, "import"):
 				code = "package p\n" + code
 			case strings.HasPrefix(code, "func "):

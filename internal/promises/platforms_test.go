@@ -37,7 +37,8 @@ func TestTheSourceTypeChecksForEveryPlatform(t *testing.T) {
 				GoFiles         []string
 				ImportMap       map[string]string
 			}
-			if check(t, d.Decode(&p)); p.ImportPath == "unsafe" || strings.HasSuffix(p.ImportPath, ".test") {
+			check(t, d.Decode(&p))
+			if p.ImportPath == "unsafe" || strings.HasSuffix(p.ImportPath, ".test") {
 				continue
 			}
 			var syntax []*ast.File
@@ -54,7 +55,8 @@ func TestTheSourceTypeChecksForEveryPlatform(t *testing.T) {
 				Importer: importerFunc(func(path string) (*types.Package, error) { return checked[cmp.Or(p.ImportMap[path], path)], nil }),
 				Error:    func(err error) { t.Errorf("%s: %v", platform, err) },
 			}
-			if checked[p.ImportPath], _ = config.Check(path, files, syntax, nil); !config.IgnoreFuncBodies { // Error has had them all
+			checked[p.ImportPath], _ = config.Check(path, files, syntax, nil)
+			if !config.IgnoreFuncBodies { // Error has had them all
 				ours++
 			}
 		}

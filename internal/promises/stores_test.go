@@ -68,7 +68,8 @@ func describe(store *log.Store) string {
 				for _, h := range rec.Headers {
 					fmt.Fprintf(&out, " %s=%s", h.Key, field(h.Value))
 				}
-				if must(p.Get(rec.Offset)); rec.Key != nil {
+				must(p.Get(rec.Offset))
+				if rec.Key != nil {
 					fmt.Fprintf(&out, ", latest at %d", must(p.Latest(rec.Key)).Offset)
 				}
 				fmt.Fprintln(&out)

@@ -117,7 +117,8 @@ func (s *scanner) skipLiteralText() {
 	for pos < len(text) {
 		c, size := text[pos], 1
 		if c >= utf8.RuneSelf {
-			if _, size = utf8.DecodeRune(text[pos:]); size == 1 {
+			_, size = utf8.DecodeRune(text[pos:])
+			if size == 1 {
 				break
 			}
 		} else if c < ' ' || c == '"' || c == '\\' {

@@ -152,7 +152,8 @@ func (r *Reader) readLine() ([]byte, error) {
 	var pieces [][]byte
 	line, err := r.in.ReadSlice('\n')
 	for size := 0; errors.Is(err, bufio.ErrBufferFull); line, err = r.in.ReadSlice('\n') {
-		if size += len(line); size > r.maxLineBytes+len("\r") {
+		size += len(line)
+		if size > r.maxLineBytes+len("\r") {
 			return nil, ErrTooLong
 		}
 		pieces = append(pieces, bytes.Clone(line))

@@ -143,7 +143,8 @@ func (p *Plan) leave(cut Cut, lost string) (string, error) {
 		p.create = true
 		return lost, fsys.Rename(log, lost)
 	}
-	if p.tails[i].to = cut.Position + cut.Length; cut.Base == p.End.Segment {
+	p.tails[i].to = cut.Position + cut.Length
+	if cut.Base == p.End.Segment {
 		p.beginAt(p.End.Offset)
 	}
 	return log, nil

@@ -31,7 +31,8 @@ func (p *Plan) looksCompacted(seg Segment, limit int64) (bool, error) {
 // passCompacted assumes the worst of a segment that is not read.
 func (p *Plan) passCompacted(seg Segment, limit int64) {
 	p.GapsBelow = max(p.GapsBelow, limit)
-	if p.Tail.Marks = p.Tail.Join(anywhere.Below(limit)); p.Source.HasTransactions {
+	p.Tail.Marks = p.Tail.Join(anywhere.Below(limit))
+	if p.Source.HasTransactions {
 		p.Tail.Unended.Note(seg.Base)
 	}
 }

@@ -26,7 +26,8 @@ func (p *Plan) finishCut(files *[]file) {
 	if p.State != nil {
 		last = file{p.State.TruncatedTo, CutSuffix(p.State.Truncations)}
 	}
-	if p.cutting = slices.Contains(*files, last); !p.cutting {
+	p.cutting = slices.Contains(*files, last)
+	if !p.cutting {
 		p.remove(files, file.isCut)
 		return
 	}
@@ -38,7 +39,8 @@ func (p *Plan) finishCut(files *[]file) {
 		outside := f.base > last.base || f.base < last.base && p.State.Start == last.base
 		switch describes := slices.Contains(Companions, f.suffix) || f.suffix == Snapshot && outside; {
 		case f.suffix == last.suffix:
-			if kept = append(kept, f); f != last {
+			kept = append(kept, f)
+			if f != last {
 				boundary = append(boundary, change{f.name(), segment.Name(f.base, segment.Log)})
 			}
 		case f.suffix == segment.Log && replaced: // by the rename

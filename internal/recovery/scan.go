@@ -31,7 +31,8 @@ func (p *Plan) path(seg Segment) string {
 // over damage below the offset trusted.
 func (p *Plan) scan(seg Segment, span segment.Span, trusted int64) (found scanned, err error) {
 	err = vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
-		if span.End, err = f.Size(); err != nil {
+		span.End, err = f.Size()
+		if err != nil {
 			return err
 		}
 		found, err = scanFile(f, span, trusted)
@@ -50,7 +51,8 @@ func scanFile(file io.ReaderAt, span segment.Span, trusted int64) (scanned, erro
 	found := scanned{unsynced: span.Position, size: span.End}
 	scan := segment.Scanner{ReadSize: 4 << 10} // most often there is nothing but padding
 	for scan.Reset(file, span); ; scan.ReadSize = min(2*scan.ReadSize, 256<<10) {
-		if found.end, found.next = scan.Position, scan.Offset; scan.Offset <= trusted && trusted > 0 {
+		found.end, found.next = scan.Position, scan.Offset
+		if scan.Offset <= trusted && trusted > 0 {
 			found.unsynced = scan.Position
 		}
 		b, err := scan.Next()
@@ -97,7 +99,8 @@ func (p *Plan) refuseLegacy() error {
 		var empty bool
 		err := vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
 			size, err := f.Size()
-			if empty = size == 0; err != nil || empty {
+			empty = size == 0
+			if err != nil || empty {
 				return err
 			}
 			scan := segment.Scanner{ReadSize: 4 << 10}
@@ -133,7 +136,8 @@ func LastNonZero(file io.ReaderAt, from, to int64) (int64, error) {
 		if err != nil && !errors.Is(err, io.EOF) { // a live writer may trim its padding
 			return 0, err
 		}
-		if piece = piece[:n]; bytes.Count(piece, []byte{0}) < n {
+		piece = piece[:n]
+		if bytes.Count(piece, []byte{0}) < n {
 			return to + int64(len(bytes.TrimRight(piece, "\x00"))), nil
 		}
 	}

@@ -21,7 +21,8 @@ type Sightings struct {
 
 // Observe takes in a batch.
 func (s *Sightings) Observe(b batch.Batch) {
-	if s.Note(b); b.IsTransactional() {
+	s.Note(b)
+	if b.IsTransactional() {
 		s.Unended.Note(b.BaseOffset())
 	}
 }
@@ -51,7 +52,8 @@ func (p *Plan) sumUp(files []file) error {
 		return p.askKafka()
 	case p.Source.New:
 	default:
-		if p.Marks = p.Join(anywhere); p.Source.HasTransactions {
+		p.Marks = p.Join(anywhere)
+		if p.Source.HasTransactions {
 			p.Unended.Note(p.Start)
 		}
 	}
@@ -74,7 +76,8 @@ func (p *Plan) askKafka() error {
 	}
 	snapshot, err := sidefile.ReadSnapshot(p.Source.FS, p.file(segment.Name(p.Snapshot, Snapshot)))
 	_, open, ok := sidefile.ParseSnapshot(snapshot)
-	if p.Add(Sightings{Unended: open}); ok {
+	p.Add(Sightings{Unended: open})
+	if ok {
 		p.Unended.Note(p.Snapshot)
 	} else {
 		p.Unended.Note(p.Start)

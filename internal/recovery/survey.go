@@ -132,7 +132,8 @@ func (p *Plan) fromState(state sidefile.State) error {
 	p.Start, p.GapsBelow, p.Durable = state.Start, state.GapsBelow, point.Offset
 	if p.Source.Kafka != nil && len(p.Segments) > 0 {
 		// A broker deletes old segments without a word, perhaps the point's too.
-		if p.Start = max(p.Start, p.Segments[0].Base); p.Segments[0].Base > point.Segment {
+		p.Start = max(p.Start, p.Segments[0].Base)
+		if p.Segments[0].Base > point.Segment {
 			point = sidefile.Point{Offset: p.Segments[0].Base, Segment: p.Segments[0].Base}
 		}
 	}
@@ -197,7 +198,8 @@ func (p *Plan) fromNewest() error {
 	if err := p.scanFrom(last, span, 0); err != nil {
 		return err
 	}
-	if p.Start, p.GapsBelow = p.Segments[0].Base, min(span.GapsBelow, p.End.Offset); p.Source.Start <= p.End.Offset {
+	p.Start, p.GapsBelow = p.Segments[0].Base, min(span.GapsBelow, p.End.Offset)
+	if p.Source.Start <= p.End.Offset {
 		p.Start = max(p.Start, p.Source.Start)
 	}
 	p.Durable = max(p.Durable, p.Start)
@@ -209,7 +211,8 @@ func (p *Plan) fromNewest() error {
 func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 	for ; ; i++ {
 		seg, later := p.Segments[i], p.Segments[i+1:]
-		if span.Limit = 0; len(later) > 0 && span.GapsBelow > span.Offset {
+		span.Limit = 0
+		if len(later) > 0 && span.GapsBelow > span.Offset {
 			span.Limit = later[0].Base
 		}
 		var found scanned

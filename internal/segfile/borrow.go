@@ -13,7 +13,8 @@ func (s *Segment) Borrow() (file vfs.File, release func(), err error) {
 		return nil, nil, err
 	}
 	file, err = s.openLog()
-	if s.fileMu.RUnlock(); err != nil {
+	s.fileMu.RUnlock()
+	if err != nil {
 		return nil, nil, err
 	}
 	d := s.dir
@@ -22,7 +23,8 @@ func (s *Segment) Borrow() (file vfs.File, release func(), err error) {
 		vfs.CloseQuietly(file)
 		d.Pool.Reserve(-1)
 	})
-	if d.lent.Store(&giveBack, nil); d.recalled.Load() {
+	d.lent.Store(&giveBack, nil)
+	if d.recalled.Load() {
 		giveBack()
 	}
 	return file, func() {

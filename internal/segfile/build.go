@@ -82,7 +82,8 @@ func (s *Segment) indexed() (*indexes, error) {
 		x.finish()
 	}
 	if span.Limit > x.next {
-		if x.damaged = x.damaged || span.Limit > span.GapsBelow; !x.damaged {
+		x.damaged = x.damaged || span.Limit > span.GapsBelow
+		if !x.damaged {
 			x.next = span.Limit // the rest was compacted away
 		}
 	}

@@ -38,7 +38,8 @@ func (s *Segment) trust(err error) (bool, error) {
 	if !errors.Is(err, errStale) {
 		return err == nil, err
 	}
-	if s.index.release(); !s.index.attached {
+	s.index.release()
+	if !s.index.attached {
 		s.index = nil
 	}
 	return false, nil
@@ -51,7 +52,8 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 	if err != nil {
 		return err
 	}
-	if scan.Reset(s, span); offset <= s.Base && s.dir.ReadOnly {
+	scan.Reset(s, span)
+	if offset <= s.Base && s.dir.ReadOnly {
 		return nil // indexes built for this could not be kept
 	}
 	defer func(size int) { scan.ReadSize = size }(scan.ReadSize)

@@ -163,7 +163,8 @@ func (s *Segment) tryRelease() bool {
 		return false
 	}
 	defer s.fileMu.Unlock()
-	if s.index.release(); s.index != nil && !s.index.attached && s.index.inHeap() {
+	s.index.release()
+	if s.index != nil && !s.index.attached && s.index.inHeap() {
 		s.index = nil // or the heap would grow with the log
 	}
 	s.closeLog()

@@ -149,7 +149,8 @@ func (s *Segment) Arrival(now int64) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if arrival = info.ModTime.UnixMilli(); sealed && seal.Size == info.Size && seal.Arrival > 0 {
+		arrival = info.ModTime.UnixMilli()
+		if sealed && seal.Size == info.Size && seal.Arrival > 0 {
 			arrival = seal.Arrival
 		}
 		s.arrival.CompareAndSwap(0, arrival)

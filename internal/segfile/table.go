@@ -112,7 +112,8 @@ func (t *table) open() error {
 	}
 	if !t.dir.ReadOnly {
 		// Twice the size, so that a growing index is seldom mapped anew.
-		if t.mapping, err = file.Map(2 * t.storedBytes()); err == nil {
+		t.mapping, err = file.Map(2 * t.storedBytes())
+		if err == nil {
 			vfs.CloseQuietly(file)
 			return nil
 		}
@@ -136,7 +137,8 @@ func (t *table) search(use func()) error {
 	if err := t.open(); err != nil {
 		return err
 	}
-	if t.failure = nil; t.file != nil {
+	t.failure = nil
+	if t.file != nil {
 		defer func() { // a segment counts for one descriptor
 			vfs.CloseQuietly(t.file)
 			t.file = nil

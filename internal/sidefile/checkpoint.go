@@ -55,7 +55,8 @@ func ParseCheckpoint(data []byte) (Checkpoint, error) {
 		switch {
 		case number == 1:
 			found, err := strconv.Atoi(line)
-			if ok = err == nil; found != 0 {
+			ok = err == nil
+			if found != 0 {
 				return nil, fmt.Errorf("%w: checkpoint version %d", logerr.ErrFormat, found)
 			}
 		case number == 2:

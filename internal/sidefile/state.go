@@ -97,7 +97,8 @@ func ReadState(fsys vfs.FS, dir string) (*StateFile, error) {
 	if err != nil {
 		return f, vfs.IgnoreMissing(err)
 	}
-	if f.newest, f.valid, f.twice, err = newestSlot(data); err != nil {
+	f.newest, f.valid, f.twice, err = newestSlot(data)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path, err)
 	}
 	return f, nil
@@ -118,7 +119,8 @@ func newestSlot(data []byte) (newest slot, found, twice bool, err error) {
 		if !ok || !s.sound() || s.Sequence%2 != uint64(i) {
 			continue
 		}
-		if twice = found && s.State == newest.State; !found || int64(s.Sequence-newest.Sequence) > 0 {
+		twice = found && s.State == newest.State
+		if !found || int64(s.Sequence-newest.Sequence) > 0 {
 			newest, found = s, true
 		}
 	}

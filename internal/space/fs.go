@@ -19,7 +19,8 @@ func (s *Space) Open(name string, mode vfs.Mode) (vfs.File, error) {
 	}
 	base := filepath.Base(name)
 	f := &file{reserve: s.reserveOf(name), priority: Upkeep, inStateDir: filepath.Dir(name) == s.config.StateDir}
-	if f.isState = base == sidefile.StateName; f.isState || strings.HasPrefix(base, sidefile.ProducersName) {
+	f.isState = base == sidefile.StateName
+	if f.isState || strings.HasPrefix(base, sidefile.ProducersName) {
 		f.priority = Essential
 	}
 	open := func() (err error) {

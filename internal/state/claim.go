@@ -85,7 +85,8 @@ func (c *Claim) release() {
 	k := c.keeper
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if c.void = fmt.Errorf("%w: the claim has been released", logerr.ErrClosed); k.claims[c.place] == c {
+	c.void = fmt.Errorf("%w: the claim has been released", logerr.ErrClosed)
+	if k.claims[c.place] == c {
 		delete(k.claims, c.place)
 	}
 }

@@ -79,7 +79,8 @@ func (k *Keeper) Commit(t *Txn) error {
 	q.mu.Lock()
 	q.waiting = append(q.waiting, t)
 	follows := q.led
-	if q.led, t.leads = true, !follows; follows {
+	q.led, t.leads = true, !follows
+	if follows {
 		t.woken.Add(1)
 	}
 	q.mu.Unlock()
@@ -115,7 +116,8 @@ func (k *Keeper) lead(own *Txn) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting = append(later, q.waiting...)
-	if q.led = len(q.waiting) > 0; q.led {
+	q.led = len(q.waiting) > 0
+	if q.led {
 		q.waiting[0].leads = true
 		q.waiting[0].woken.Done()
 	}

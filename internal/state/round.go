@@ -66,7 +66,8 @@ func (k *Keeper) commit(txns []*Txn) (done, later []*Txn) {
 		}
 	}
 	for _, t := range txns {
-		if t.err = r.admit(t); errors.Is(t.err, partition.ErrUndecidable) {
+		t.err = r.admit(t)
+		if errors.Is(t.err, partition.ErrUndecidable) {
 			later = append(later, t)
 		} else {
 			done = append(done, t)
@@ -75,7 +76,8 @@ func (k *Keeper) commit(txns []*Txn) (done, later []*Txn) {
 	for i, p := range append(held, free...) {
 		s := r.shares[p]
 		r.below[p] = s.Write()
-		if r.room -= s.Room(); r.room > 0 && r.space.Fits(space.Append, r.room) != nil {
+		r.room -= s.Room()
+		if r.room > 0 && r.space.Fits(space.Append, r.room) != nil {
 			p.Trim() // what it has allocated ahead was meant for the others
 		}
 		if i+1 >= len(held) {
@@ -198,7 +200,8 @@ func (r *round) decide() (ids []int64, err error) {
 	if err := r.write(recs); err != nil {
 		return nil, err
 	}
-	if r.kept = kept; len(ids) > 0 {
+	r.kept = kept
+	if len(ids) > 0 {
 		r.kept = append(r.kept, decision{ids[0], r.below})
 	}
 	return ids, nil

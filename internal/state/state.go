@@ -84,10 +84,12 @@ func (k *Keeper) Recover(partitions []*partition.Partition) error {
 	}
 	table, err := Read(k.log)
 	k.mu.Lock()
-	if k.trouble = err; err == nil {
+	k.trouble = err
+	if err == nil {
 		k.table = table
 	}
-	if k.mu.Unlock(); err != nil {
+	k.mu.Unlock()
+	if err != nil {
 		return err
 	}
 

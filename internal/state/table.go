@@ -75,7 +75,8 @@ func (t *Table) Apply(rec batch.Record) (err error) {
 		for i := range numbers {
 			numbers[i] += first
 		}
-		if t.decisions[first] = numbers; rec.Value == nil {
+		t.decisions[first] = numbers
+		if rec.Value == nil {
 			delete(t.decisions, first)
 		}
 		return nil
@@ -106,7 +107,8 @@ func (t *Table) remove(at place) {
 		t.bytes -= storedBytes(at, old)
 	}
 	groups := t.topics[at.Topic]
-	if delete(groups[at.group], at.Partition); len(groups[at.group]) == 0 {
+	delete(groups[at.group], at.Partition)
+	if len(groups[at.group]) == 0 {
 		delete(groups, at.group)
 	}
 	if len(groups) == 0 {

@@ -31,7 +31,8 @@ func (p *pace) count(n, now int64) bool {
 	if uint64(now-p.since) > busyMillis {
 		p.since, p.bytes = now, 0
 	}
-	if p.bytes += n; p.bytes < p.leastWindow || p.leastWindow == 0 {
+	p.bytes += n
+	if p.bytes < p.leastWindow || p.leastWindow == 0 {
 		return false
 	}
 	p.span = p.leastWindow

@@ -41,7 +41,8 @@ type stretch struct{ from, to int64 }
 func (w *Writer) Room(size int, now int64) []byte {
 	end := w.size + int64(size)
 	if w.window == nil || end > w.window.refillAt {
-		if w.steer(int64(size), now); w.window == nil {
+		w.steer(int64(size), now)
+		if w.window == nil {
 			return nil
 		}
 	}
@@ -99,7 +100,8 @@ func (w *Writer) steer(n, now int64) {
 	win.asked, win.refillAt = w.size, w.size+w.pace.span/8
 	to := w.size + w.pace.span
 	if step := stepWindows * w.pace.leastWindow; w.pace.span >= 2*step {
-		if to -= to % step; !win.huge {
+		to -= to % step
+		if !win.huge {
 			win.huge = true
 			win.mapping.PreferHuge()
 		}
@@ -148,7 +150,8 @@ func (w *Writer) Rest() {
 		w.pace = pace{}
 	} else if failure != nil && errors.Is(*failure, vfs.ErrFault) {
 		w.sizing.Lock()
-		if _, w.broken = w.checkSize(); w.broken != nil {
+		_, w.broken = w.checkSize()
+		if w.broken != nil {
 			w.extent.Store(0) // so that the next Write looks
 		}
 		w.sizing.Unlock()

@@ -80,7 +80,8 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 			}
 			check(t, w.Trim())
 			got, err := os.ReadFile(w.path)
-			if check(t, err); !bytes.Equal(got, want) {
+			check(t, err)
+			if !bytes.Equal(got, want) {
 				t.Error("the file does not hold what was written")
 			}
 		})

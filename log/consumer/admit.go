@@ -35,7 +35,8 @@ func (s *stream) fetch() {
 // free. It reports whether the stream goes on.
 func (s *stream) admit(r *read, next int64) bool {
 	e := s.engine
-	if s.reached = next; len(r.tasks) == 0 {
+	s.reached = next
+	if len(r.tasks) == 0 {
 		s.markDirty()
 		return true
 	}

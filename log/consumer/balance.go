@@ -88,7 +88,8 @@ func (e *engine) rebalance() {
 	b.watching = false
 	for _, w := range e.workers {
 		busy := !w.idle && e.now-w.busySince >= balanceEvery
-		if spare = spare || !busy; w.own.load.records > 0 {
+		spare = spare || !busy
+		if w.own.load.records > 0 {
 			behind = behind || busy
 			b.watch()
 		}

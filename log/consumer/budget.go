@@ -26,14 +26,16 @@ func (b *budget) take(a *account, n int64) {
 }
 
 func (b *budget) give(a *account, n int64) {
-	if b.take(a, -n); a.waits {
+	b.take(a, -n)
+	if a.waits {
 		a.wake.raise()
 	}
 }
 
 // enlist has an account woken when it or another gives something back.
 func (b *budget) enlist(a *account) {
-	if a.waits = true; !a.listed {
+	a.waits = true
+	if !a.listed {
 		a.listed = true
 		b.waiting = append(b.waiting, a)
 	}
@@ -43,7 +45,8 @@ func (b *budget) wakeOne() {
 	for b.used < b.limit && len(b.waiting) > 0 {
 		a := b.waiting[0]
 		b.waiting[0], b.waiting = nil, b.waiting[1:]
-		if a.listed = false; a.waits {
+		a.listed = false
+		if a.waits {
 			a.wake.raise()
 			return
 		}

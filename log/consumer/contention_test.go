@@ -57,7 +57,8 @@ func TestQuickHandlersUnderRebalancesInRealTime(t *testing.T) {
 						}
 						return nil
 					})
-					if leave(); err != nil {
+					leave()
+					if err != nil {
 						t.Error(err)
 						done()
 					}

@@ -38,7 +38,8 @@ func (f *fate) doom(disk *simfs.Disk, within int, then func()) {
 		if !call.Op.Changes() {
 			return nil
 		}
-		if left--; left == -1 {
+		left--
+		if left == -1 {
 			if f.image = disk.Kill(); f.rng.IntN(2) == 0 {
 				f.image = disk.PowerCut(f.rng.Uint64())
 			}
@@ -100,7 +101,8 @@ func (r *referee) handle(ctx context.Context, batch consumer.Batch) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, m := range batch {
-		if delete(r.running, [2]int64{int64(m.Partition), m.Offset}); err == nil && r.image == nil {
+		delete(r.running, [2]int64{int64(m.Partition), m.Offset})
+		if err == nil && r.image == nil {
 			r.handled[m.Partition][m.Offset]++
 		}
 	}
@@ -125,7 +127,8 @@ func (r *referee) churn(ctx context.Context, m *consumer.Member) {
 		} else {
 			err = consumer.Run(spell, m, opts, func(ctx context.Context, m consumer.Message) error { return r.handle(ctx, consumer.Batch{m}) })
 		}
-		if cancel(); err != nil && !errors.Is(err, errBoom) {
+		cancel()
+		if err != nil && !errors.Is(err, errBoom) {
 			r.w.Error(err)
 		}
 		time.Sleep(time.Duration(r.roll(50)) * time.Millisecond)
@@ -253,7 +256,8 @@ func TestEveryTransferHappensExactlyOnceUnder200Kills(t *testing.T) {
 			ctx, cancel := context.WithTimeout(w.Context(), 100*time.Millisecond)
 			b.doom(w.disk, 24, cancel)
 			b.work(ctx, order)
-			if cancel(); b.revive(w) {
+			cancel()
+			if b.revive(w) {
 				kills++
 			}
 		}
@@ -267,7 +271,8 @@ func TestEveryTransferHappensExactlyOnceUnder200Kills(t *testing.T) {
 				surplus[fmt.Sprintf("%s %s", rec.Key, rec.Value)]++
 			}
 			for _, entry := range want {
-				if surplus[entry]--; surplus[entry] == 0 {
+				surplus[entry]--
+				if surplus[entry] == 0 {
 					delete(surplus, entry)
 				}
 			}

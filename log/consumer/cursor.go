@@ -47,7 +47,8 @@ func (c *cursor) read(ctx context.Context) (recs []log.Record, next int64, err e
 		if len(c.ahead) > 0 {
 			missed.Next = min(missed.Next, c.ahead[0].First)
 		}
-		if next = missed.Next; c.onMissed == nil || !c.onMissed(&missed) {
+		next = missed.Next
+		if c.onMissed == nil || !c.onMissed(&missed) {
 			return nil, 0, &missed
 		}
 	} else if err != nil {

@@ -113,7 +113,8 @@ func TestASlowConsumerDrainsAFullDisk(t *testing.T) {
 			handled := 0
 			check(t, q.run(t, consumer.Options{}, func(context.Context, consumer.Message) error {
 				time.Sleep(time.Second)
-				if handled++; handled < q.appended/2 {
+				handled++
+				if handled < q.appended/2 {
 					// A producer that keeps trying must not get the room that commits need.
 					if _, err := q.jobs.Append(log.Record{Value: make([]byte, 20_000)}); !errors.Is(err, log.ErrFull) {
 						return fmt.Errorf("an append beside the consumer: %w", err)

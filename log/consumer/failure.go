@@ -30,7 +30,8 @@ func (e *engine) judge(a *attempt) verdict {
 	if stopping && a.stack == nil {
 		return v
 	}
-	if v.void = voidStreams(a.inHand, a.err); v.void != nil {
+	v.void = voidStreams(a.inHand, a.err)
+	if v.void != nil {
 		return v
 	}
 	failure := a.failure()
@@ -44,7 +45,8 @@ func (e *engine) judge(a *attempt) verdict {
 	}
 
 	_, permanent := errors.AsType[permanentError](a.err)
-	switch v.due = time.Now(); {
+	v.due = time.Now()
+	switch {
 	case !permanent && failure.Attempt < e.opts.Retry.Attempts:
 		v.due = v.due.Add(e.opts.Retry.delay(failure.Attempt))
 	case len(a.inHand) > 1 || v.finished[0]:
@@ -85,7 +87,8 @@ func voidStreams(tasks []*task, err error) (void []*stream) {
 	for _, t := range tasks {
 		s := t.read.stream
 		if l, ok := s.lease.(*lease); ok && !slices.Contains(asked, s) {
-			if asked = append(asked, s); l.claim.Err() != nil {
+			asked = append(asked, s)
+			if l.claim.Err() != nil {
 				void = append(void, s)
 			}
 		}

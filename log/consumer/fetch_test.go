@@ -21,7 +21,8 @@ func (w *world) fetchAll(m *consumer.Member) (seen *notes, empty int) {
 			w.wantErr(err, context.DeadlineExceeded)
 			return seen, empty
 		}
-		if seen.messages = append(seen.messages, batch...); len(batch) == 0 {
+		seen.messages = append(seen.messages, batch...)
+		if len(batch) == 0 {
 			empty++
 		}
 	}

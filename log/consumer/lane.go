@@ -31,7 +31,8 @@ func (l *load) add(records int, bytes int64) {
 }
 
 func (l *lane) add(t *task) {
-	if t.lane = l; l.head == nil {
+	t.lane = l
+	if l.head == nil {
 		l.head = t
 	} else {
 		l.tail.next = t
@@ -48,7 +49,8 @@ func (l *lane) add(t *task) {
 // pop takes the first task of a lane that is in no queue.
 func (l *lane) pop() *task {
 	t := l.head
-	if l.head, t.next = t.next, nil; l.head == nil {
+	l.head, t.next = t.next, nil
+	if l.head == nil {
 		l.tail = nil
 	}
 	l.load.add(-1, -int64(t.size))
@@ -57,7 +59,8 @@ func (l *lane) pop() *task {
 
 // restore makes t the first task again. The caller schedules the lane.
 func (l *lane) restore(t *task) {
-	if l.withdraw(); l.head == nil {
+	l.withdraw()
+	if l.head == nil {
 		l.tail = t
 	}
 	t.lane, t.next, l.head = l, l.head, t

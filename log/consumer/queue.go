@@ -69,7 +69,8 @@ func (e *engine) rouse(q *queue) {
 	for len(e.idle) > 0 && e.ripe(q) {
 		w := e.idle[len(e.idle)-1]
 		e.idle = e.idle[:len(e.idle)-1]
-		if w.listed = false; w.idle {
+		w.listed = false
+		if w.idle {
 			e.awaken(w)
 			return
 		}

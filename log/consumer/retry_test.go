@@ -170,7 +170,8 @@ func TestDeadLetterFromAnotherSourceIsSyncedBeforeItsCommit(t *testing.T) {
 		})
 		r := w.run(src, consumer.Options{DeadLetter: dead}, func(_ context.Context, m consumer.Message) error { return w.store.Update(m.Commit) })
 		settle()
-		if w.check(r.stop()); syncs.Load() == 0 || src.Progress().Offset != 1 {
+		w.check(r.stop())
+		if syncs.Load() == 0 || src.Progress().Offset != 1 {
 			w.Fatalf("%d syncs, and progress %+v", syncs.Load(), src.Progress())
 		}
 		if cause := string(w.records("dead")[0].Headers[4].Value); !strings.Contains(cause, "only a Member's messages") {

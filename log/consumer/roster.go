@@ -41,7 +41,8 @@ func openRoster(g *log.Group) *roster {
 func (r *roster) close() {
 	rosters.Lock()
 	defer rosters.Unlock()
-	if r.members--; r.members == 0 {
+	r.members--
+	if r.members == 0 {
 		delete(rosters.of, r.group)
 	}
 }

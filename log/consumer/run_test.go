@@ -113,7 +113,8 @@ func TestWorkersShareOnePartition(t *testing.T) {
 				w.Errorf("worker %d runs twice at once", m.Worker)
 			}
 			time.Sleep(2 * time.Millisecond)
-			if busy[m.Worker].Store(false); handled.Add(1) == records {
+			busy[m.Worker].Store(false)
+			if handled.Add(1) == records {
 				cancel()
 			}
 			return nil

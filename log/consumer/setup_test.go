@@ -48,20 +48,23 @@ func inEveryOrder(t *testing.T, test func(w *world, order consumer.Order)) {
 }
 
 func (w *world) check(err error) {
-	if w.Helper(); err != nil {
+	w.Helper()
+	if err != nil {
 		w.Fatal(err)
 	}
 }
 
 func (w *world) wantErr(err, want error) {
-	if w.Helper(); !errors.Is(err, want) {
+	w.Helper()
+	if !errors.Is(err, want) {
 		w.Fatalf("got the error %v, want %v", err, want)
 	}
 }
 
 // equal compares by what is printed, so that nil and empty are the same.
 func equal[T any](t testing.TB, what string, got, want T) {
-	if t.Helper(); fmt.Sprint(got) != fmt.Sprint(want) {
+	t.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }

@@ -28,7 +28,8 @@ func (e *engine) setAlarm(a *alarm, due time.Duration, ring func()) {
 	if a.set && a.due <= due {
 		return
 	}
-	if a.set, a.due = true, due; a.timer != nil {
+	a.set, a.due = true, due
+	if a.timer != nil {
 		a.timer.Reset(due - e.now)
 		return
 	}

@@ -168,7 +168,8 @@ func (s keySlices) merge(most int) keySlices {
 		s = out
 	}
 	sameWorker := func(left, right keySlice) bool { return left.worker == right.worker }
-	if join(sameWorker); len(s) <= most {
+	join(sameWorker)
+	if len(s) <= most {
 		return s
 	}
 	excess := len(s) - most

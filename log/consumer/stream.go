@@ -109,7 +109,8 @@ func (s *stream) commit() {
 	}
 	e.lock()
 	defer e.unlock()
-	if s.halt(); errors.Is(err, log.ErrTruncated) {
+	s.halt()
+	if errors.Is(err, log.ErrTruncated) {
 		return
 	}
 	s.dirty = true // the last commit tries again, as a full store may have room by then

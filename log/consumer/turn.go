@@ -123,7 +123,8 @@ func (e *engine) settleFailed(tasks []*task, v verdict) {
 			e.finish(tasks[i : i+1])
 			continue
 		}
-		if again = append(again, t); !v.due.IsZero() {
+		again = append(again, t)
+		if !v.due.IsZero() {
 			t.retry = &log.RetryState{Offset: t.record.Offset, Attempts: t.attempt(), Due: v.due}
 			t.read.stream.markDirty()
 			t.read.stream.failed.raise()
@@ -143,7 +144,8 @@ func (e *engine) finish(tasks []*task) {
 		tasks = tasks[n:]
 		s := r.stream
 		e.records.give(&s.records, int64(n))
-		if r.unfinished -= n; r.unfinished == 0 {
+		r.unfinished -= n
+		if r.unfinished == 0 {
 			s.drop(r)
 			e.bytes.give(&s.bytes, r.memory)
 		}
@@ -171,7 +173,8 @@ func (l *lane) settle(n int) {
 	l.schedule()
 	s := l.stream
 	s.watchReads()
-	if s.running -= n; s.running == 0 && s.halted {
+	s.running -= n
+	if s.running == 0 && s.halted {
 		s.drained.raise()
 	}
 }

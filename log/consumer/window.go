@@ -127,7 +127,8 @@ func (w *window) progress(inherited log.Progress) log.Progress {
 	old := inherited.Finished
 	inherit := func(first, next int64) {
 		for ; len(old) > 0 && old[0].First < next; old = old[1:] {
-			if finish(max(old[0].First, first), min(old[0].Next, next)); old[0].Next > next {
+			finish(max(old[0].First, first), min(old[0].Next, next))
+			if old[0].Next > next {
 				return
 			}
 		}
@@ -136,7 +137,8 @@ func (w *window) progress(inherited log.Progress) log.Progress {
 	for t := range w.unfinished {
 		finish(from, t.first)
 		inherit(max(from, t.first), t.record.Offset)
-		if from = t.record.Offset + 1; t.retry != nil {
+		from = t.record.Offset + 1
+		if t.retry != nil {
 			p.Retries = append(p.Retries, *t.retry)
 		}
 	}

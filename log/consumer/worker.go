@@ -70,7 +70,8 @@ func (e *engine) awaitTurn(w *worker) bool {
 		if e.beginTurn(w) {
 			return true
 		}
-		if w.idle = true; !w.listed {
+		w.idle = true
+		if !w.listed {
 			w.listed = true
 			e.idle = append(e.idle, w)
 		}
@@ -104,14 +105,16 @@ func (e *engine) call(w *worker, turn []*task, a *attempt) {
 			batch[i] = t.message(w.id)
 			bytes += int(t.size)
 		}
-		if a.err = e.clearance(len(turn), bytes); a.err == nil {
+		a.err = e.clearance(len(turn), bytes)
+		if a.err == nil {
 			a.err = e.handleBatch(e.ctx, batch)
 		}
 		return
 	}
 	for ; ; first, last = first+1, last+1 {
 		t := turn[last]
-		if a.err = e.clearance(1, int(t.size)); a.err != nil {
+		a.err = e.clearance(1, int(t.size))
+		if a.err != nil {
 			return
 		}
 		a.err = e.handle(e.ctx, t.message(w.id))

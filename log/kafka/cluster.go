@@ -36,7 +36,8 @@ type cluster struct {
 func newCluster(logger *slog.Logger, opts ...[]kgo.Opt) (cluster, error) {
 	c := cluster{alarm: &alarm{logger: logger}, rebuffs: new(rebuffs)}
 	client, err := kgo.NewClient(append(slices.Concat(opts...), kgo.WithHooks(c.rebuffs))...)
-	if c.client = client; err != nil {
+	c.client = client
+	if err != nil {
 		return c, fmt.Errorf("%w: client options: %w", log.ErrInvalid, err)
 	}
 	return c, nil

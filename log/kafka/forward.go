@@ -76,7 +76,8 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 		return err
 	}
 	f := &forwarder{opts: opts}
-	if f.group, err = store.Group(opts.Group); err != nil {
+	f.group, err = store.Group(opts.Group)
+	if err != nil {
 		return err
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(opts.Topics))) {

@@ -47,7 +47,8 @@ type lane struct {
 func newLane(f *forwarder, t *outbound, p *log.Partition, claim *log.Claim) *lane {
 	l := &lane{forwarder: f, topic: t, partition: p, claim: claim, end: math.MaxInt64, moved: make(chan Forwarded, 1)}
 	l.acked = Forwarded{Topic: t.Name(), Partition: p.ID(), Offset: claim.Progress().Offset}
-	if _, l.acked.End = p.Bounds(); f.opts.UntilCaughtUp {
+	_, l.acked.End = p.Bounds()
+	if f.opts.UntilCaughtUp {
 		l.end = l.acked.End
 	}
 	l.committed = l.acked
@@ -90,7 +91,8 @@ func (l *lane) commit(stopped <-chan struct{}) error {
 
 // advance says that all below offset is done with.
 func (l *lane) advance(offset int64) {
-	if offset = min(offset, l.end); offset <= l.acked.Offset {
+	offset = min(offset, l.end)
+	if offset <= l.acked.Offset {
 		return
 	}
 	l.acked.Offset = offset
@@ -180,7 +182,8 @@ func (l *lane) gather() (n int, full bool, err error) {
 				}
 			}
 		}
-		if size += sizeOf(l.unsent[n]); size > l.batchBytes {
+		size += sizeOf(l.unsent[n])
+		if size > l.batchBytes {
 			return max(n, 1), true, nil
 		}
 	}

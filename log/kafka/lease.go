@@ -107,7 +107,8 @@ func (l *lease) take(from int64) (c chunk, ok bool) {
 	defer l.throttle()
 	for len(l.chunks) > 0 && !ok {
 		c = l.chunks[0]
-		if ok = c.next > from; !ok || c.err == nil {
+		ok = c.next > from
+		if !ok || c.err == nil {
 			l.chunks[0] = chunk{}
 			l.chunks, l.bytes = l.chunks[1:], l.bytes-c.bytes
 		}

@@ -336,10 +336,12 @@ func TestReleasedPartitionIsOfferedAgain(t *testing.T) {
 	var offset int64
 	for l, err := range r.join().Leases(patience(t)) {
 		check(t, err)
-		if offset = l.Progress().Offset; offset == 0 {
+		offset = l.Progress().Offset
+		if offset == 0 {
 			check(t, l.Commit(log.Progress{Offset: 1}))
 		}
-		if l.Release(); offset == 1 {
+		l.Release()
+		if offset == 1 {
 			break
 		}
 	}
@@ -408,7 +410,8 @@ func TestRunCanBeStoppedInAnOutage(t *testing.T) {
 		r.wantCommit(0, 1)
 		r.cluster.Close()
 		r.awaitWarning("tried again")
-		if c.cancel(); errors.Is(receive(t, c.done), context.Canceled) {
+		c.cancel()
+		if errors.Is(receive(t, c.done), context.Canceled) {
 			t.Fatal("the stop was taken for a failure")
 		}
 	})

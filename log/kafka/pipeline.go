@@ -92,7 +92,8 @@ func (l *lane) deliver() (err error) {
 
 func (l *lane) connect() (err error) {
 	if l.to.leader == nil {
-		if l.to, err = l.locate(l.ctx, l.topic.remote, l.partition.ID()); err != nil {
+		l.to, err = l.locate(l.ctx, l.topic.remote, l.partition.ID())
+		if err != nil {
 			return err
 		}
 	}

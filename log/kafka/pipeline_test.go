@@ -325,7 +325,8 @@ func TestAnswersOfAClusterThatIsNotReadyAreAnOutage(t *testing.T) {
 				}
 				left := c.times
 				r.cluster.ControlKey(int16(kmsg.Metadata), func(req kmsg.Request) (kmsg.Response, error, bool) {
-					if left--; left > 0 {
+					left--
+					if left > 0 {
 						r.cluster.KeepControl()
 					} else {
 						r.cluster.DropControl()

@@ -60,7 +60,8 @@ type alarm struct {
 func (a *alarm) raise(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.failures++; a.told.IsZero() || time.Since(a.told) >= warnEvery {
+	a.failures++
+	if a.told.IsZero() || time.Since(a.told) >= warnEvery {
 		a.logger.Warn("kafka: a request failed and will be tried again", "error", err, "failures", a.failures)
 		a.told, a.failures = time.Now(), 0
 	}

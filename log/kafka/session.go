@@ -103,7 +103,8 @@ func (s *session) serve(closed context.Context, take func(*lease) (more bool)) e
 			s.fail(err)
 		}
 	}
-	if s.joined = keepClient(); s.joined {
+	s.joined = keepClient()
+	if s.joined {
 		s.client.AddConsumeTopics(s.topics...)
 		s.polling.Go(s.poll)
 	}

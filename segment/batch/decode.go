@@ -95,7 +95,8 @@ func (d *Decoder) Len() int { return len(d.rest) }
 // and ends the batch.
 func (d *Decoder) Read(recs []Record) (n int, err error) {
 	for headers := 0; n < len(recs) && d.left > 0 && headers < 4*len(recs); {
-		if n += d.readPlain(recs[n:min(len(recs), n+d.left)]); n == len(recs) || d.left == 0 {
+		n += d.readPlain(recs[n:min(len(recs), n+d.left)])
+		if n == len(recs) || d.left == 0 {
 			break
 		}
 		if err := d.readAny(&recs[n]); err != nil {
@@ -130,7 +131,8 @@ func (d *Decoder) readPlain(recs []Record) int {
 			break
 		}
 		r := &recs[n]
-		if r.Key = nil; keyLen >= 0 {
+		r.Key = nil
+		if keyLen >= 0 {
 			r.Key = body[key : key+int(keyLen) : key+int(keyLen)]
 		}
 		r.Offset, r.Value, r.Headers = offset, body[at:end-1:end-1], nil
@@ -145,7 +147,8 @@ func (d *Decoder) readPlain(recs []Record) int {
 
 // convert makes lastTime the time of a stored timestamp.
 func (d *Decoder) convert(timestamp int64) {
-	if d.lastMillis, d.lastTime = timestamp+1, (time.Time{}); timestamp >= 0 {
+	d.lastMillis, d.lastTime = timestamp+1, (time.Time{})
+	if timestamp >= 0 {
 		d.lastTime = time.UnixMilli(timestamp)
 	}
 }
@@ -213,7 +216,8 @@ func (d *Decoder) peek() (body []byte, at int, timeDelta, offset int64) {
 	}
 	body = body[:at+int(size)]
 	from := at + 1 // past the attributes
-	if timeDelta, at = shortVarint(body, from); at < 0 {
+	timeDelta, at = shortVarint(body, from)
+	if at < 0 {
 		timeDelta, at = longVarint(body, from)
 	}
 	from = at
@@ -229,7 +233,8 @@ func (d *Decoder) peek() (body []byte, at int, timeDelta, offset int64) {
 
 func (d *Decoder) advance(size int, offset int64) error {
 	d.rest, d.floor = d.rest[size:], offset+1
-	if d.left--; d.left == 0 && len(d.rest) > 0 {
+	d.left--
+	if d.left == 0 && len(d.rest) > 0 {
 		return damage("bytes follow the batch's last record")
 	}
 	return nil
@@ -256,7 +261,8 @@ func (d *Decoder) readHeaders(r *Record, body []byte, at int) error {
 	d.headers = d.headers[:len(d.headers)+n]
 	for i := range headers {
 		var key []byte
-		if key, at = field(body, at); key == nil {
+		key, at = field(body, at)
+		if key == nil {
 			return errMalformed
 		}
 		headers[i].Key = d.intern(key)
@@ -309,7 +315,8 @@ func shortVarint(b []byte, at int) (int64, int) {
 	u := int64(b[at])
 	if u >= 0x80 {
 		at++
-		if u = u&0x7f | int64(b[at])<<7; u >= 1<<14 {
+		u = u&0x7f | int64(b[at])<<7
+		if u >= 1<<14 {
 			return 0, -1
 		}
 	}

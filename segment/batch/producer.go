@@ -22,7 +22,8 @@ func (b Batch) SetProducer(p Producer) {
 	be.PutUint64(b[atProducerID:], uint64(p.ID))
 	be.PutUint16(b[atProducerEpoch:], uint16(p.Epoch))
 	be.PutUint32(b[atBaseSequence:], uint32(p.Sequence))
-	if b[atAttributes+1] &^= flagTransactional; p.Transactional {
+	b[atAttributes+1] &^= flagTransactional
+	if p.Transactional {
 		b[atAttributes+1] |= flagTransactional
 	}
 	b.sign(b.BaseOffset())

@@ -111,7 +111,8 @@ func (t Trial) load(parent context.Context, p *log.Partition) (*histogram, error
 				}
 				began := now
 				now = time.Now()
-				if each[i].add(now.Sub(began)); now.After(deadline) {
+				each[i].add(now.Sub(began))
+				if now.After(deadline) {
 					return
 				}
 			}

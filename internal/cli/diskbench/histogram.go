@@ -33,7 +33,8 @@ func (h *histogram) merge(other *histogram) {
 func (h *histogram) percentile(p int64) time.Duration {
 	var seen int64
 	for i, n := range &h.buckets {
-		if seen += n; seen*100 >= h.count*p {
+		seen += n
+		if seen*100 >= h.count*p {
 			shift := max(i>>fractionBits-1, 0)
 			return min(time.Duration(i-shift<<fractionBits+1)<<shift-1, h.longest)
 		}

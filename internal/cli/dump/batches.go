@@ -64,7 +64,8 @@ func (d *Dumper) batches(ctx context.Context, f file, src *io.SectionReader) (in
 		if due != unknown && due < b.BaseOffset() {
 			d.absent(f.path, position, due, b.BaseOffset(), f.known)
 		}
-		if due = b.NextOffset(); due <= d.opts.From {
+		due = b.NextOffset()
+		if due <= d.opts.From {
 			continue
 		}
 		entry := describe(b, position)

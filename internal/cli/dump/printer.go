@@ -37,7 +37,8 @@ func (p *printer) print(e entry) {
 	}
 	heading, lines := e.text()
 	if _, ok := e.(fileEntry); ok {
-		if p.heading = ""; p.begun {
+		p.heading = ""
+		if p.begun {
 			p.line("")
 		}
 	}
