@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
 )

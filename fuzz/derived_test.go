@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/index"
-	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
 )

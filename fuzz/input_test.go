@@ -11,7 +11,7 @@ import (
 	"testing/iotest"
 	"unicode/utf16"
 
-	"github.com/furrow/furrow/internal/recordio"
+	"github.com/furrow/furrow/internal/command/recordio"
 	"github.com/furrow/furrow/segment/batch"
 )
 

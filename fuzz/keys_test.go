@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/log"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/segment"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/furrow/furrow/internal/crashtest"
+	"github.com/furrow/furrow/internal/testing/crashtest"
 )
 
 // script is a source of choices that the fuzzer steers, a byte for each. When

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
 )

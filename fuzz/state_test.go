@@ -7,9 +7,9 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/furrow/furrow/internal/inflow"
-	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/engine/inflow"
+	"github.com/furrow/furrow/internal/engine/state"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
 )

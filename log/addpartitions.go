@@ -3,7 +3,7 @@ package log
 import (
 	"fmt"
 
-	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // AddPartitions adds n empty partitions, durably. Appends and reads go on

@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/parallel"
-	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/recovery"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/base/parallel"
+	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // EnsureTopic creates the topic, or makes cfg its whole Config: a field left

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/furrow/furrow/internal/tail"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/tail"
+	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
 // rootAnchor keeps a store from changing a directory that has taken the place of

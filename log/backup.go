@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/furrow/furrow/internal/backup"
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/store/backup"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // BackupOptions says how to back up a store. The zero BackupOptions is fine.

@@ -3,7 +3,7 @@ package log
 import (
 	"slices"
 
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/engine/state"
 )
 
 // Claim is the sole right to commit a group's progress in one partition. Package

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/segment/batch"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment/batch"
 )

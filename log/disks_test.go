@@ -12,7 +12,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log"
 )
 

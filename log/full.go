@@ -1,6 +1,6 @@
 package log
 
-import "github.com/furrow/furrow/internal/space"
+import "github.com/furrow/furrow/internal/disk/space"
 
 // FullPolicy says what an append does that would take the store over
 // [Options.MaxBytes].

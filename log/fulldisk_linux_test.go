@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 )
 

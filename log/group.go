@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/engine/state"
 )
 
 // Group is a named reader of topics, whose [Progress] the store keeps. Package

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/simfs"
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 )
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/engine/state"
 )
 
 // Lag is how far a group is behind in one partition. It marshals to JSON.

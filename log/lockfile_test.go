@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log"
 )
 

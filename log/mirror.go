@@ -5,7 +5,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/furrow/furrow/internal/inflow"
+	"github.com/furrow/furrow/internal/engine/inflow"
 	"github.com/furrow/furrow/segment/batch"
 )
 

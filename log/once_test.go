@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/furrow/furrow/internal/simfs"
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
 

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/recovery"
-	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 const lockName = ".lock"

@@ -6,12 +6,12 @@ import (
 	"log/slog"
 	"path/filepath"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/segfile"
-	"github.com/furrow/furrow/internal/space"
-	"github.com/furrow/furrow/internal/state"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/segfile"
+	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // Options says how to open a store. The zero Options opens it for writing.

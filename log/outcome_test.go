@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/furrow/furrow/internal/simfs"
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
 

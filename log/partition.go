@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/engine/partition"
 )
 
 // Offsets that stand for a partition's bounds wherever a read takes one. They

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/placement"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/internal/store/placement"
 	"github.com/furrow/furrow/segment"
 )
 

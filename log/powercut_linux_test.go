@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 )
 

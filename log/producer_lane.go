@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/furrow/furrow/internal/space"
+	"github.com/furrow/furrow/internal/disk/space"
 )
 
 // mostAppenders is how many partitions a producer appends to at once, so that

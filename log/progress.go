@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/engine/state"
 )
 
 // Progress is how far a group has got in a partition.

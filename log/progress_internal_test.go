@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/engine/state"
 )
 
 func TestAnImpossibleCountInAStoreCanBeCommittedAgain(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/furrow/furrow/internal/partition"
+	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/log/quota"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/segment/batch"

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/furrow/furrow/internal/catalog"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 )
 

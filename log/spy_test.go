@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
 // fileCall is one call on the file system.

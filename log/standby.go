@@ -7,8 +7,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // OpenWhenFree is [Open] for a standby: while another writer has the store, it

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"path/filepath"
 
-	"github.com/furrow/furrow/internal/sidefile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
 )
 
 // saveStarts keeps Kafka's lists of start offsets true, one in each directory.

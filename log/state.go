@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/recovery"
-	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/segment/batch"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/parallel"
-	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/base/parallel"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // Store is a directory of topics. It is safe for concurrent use.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/parallel"
+	"github.com/furrow/furrow/internal/base/parallel"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // Topic is a named set of partitions. It is safe for concurrent use.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/furrow/furrow/internal/partition"
-	"github.com/furrow/furrow/internal/state"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
 )
 
 // Tx gathers, in memory, what [Store.Update] commits. Nothing is stored, and no

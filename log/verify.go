@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/furrow/furrow/internal/audit"
-	"github.com/furrow/furrow/internal/catalog"
-	"github.com/furrow/furrow/internal/recovery"
-	"github.com/furrow/furrow/internal/sidefile"
-	"github.com/furrow/furrow/internal/vfs"
+	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/store/audit"
+	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // Report is what [Verify] or [Repair] found.

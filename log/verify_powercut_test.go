@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/furrow/furrow/internal/seeded"
-	"github.com/furrow/furrow/internal/simfs"
+	"github.com/furrow/furrow/internal/testing/seeded"
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
 

@@ -15,7 +15,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/furrow/furrow/internal/cli"
+	"github.com/furrow/furrow/internal/command/cli"
 )
 
 func main() {

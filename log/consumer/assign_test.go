@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 )
 
 func unowned(counts ...int) (owners [][]int) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/seeded"
-	"github.com/furrow/furrow/internal/simfs"
+	"github.com/furrow/furrow/internal/testing/seeded"
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/consumer"
 )

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/simfs"
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/consumer"
 )

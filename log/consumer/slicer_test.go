@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/furrow/furrow/internal/seeded"
+	"github.com/furrow/furrow/internal/testing/seeded"
 )
 
 // skewed returns keys of which a few are hot, though none is above half a share.

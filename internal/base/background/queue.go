@@ -1,0 +1,114 @@
+// Package background runs jobs when they are due, one at a time, on a
+// goroutine that exists only while there is something to wait for.
+package background
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Queue runs one kind of job for any number of subjects. It is safe for
+// concurrent use.
+type Queue[T comparable] struct {
+	job    func(context.Context, T)
+	ctx    context.Context
+	cancel context.CancelFunc
+	wake   chan struct{}
+	worker sync.WaitGroup
+
+	mu      sync.Mutex
+	due     map[T]time.Time
+	running bool
+}
+
+// NewQueue returns a queue that calls job, whose context ends at Close.
+func NewQueue[T comparable](job func(context.Context, T)) *Queue[T] {
+	q := &Queue[T]{job: job, wake: make(chan struct{}, 1), due: map[T]time.Time{}}
+	q.ctx, q.cancel = context.WithCancel(context.Background())
+	return q
+}
+
+// Schedule has the job run for subject after that long at the latest.
+func (q *Queue[T]) Schedule(subject T, after time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	at := time.Now().Add(after)
+	if known, ok := q.due[subject]; ok && !known.After(at) || q.ctx.Err() != nil {
+		return
+	}
+	q.due[subject] = at
+	if !q.running {
+		q.running = true
+		q.worker.Go(q.work)
+	}
+	q.nudge()
+}
+
+// Forget drops what is scheduled for subject.
+func (q *Queue[T]) Forget(subject T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if _, ok := q.due[subject]; ok {
+		delete(q.due, subject)
+		q.nudge()
+	}
+}
+
+func (q *Queue[T]) nudge() {
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Close cancels the job that is running, and waits for it.
+func (q *Queue[T]) Close() {
+	q.mu.Lock()
+	q.cancel()
+	q.mu.Unlock()
+	q.worker.Wait()
+}
+
+func (q *Queue[T]) work() {
+	for {
+		ready, next, ok := q.take()
+		if !ok {
+			return
+		}
+		for _, subject := range ready {
+			if q.ctx.Err() == nil {
+				q.job(q.ctx, subject)
+			}
+		}
+		if len(ready) == 0 {
+			timer := time.NewTimer(time.Until(next))
+			select {
+			case <-timer.C:
+			case <-q.wake:
+			case <-q.ctx.Done():
+			}
+			timer.Stop()
+		}
+	}
+}
+
+// take removes the subjects that are due, and returns when the next one is.
+func (q *Queue[T]) take() (ready []T, next time.Time, ok bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.running = len(q.due) > 0 && q.ctx.Err() == nil
+	if !q.running {
+		return nil, next, false
+	}
+	now := time.Now()
+	for subject, at := range q.due {
+		if !at.After(now) {
+			ready = append(ready, subject)
+			delete(q.due, subject)
+		} else if next.IsZero() || at.Before(next) {
+			next = at
+		}
+	}
+	return ready, next, true
+}

@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/furrow/furrow/internal/command/recordio"
+)
+
+// passwordVariable holds the SASL password. No flag does, since others can read a
+// command line.
+const passwordVariable = "FURROW_SASL_PASSWORD"
+
+// brokerFlags say how to reach a Kafka cluster.
+type brokerFlags struct {
+	brokers                               []string
+	tls                                   bool
+	caFile, certFile, keyFile, serverName string
+	mechanism                             wordFlag
+	user, passwordFile                    string
+}
+
+func (f *brokerFlags) register(cmd *cobra.Command) {
+	f.mechanism.words = []string{"plain", "scram-sha-256", "scram-sha-512"}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.brokers, "brokers", nil, "some of the cluster's brokers, as `HOST:PORT,...`")
+	flags.BoolVar(&f.tls, "tls", false, "use TLS; any of the next four flags implies it")
+	flags.StringVar(&f.caFile, "tls-ca-file", "", "trust the authorities in this PEM `FILE`, and not the system's")
+	flags.StringVar(&f.certFile, "tls-cert-file", "", "the client's certificate, a PEM `FILE`")
+	flags.StringVar(&f.keyFile, "tls-key-file", "", "its private key, a PEM `FILE`")
+	flags.StringVar(&f.serverName, "tls-server-name", "", "the `NAME` in the brokers' certificates, if that is not their host's")
+	flags.Var(&f.mechanism, "sasl", "log in by plain, scram-sha-256 or scram-sha-512")
+	flags.StringVar(&f.user, "sasl-user", "", "the `NAME` to log in with")
+	flags.StringVar(&f.passwordFile, "sasl-password-file", "", "a `FILE` that holds the password (default $"+passwordVariable+")")
+}
+
+// clientOptions dials nothing.
+func (f *brokerFlags) clientOptions(cmd *cobra.Command, stderr io.Writer) ([]kgo.Opt, error) {
+	// An empty shell variable must not turn TLS off, or widen whom it trusts.
+	secured := givenAmong(cmd, "tls-ca-file", "tls-cert-file", "tls-key-file", "tls-server-name")
+	for _, name := range append(givenAmong(cmd, "sasl-user", "sasl-password-file"), secured...) {
+		if cmd.Flag(name).Value.String() == "" {
+			return nil, usageError{fmt.Errorf("--%s is empty", name)}
+		}
+	}
+	if err := f.check(); err != nil {
+		return nil, usageError{err}
+	}
+	opts := []kgo.Opt{kgo.SeedBrokers(f.brokers...), kgo.ClientID("furrow")}
+	if f.tls || len(secured) > 0 {
+		config, err := f.tlsConfig()
+		if err != nil {
+			return nil, err
+		}
+		opts = append(opts, kgo.DialTLSConfig(config))
+	} else if f.mechanism.value == "plain" {
+		warn(stderr, []string{"Without --tls, --sasl plain sends the password unencrypted."})
+	}
+	if f.mechanism.value == "" {
+		return opts, nil
+	}
+	login, err := f.login()
+	return append(opts, kgo.SASL(login)), err
+}
+
+func (f *brokerFlags) check() error {
+	for i, broker := range f.brokers {
+		f.brokers[i] = strings.TrimSpace(broker)
+		host, port, err := net.SplitHostPort(f.brokers[i])
+		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host == "" {
+			return fmt.Errorf("--brokers has %q; want HOST:PORT, such as kafka-1:9092", broker)
+		}
+	}
+	switch {
+	case len(f.brokers) == 0:
+		return errors.New("missing --brokers; there is no default address")
+	case (f.certFile == "") != (f.keyFile == ""):
+		return errors.New("--tls-cert-file and --tls-key-file go together")
+	case f.mechanism.value == "" && f.user+f.passwordFile != "":
+		return errors.New("--sasl-user and --sasl-password-file need --sasl")
+	case f.mechanism.value != "" && f.user == "":
+		return errors.New("--sasl needs --sasl-user")
+	case f.mechanism.value != "" && f.passwordFile == "" && os.Getenv(passwordVariable) == "":
+		return errors.New("--sasl needs a password, from --sasl-password-file or $" + passwordVariable)
+	}
+	return nil
+}
+
+func (f *brokerFlags) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{ServerName: f.serverName}
+	if f.caFile != "" {
+		authorities, err := readText(f.caFile)
+		if err != nil {
+			return nil, err
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(authorities)) {
+			return nil, fmt.Errorf("%s holds no certificate in PEM form", f.caFile)
+		}
+	}
+	if f.certFile != "" {
+		cert, certErr := readText(f.certFile)
+		key, keyErr := readText(f.keyFile)
+		if err := errors.Join(certErr, keyErr); err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+		if err != nil {
+			return nil, fmt.Errorf("%s and %s: %w", f.certFile, f.keyFile, err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (f *brokerFlags) login() (_ sasl.Mechanism, err error) {
+	password := os.Getenv(passwordVariable)
+	if f.passwordFile != "" {
+		if password, err = readText(f.passwordFile); err != nil {
+			return nil, err
+		}
+		if password == "" || strings.Contains(password, "\n") {
+			return nil, fmt.Errorf("%s must hold one line, the password", f.passwordFile)
+		}
+	}
+	switch auth := (scram.Auth{User: f.user, Pass: password}); f.mechanism.value {
+	case "scram-sha-256":
+		return auth.AsSha256Mechanism(), nil
+	case "scram-sha-512":
+		return auth.AsSha512Mechanism(), nil
+	}
+	return plain.Auth{User: f.user, Pass: password}.AsMechanism(), nil
+}
+
+// readText returns a small file's lines that are not blank, joined by LF, whatever
+// encoding and line ends an editor has given them.
+func readText(path string) (string, error) {
+	const mostBytes = 16 << 20
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }() // only read, so a failed close loses nothing
+	limited := &io.LimitedReader{R: file, N: mostBytes}
+	var lines []string
+	for reader := recordio.NewReader(limited, recordio.ReaderOptions{MaxRecordBytes: mostBytes}); ; {
+		switch line, err := reader.Read(); {
+		case limited.N == 0:
+			return "", fmt.Errorf("cannot read %s: it is over %s", path, exactSize(mostBytes))
+		case errors.Is(err, io.EOF):
+			return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }), "\n"), nil
+		case err != nil:
+			return "", fmt.Errorf("cannot read %s: %w", path, err)
+		default:
+			lines = append(lines, strings.Split(string(line.Value), "\r")...)
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/furrow/furrow/internal/command/recordio"
+)
+
+// requireArgs accepts a command line that starts with the named arguments.
+func requireArgs(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) < len(names) {
+			return fmt.Errorf("missing %s", strings.Join(names[len(args):], " and "))
+		}
+		for i, name := range names {
+			if args[i] == "" {
+				return fmt.Errorf("%s is empty", name)
+			}
+		}
+		return nil
+	}
+}
+
+// exactArgs accepts the named arguments and no others.
+func exactArgs(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > len(names) {
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return requireArgs(names...)(cmd, args)
+	}
+}
+
+// givenAmong returns those of the flags named that are on the command line.
+func givenAmong(cmd *cobra.Command, names ...string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !cmd.Flags().Changed(name) })
+}
+
+// formatFlag is how records are spelled.
+type formatFlag struct{ *recordio.Format }
+
+func (f formatFlag) Set(text string) error { return f.UnmarshalText([]byte(text)) }
+func (formatFlag) Type() string            { return "NAME" }
+func (formatFlag) choices() []string       { return []string{"lines", "json"} }
+
+// wordFlag is one of a few words.
+type wordFlag struct {
+	words []string
+	value string
+}
+
+func (f *wordFlag) Set(text string) error {
+	if !slices.Contains(f.words, text) {
+		return errors.New("want one of " + strings.Join(f.words, ", "))
+	}
+	f.value = text
+	return nil
+}
+
+func (f *wordFlag) String() string    { return f.value }
+func (*wordFlag) Type() string        { return "NAME" }
+func (f *wordFlag) choices() []string { return f.words }
+
+// numberFlag is a decimal flag with a range. The stock integer flags would read
+// 010 as eight.
+type numberFlag struct {
+	least, most int64
+	value       int64
+	given       bool
+}
+
+func (f *numberFlag) Set(text string) error {
+	n, err := strconv.ParseInt(text, 10, 64)
+	switch {
+	case err == nil && f.least <= n && n <= f.most:
+		f.value, f.given = n, true
+		return nil
+	case f.most == math.MaxInt64:
+		return fmt.Errorf("want a whole number, %d or more", f.least)
+	}
+	return fmt.Errorf("want a whole number from %d to %d", f.least, f.most)
+}
+
+func (f *numberFlag) String() string { return strconv.FormatInt(f.value, 10) }
+func (*numberFlag) Type() string     { return "N" }
+
+func registerPartition(cmd *cobra.Command, f *numberFlag) {
+	f.most = math.MaxInt32
+	cmd.Flags().Var(f, "partition", "only this partition")
+}
+
+// sizeFlag is a number of bytes with a range.
+type sizeFlag numberFlag
+
+func (f *sizeFlag) Set(text string) error {
+	n, err := parseSize(text)
+	if err != nil {
+		return err
+	}
+	if n < f.least && f.most == math.MaxInt64 {
+		return fmt.Errorf("want a size of %s or more", exactSize(f.least))
+	} else if n < f.least || n > f.most {
+		return fmt.Errorf("want a size from %s to %s", exactSize(f.least), exactSize(f.most))
+	}
+	f.value, f.given = n, true
+	return nil
+}
+
+func (f *sizeFlag) String() string { return exactSize(f.value) }
+func (*sizeFlag) Type() string     { return "SIZE" }
+
+// ageFlag is a length of time above zero.
+type ageFlag time.Duration
+
+func (f *ageFlag) Set(text string) error {
+	age, ok := parseAge(text)
+	if !ok || age <= 0 {
+		return errors.New("want a time above zero with its unit, such as 500ms, 90s, 12h or 7d")
+	}
+	*f = ageFlag(age)
+	return nil
+}
+
+func (f *ageFlag) String() string { return exactAge(time.Duration(*f)) }
+func (*ageFlag) Type() string     { return "AGE" }
+
+// separatorFlag is the text between key and value on a line.
+type separatorFlag string
+
+func (f *separatorFlag) Set(text string) error {
+	if text == "" || strings.Contains(text, "\n") {
+		return errors.New("want at least one character, and no newline")
+	}
+	// A tab is the commonest separator and the hardest to type in a shell.
+	if text == `\t` {
+		text = "\t"
+	}
+	*f = separatorFlag(text)
+	return nil
+}
+
+func (f *separatorFlag) String() string { return string(*f) }
+func (*separatorFlag) Type() string     { return "S" }
+
+// formatFlags say how records are spelled, for input and output alike.
+type formatFlags struct {
+	format    recordio.Format
+	separator separatorFlag
+}
+
+func (f *formatFlags) register(cmd *cobra.Command, separatorUsage string) {
+	cmd.Flags().Var(formatFlag{&f.format}, "format", "lines (a value a line) or json (an object a line)")
+	cmd.Flags().Var(&f.separator, "key-separator", separatorUsage+` ('\t' is a tab)`)
+}
+
+func (f *formatFlags) check() error {
+	if f.format == recordio.JSON && f.separator != "" {
+		return usageError{errors.New("--key-separator goes with --format lines; JSON has a key field")}
+	}
+	return nil
+}

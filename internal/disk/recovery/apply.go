@@ -1,0 +1,214 @@
+package recovery
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment"
+)
+
+// LostSuffix ends the name of a file of bytes that were taken out of the log.
+// Nothing ever deletes one.
+const LostSuffix = ".lost"
+
+// Apply carries the plan out, and saves the log's end as the recovery point.
+// After a crash at any step, a new survey comes to the same log. It tells saved
+// where each cut went.
+func (p *Plan) Apply(saved func(cut Cut, path string)) error {
+	if err := p.settleEnd(); err != nil || p.clean() {
+		return err
+	}
+	if err := p.FinishSwaps(); err != nil {
+		return err
+	}
+	if err := p.arrangeNames(saved); err != nil {
+		return err
+	}
+	// The names come first: while a torn batch is still there, no survey can
+	// take the segments after it for part of the log. This also covers the
+	// segments that the last writer created and did not live to sync.
+	if err := vfs.SyncDir(p.Source.FS, p.Source.Path); err != nil {
+		return err
+	}
+	for _, t := range p.tails {
+		if err := Rewrite(p.Source.FS, p.path(Segment{t.base, segment.Log}), t.from, t.to); err != nil {
+			return err
+		}
+	}
+	return p.StateFile.Save(p.NewState())
+}
+
+// settleEnd syncs a last segment that needs nothing else. The last writer may have
+// died between cutting something off it and syncing that, which leaves no trace,
+// and a power cut would bring it back.
+func (p *Plan) settleEnd() error {
+	last := p.Segments[len(p.Segments)-1]
+	if p.create || p.Short || last.Suffix != segment.Log || slices.ContainsFunc(p.tails, func(t tail) bool { return t.base == last.Base }) {
+		return nil
+	}
+	return vfs.With(p.Source.FS, p.path(last), vfs.Write, func(f vfs.File) error { return f.Sync() })
+}
+
+// FinishSwaps is the first step of Apply. It gives the segments their plain names.
+func (p *Plan) FinishSwaps() error {
+	if p.cutting {
+		if err := p.StateFile.Settle(); err != nil {
+			return err
+		}
+	}
+	// Each stage builds on the one before, and the first on what the last writer
+	// did and may not have lived to sync.
+	for _, stage := range p.stages {
+		if err := vfs.SyncDir(p.Source.FS, p.Source.Path); err != nil {
+			return err
+		}
+		if err := p.change(stage); err != nil {
+			return err
+		}
+	}
+	for _, list := range [][]Segment{p.Segments, p.Beyond} {
+		for i := range list {
+			list[i].Suffix = segment.Log
+		}
+	}
+	return nil
+}
+
+func (p *Plan) file(name string) string { return filepath.Join(p.Source.Path, name) }
+
+func (p *Plan) change(stage []change) error {
+	for _, c := range stage {
+		var err error
+		if c.to == "" {
+			err = vfs.IgnoreMissing(p.Source.FS.Remove(p.file(c.from)))
+		} else {
+			err = p.Source.FS.Rename(p.file(c.from), p.file(c.to))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// arrangeNames sets the cuts aside, removes what describes them, and creates
+// the files that are missing.
+func (p *Plan) arrangeNames(saved func(Cut, string)) error {
+	fsys, end := p.Source.FS, p.End.Segment
+	for _, cut := range p.Cuts {
+		from := p.path(Segment{cut.Base, segment.Log})
+		to, err := LostName(fsys, from, cut.Position)
+		if err != nil {
+			return err
+		}
+		if cut.Base > end {
+			err = fsys.Rename(from, to)
+		} else if err = SetAside(fsys, from, to, cut.Position, cut.Length); errors.Is(err, logerr.ErrFull) {
+			to, err = p.leave(cut, to)
+		}
+		if err != nil {
+			return err
+		}
+		saved(cut, to)
+	}
+	for _, name := range p.obsolete {
+		if err := p.change([]change{{from: name}}); err != nil {
+			return err
+		}
+	}
+	if p.create {
+		if err := vfs.Touch(fsys, p.path(Segment{p.End.Segment, segment.Log})); err != nil {
+			return err
+		}
+	}
+	return p.StateFile.Touch()
+}
+
+// leave deals with a cut for whose copy there is no room, and returns where its
+// bytes are. They stay behind the segment's last batch, where no reader looks
+// once the log goes on in a new segment.
+func (p *Plan) leave(cut Cut, lost string) (string, error) {
+	fsys, log := p.Source.FS, p.path(Segment{cut.Base, segment.Log})
+	if err := vfs.IgnoreMissing(fsys.Remove(lost)); err != nil {
+		return "", err
+	}
+	i := slices.IndexFunc(p.tails, func(t tail) bool { return t.base == cut.Base })
+	if cut.Base == p.End.Offset { // it has no batch, and the new segment needs its name
+		p.create = true
+		return lost, fsys.Rename(log, lost)
+	}
+	p.tails[i].to = cut.Position + cut.Length
+	if cut.Base == p.End.Segment {
+		p.beginAt(p.End.Offset)
+	}
+	return log, nil
+}
+
+// LostName returns an unused name for the bytes of a log file from position on.
+func LostName(fsys vfs.FS, log string, position int64) (string, error) {
+	for n := 1; ; n++ {
+		name := fmt.Sprintf("%s.%d%s", log, position, LostSuffix)
+		if n > 1 {
+			name = fmt.Sprintf("%s.%d-%d%s", log, position, n, LostSuffix)
+		}
+		if taken, err := vfs.Exists(fsys, name); err != nil || !taken {
+			return name, err
+		}
+	}
+}
+
+// SetAside copies part of a file to a new one, and syncs that.
+func SetAside(fsys vfs.FS, from, to string, position, length int64) error {
+	return vfs.With(fsys, from, vfs.Read, func(src vfs.File) error {
+		return vfs.With(fsys, to, vfs.CreateNew, func(dst vfs.File) error {
+			if _, err := io.CopyN(io.NewOffsetWriter(dst, 0), io.NewSectionReader(src, position, length), length); err != nil {
+				return err
+			}
+			return dst.Sync()
+		})
+	})
+}
+
+// Rewrite makes a file end at to, and its bytes from from on durable. A sync
+// alone would not do: after a failed one, pages read back well and count as
+// clean although they never reached the disk.
+func Rewrite(fsys vfs.FS, path string, from, to int64) error {
+	return vfs.With(fsys, path, vfs.Write, func(f vfs.File) error {
+		if err := vfs.WriteTail(f, nil, to); err != nil {
+			return err
+		}
+		if n := to - from; n > 0 {
+			buffer := make([]byte, min(n, 1<<20))
+			_, err := io.CopyBuffer(io.NewOffsetWriter(f, from), io.NewSectionReader(f, from, n), buffer)
+			if errors.Is(err, logerr.ErrFull) && isOnDisk(f, from, n) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return f.Sync()
+	})
+}
+
+// isOnDisk stands in for a rewrite where that takes space, and there is none. It syncs
+// a range, takes it out of the page cache, and requires the disk to give the same bytes.
+func isOnDisk(f vfs.File, off, n int64) bool {
+	checksum := func() (uint32, error) {
+		sum := crc32.NewIEEE()
+		_, err := io.CopyN(sum, io.NewSectionReader(f, off, n), n)
+		return sum.Sum32(), err
+	}
+	cached, err := checksum()
+	if err != nil || f.Sync() != nil || vfs.Evict(f) != nil {
+		return false
+	}
+	stored, err := checksum()
+	return err == nil && stored == cached
+}

@@ -1,0 +1,138 @@
+// Package recovery decides what a partition's directory holds after a stop of
+// any kind, and what must change before it takes appends again. [Survey] only
+// reads, and serves every kind of open; [Plan.Apply] makes the changes.
+package recovery
+
+import (
+	"fmt"
+
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
+)
+
+// Source is a partition's directory and what the store knows about it.
+type Source struct {
+	FS    vfs.FS
+	Path  string
+	Topic string
+	ID    sidefile.Identity
+
+	// New allows the directory to be empty.
+	New bool
+
+	// Kafka is set if Kafka wrote to the directory last. With neither that nor
+	// a state file, the recovery point is lost, and only the newest segment's
+	// tail may be cut.
+	Kafka *Import
+
+	// Start and HasGaps stand in for the state.
+	Start   int64
+	HasGaps bool
+
+	// HasTransactions allows the log to have some, although nothing says where.
+	HasTransactions bool
+
+	// Live says that a writer may be at work, so the plan is for reading only:
+	// a bad tail means "not yet", and is not examined.
+	Live bool
+}
+
+// String returns the name of the partition's directory.
+func (s Source) String() string { return fmt.Sprintf("%s-%d", s.Topic, s.ID.Partition) }
+
+// Import is what Kafka's checkpoints say about a partition.
+type Import struct {
+	RecoveryPoint int64
+}
+
+// Segment is a segment that the log consists of. Its file may be missing, which
+// a reader will find to be damage.
+type Segment struct {
+	Base   int64
+	Suffix string // of its log file, until the plan is applied
+}
+
+// Plan is the log as recovery leaves it, and the changes that get it there.
+type Plan struct {
+	Source    Source
+	StateFile *sidefile.StateFile
+	State     *sidefile.State // what the survey started from; nil if that is lost, or Kafka's checkpoint
+
+	Segments  []Segment // at least one
+	Beyond    []Segment // those after a break, which are no part of the log
+	Start     int64
+	End       sidefile.Point
+	GapsBelow int64
+
+	// Durable is the offset up to which the log was known to be on disk.
+	Durable int64
+
+	// Sightings are those of the whole log, as far as they are known or have to
+	// be assumed, and Tail those of the part that was read.
+	Sightings
+	Tail Sightings
+
+	// Snapshot is the offset of Kafka's newest record of its producers, or 0.
+	Snapshot int64
+
+	// Short means that the last segment has lost bytes before the recovery
+	// point. It is left as it is, and appends go to a new one at End.Offset.
+	Short bool
+
+	// Broken says that the log ends at a bad batch, or before another segment. Beside
+	// a live writer, that may be an append in progress.
+	Broken bool
+
+	// Cuts are the torn tail: bytes other than zeros that are not kept.
+	Cuts []Cut
+
+	stages   [][]change // on names; each stage is durable before the next
+	tails    []tail
+	obsolete []string // files that go with the cut segments
+	cutting  bool     // the stages finish a truncation
+	create   bool     // the last segment has no file yet
+}
+
+// Cut is the end of a log file, or all of one, that recovery sets aside.
+type Cut struct {
+	Base     int64
+	Position int64
+	Length   int64
+	Reason   string
+}
+
+// change renames a file, or removes it if to is empty.
+type change struct{ from, to string }
+
+// tail is a segment that reaches past the recovery point.
+type tail struct {
+	base     int64
+	from, to int64 // the bytes past the point that are kept
+}
+
+// clean reports whether the directory is already as the plan would leave it.
+func (p *Plan) clean() bool {
+	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.Cuts) == 0 && !p.create && p.State.Recovery == p.End
+}
+
+// NewState returns the state that goes with the planned log.
+func (p *Plan) NewState() (state sidefile.State) {
+	if p.State != nil {
+		state = *p.State
+	}
+	if state.Recovery.Segment != p.End.Segment {
+		state.Born = 0
+	}
+	state.Identity, state.Start, state.Recovery, state.GapsBelow = p.Source.ID, p.Start, p.End, p.GapsBelow
+	state.Marks, state.Unended = p.Marks, p.Unended
+	return state
+}
+
+// Leftovers returns how many segments lie wholly before the start. They are what
+// a crash has left of a deletion, so they need not follow on.
+func (p *Plan) Leftovers() (n int) {
+	for n+1 < len(p.Segments) && p.Segments[n+1].Base <= p.Start {
+		n++
+	}
+	return n
+}

@@ -1,0 +1,197 @@
+package sidefile
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+
+	"github.com/furrow/furrow/internal/disk/vfs"
+)
+
+// StateName is the name of the state file in a partition's directory.
+const StateName = "furrow.state"
+
+const (
+	stateTag = "FSTA"
+
+	// slotStride keeps the two slots in different disk blocks.
+	slotStride = 4096
+)
+
+// Point is a place in a log, between two batches.
+type Point struct {
+	Offset   int64 // of the next record
+	Segment  int64 // the base offset of the segment that holds Position
+	Position int64
+}
+
+// Identity says which partition a state file belongs to.
+type Identity struct {
+	Topic     [16]byte
+	Partition int32
+}
+
+// State is what a partition must remember and cannot derive from its segments.
+type State struct {
+	Identity
+	Start int64 // the first offset
+
+	// Recovery is the recovery point: all before it is known to be on disk.
+	Recovery Point
+
+	// GapsBelow bounds the offsets that may be absent without being lost,
+	// because they are compacted or were written by Kafka.
+	GapsBelow int64
+
+	// Truncations counts the cuts of the log's end, and TruncatedTo is where the
+	// last one was. Raising the count commits the files prepared for that cut.
+	Truncations, TruncatedTo int64
+
+	// Cleaned is the offset below which compaction has left each key once, and
+	// Horizon when the first tombstone there may go, or 0.
+	Cleaned, Horizon int64
+
+	// Born is when the recovery point's segment got its first record, or 0.
+	// Times are in Unix milliseconds.
+	Born int64
+
+	// Unended is the first offset of the oldest transaction whose marker is not
+	// before the recovery point.
+	Unended Earliest
+
+	// ForeignBelow bounds the first offsets of the transactions that were copied
+	// from another store, and so are not this one's to end.
+	ForeignBelow int64
+
+	Marks
+}
+
+type slot struct {
+	Sequence uint64 // even in the first slot and odd in the second
+	State
+}
+
+func (s slot) sound() bool {
+	r := s.Recovery
+	return s.Start >= 0 && s.Start <= r.Offset && r.Segment >= 0 && r.Segment <= r.Offset &&
+		r.Position >= 0 && r.Position <= math.MaxInt32 && (r.Position == 0) == (r.Segment == r.Offset)
+}
+
+// StateFile is a partition's state file: two checksummed slots, overwritten in
+// turn and in place, so that saving needs no free space and a torn write leaves
+// the state before it. It is not safe for concurrent use.
+type StateFile struct {
+	fsys    vfs.FS
+	path    string
+	newest  slot
+	valid   bool
+	twice   bool // the other slot says the same, so at least one of them is on disk
+	settled bool // this process has seen the newest slot synced
+}
+
+// ReadState reads the state file in a partition's directory, if there is one.
+func ReadState(fsys vfs.FS, dir string) (*StateFile, error) {
+	f := &StateFile{fsys: fsys, path: filepath.Join(dir, StateName)}
+	data, err := vfs.ReadFile(fsys, f.path, slotStride+mostBytes)
+	if err != nil {
+		return f, vfs.IgnoreMissing(err)
+	}
+	f.newest, f.valid, f.twice, err = newestSlot(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	return f, nil
+}
+
+// ParseState returns the newer of the intact slots in a state file's bytes.
+func ParseState(data []byte) (State, bool, error) {
+	s, ok, _, err := newestSlot(data)
+	return s.State, ok, err
+}
+
+func newestSlot(data []byte) (newest slot, found, twice bool, err error) {
+	for i := 0; i < 2 && i*slotStride < len(data); i++ {
+		s, ok, err := unwrap[slot](stateTag, data[i*slotStride:])
+		if err != nil {
+			return slot{}, false, false, err
+		}
+		if !ok || !s.sound() || s.Sequence%2 != uint64(i) {
+			continue
+		}
+		twice = found && s.State == newest.State
+		if !found || int64(s.Sequence-newest.Sequence) > 0 {
+			newest, found = s, true
+		}
+	}
+	return newest, found, twice, nil
+}
+
+// State returns what was last saved, or false if the file is missing or both
+// its slots are garbled.
+func (f *StateFile) State() (State, bool) { return f.newest.State, f.valid }
+
+// SetFS has the file written through fsys from now on.
+func (f *StateFile) SetFS(fsys vfs.FS) { f.fsys = fsys }
+
+// Touch creates the file if it is missing, for the caller's next sync of the
+// directory to make its name durable.
+func (f *StateFile) Touch() error { return vfs.Touch(f.fsys, f.path) }
+
+// Save makes state durable. After a failure it is safe to call again, since
+// it then writes the whole of the same slot anew.
+func (f *StateFile) Save(state State) error {
+	return vfs.With(f.fsys, f.path, vfs.Create, func(file vfs.File) error {
+		if !f.valid {
+			// Blanking the second slot claims its space.
+			_, err := file.WriteAt(make([]byte, mostBytes), slotStride)
+			return f.commit(file, slot{0, state}, errors.Join(err, put(file, slot{0, state})))
+		}
+		// Until then, the slot about to be overwritten may be the only copy.
+		if err := f.settle(file); err != nil {
+			return err
+		}
+		next := slot{f.newest.Sequence + 1, state}
+		return f.commit(file, next, put(file, next))
+	})
+}
+
+// Settle makes the state that was read durable, which the process that wrote it
+// may have failed to do.
+func (f *StateFile) Settle() error { return vfs.With(f.fsys, f.path, vfs.Write, f.settle) }
+
+func (f *StateFile) settle(file vfs.File) error {
+	if f.settled {
+		return nil
+	}
+	return f.commit(file, f.newest, put(file, f.newest))
+}
+
+// SaveTwice puts state in both slots, unless they have it already. Then damage
+// to either cannot bring back an earlier state.
+func (f *StateFile) SaveTwice(state State) error {
+	for !f.twice || f.newest.State != state {
+		if err := f.Save(state); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func put(file vfs.File, s slot) error {
+	_, err := file.WriteAt(wrap(stateTag, s), int64(s.Sequence%2)*slotStride)
+	return err
+}
+
+func (f *StateFile) commit(file vfs.File, s slot, written error) error {
+	f.twice = false
+	if written != nil {
+		return written
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	f.twice = f.valid && s.Sequence != f.newest.Sequence && s.State == f.newest.State
+	f.newest, f.valid, f.settled = s, true, true
+	return nil
+}

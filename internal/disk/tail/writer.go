@@ -1,0 +1,209 @@
+// Package tail writes the end of a log file, by system call or through a
+// mapping. Both paths write the same page cache, so they mix freely.
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/disk/vfs"
+)
+
+// ErrBroken is a failure after which the file's contents are not known. Any
+// other error leaves the file as it was.
+var ErrBroken = errors.New("the log file is in an unknown state")
+
+// How far ahead of the writes space is allocated: as much as this writer has
+// written, within these bounds.
+const (
+	leastAhead = 64 << 10
+	mostAhead  = 8 << 20
+)
+
+// Ahead says how a writer may prepare the space ahead of it.
+type Ahead struct {
+	Least     int64 // the fewest bytes worth preparing; 0 where that is unsafe or of no use
+	NoMapping bool
+}
+
+// Writer appends to one file. The caller serializes its methods, except that
+// Sync may run beside any but Close.
+type Writer struct {
+	file     vfs.File
+	path     string
+	size     int64 // the bytes that hold batches
+	opened   int64 // size when the file was opened
+	capacity int64 // the size at which the caller means to move to another file
+
+	// sizing is held to change the file's size or to compare it with extent.
+	sizing sync.Mutex
+	broken error
+	extent atomic.Int64 // the file is at least this long, unless someone else shortened it
+
+	noAllocate bool
+	ahead      Ahead
+	zeroed     int64 // how far [Writer.ZeroAhead] has got
+	trimmed    int64 // size when the file was last trimmed, or else opened
+	pace       pace
+	window     *window // nil while appends are large or few
+}
+
+// Open opens the file at path to write from size on. With size 0 it creates
+// the file if need be.
+func Open(fsys vfs.FS, path string, size, capacity int64, ahead Ahead) (*Writer, error) {
+	mode := vfs.Write
+	if size == 0 {
+		mode = vfs.Create
+	}
+	file, err := fsys.Open(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{file: file, path: path, size: size, opened: size, trimmed: size, capacity: capacity, ahead: ahead}
+	if !ahead.NoMapping {
+		w.pace.leastWindow = ahead.Least
+	}
+	w.extent.Store(size)
+	return w, nil
+}
+
+// Succeed makes w go on at the pace of the writer that it replaces.
+func (w *Writer) Succeed(old *Writer) {
+	w.pace.span, w.opened = old.pace.span, old.opened-old.size
+}
+
+// Size returns the number of bytes that hold batches.
+func (w *Writer) Size() int64 { return w.size }
+
+// HasAhead reports whether any space is allocated beyond the last batch.
+func (w *Writer) HasAhead() bool { return w.extent.Load() > w.size }
+
+// SetCapacity changes how far ahead of the writes the file may be extended.
+func (w *Writer) SetCapacity(capacity int64) {
+	w.Rest()
+	w.capacity = capacity
+}
+
+// Write appends b by system call. A failure leaves none of it in the file.
+func (w *Writer) Write(b []byte, priority space.Priority) error {
+	end := w.size + int64(len(b))
+	if end > w.extent.Load() {
+		ahead := min(max(w.size-w.opened, leastAhead), mostAhead)
+		// Space ahead is only for speed: the write decides whether there is room.
+		if err := w.allocate(max(end, min(end+ahead, w.capacity))); errors.Is(err, ErrBroken) {
+			return err
+		}
+	}
+	if err := space.WriteLog(w.file, priority, b, w.size); err != nil {
+		if space.Refused(err) {
+			return err
+		}
+		return w.undo(err)
+	}
+	w.size = end
+	if end > w.extent.Load() {
+		w.sizing.Lock()
+		w.extent.Store(max(end, w.extent.Load()))
+		w.sizing.Unlock()
+	}
+	return nil
+}
+
+// undo removes what a failed write left. The removal is synced, because a
+// batch that lacks only zeros at its end would come back whole after a crash,
+// although its append failed.
+func (w *Writer) undo(cause error) error {
+	err := w.Trim()
+	if err == nil {
+		err = w.Sync()
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w; then, removing the fragment: %w", ErrBroken, cause, err)
+	}
+	return cause
+}
+
+// Faulted takes a fault in the last [Writer.Room]. The disk may only be full, since
+// allocated space is no longer reserved once a copy shares its blocks. Unless the error
+// is [ErrBroken], the file is as it was, and a [Writer.Write] will tell.
+func (w *Writer) Faulted(fault error) error {
+	w.Rest()
+	w.pace.span = 0
+	if err := w.undo(fault); errors.Is(err, ErrBroken) {
+		return err
+	}
+	return nil
+}
+
+// allocate extends the file to at least end.
+func (w *Writer) allocate(end int64) error {
+	w.sizing.Lock()
+	defer w.sizing.Unlock()
+	from := w.extent.Load()
+	if end <= from {
+		return nil
+	}
+	if _, err := w.checkSize(); err != nil {
+		return err
+	}
+	if w.noAllocate {
+		return errors.ErrUnsupported
+	}
+	if err := w.file.Allocate(from, end-from); err != nil {
+		w.noAllocate = errors.Is(err, errors.ErrUnsupported)
+		return err
+	}
+	w.extent.Store(end)
+	return nil
+}
+
+// checkSize notices a file that someone else has shortened, before growing it
+// again would hide the hole. It needs sizing.
+func (w *Writer) checkSize() (int64, error) {
+	if w.broken != nil {
+		return 0, w.broken
+	}
+	size, err := w.file.Size()
+	if err != nil {
+		return 0, fmt.Errorf("%w: %w", ErrBroken, err)
+	}
+	if extent := w.extent.Load(); size < extent {
+		return 0, fmt.Errorf("%w: %s was shortened from %d to %d bytes by someone else", ErrBroken, w.path, extent, size)
+	}
+	return size, nil
+}
+
+// Trim gives back the space beyond the last batch.
+func (w *Writer) Trim() error {
+	w.Rest()
+	w.zeroed, w.trimmed = 0, w.size
+	w.sizing.Lock()
+	defer w.sizing.Unlock()
+	size, err := w.checkSize()
+	if err != nil || size == w.size {
+		return err
+	}
+	w.extent.Store(w.size)
+	return w.file.Truncate(w.size)
+}
+
+// Sync makes all that was appended before the call durable. Never call it again
+// after it has failed.
+func (w *Writer) Sync() error {
+	w.sizing.Lock()
+	_, err := w.checkSize()
+	w.sizing.Unlock()
+	if err != nil {
+		return err
+	}
+	return w.file.Sync()
+}
+
+// Close closes the file, without trimming or syncing it.
+func (w *Writer) Close() error {
+	w.Rest()
+	return w.file.Close()
+}

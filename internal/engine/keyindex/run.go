@@ -1,0 +1,190 @@
+package keyindex
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"iter"
+	"math/bits"
+	"strconv"
+	"strings"
+
+	"github.com/furrow/furrow/internal/disk/segfile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
+)
+
+// A run's file has its entries in order, then the range of offsets that it
+// covers, the log's count of truncations, and a CRC-32C of all that.
+const (
+	entrySize   = 16
+	trailerSize = 28
+)
+
+var (
+	be         = binary.BigEndian
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errStale   = errors.New("a file of the key index is wrong")
+)
+
+// entry says that the record at offset has a key with that hash.
+type entry struct {
+	hash   uint64
+	offset int64
+}
+
+func entryOf(b []byte) entry { return entry{be.Uint64(b), int64(be.Uint64(b[8:]))} }
+
+// compare puts a hash's newest entry first.
+func (e entry) compare(other entry) int {
+	return cmp.Or(cmp.Compare(e.hash, other.hash), cmp.Compare(other.offset, e.offset))
+}
+
+// run is an immutable file of the entries for a range of offsets. It is opened
+// as a segment is, to come under the store's limit on open files.
+type run struct {
+	*segfile.Segment
+	to    int64 // Base is from
+	count int64
+}
+
+func runSuffix(to int64) string { return fmt.Sprintf(".%d%s", to, sidefile.KeysSuffix) }
+
+func parseRunSuffix(suffix string) (to int64, ok bool) {
+	to, err := strconv.ParseInt(strings.TrimSuffix(suffix, sidefile.KeysSuffix)[1:], 10, 64)
+	return to, err == nil && runSuffix(to) == suffix
+}
+
+func (x *Index) trailer(r run) []byte {
+	return be.AppendUint64(be.AppendUint64(be.AppendUint64(nil, uint64(r.Base)), uint64(r.to)), uint64(x.truncations))
+}
+
+// write makes a run of entries that come in order. It is derived data, checked
+// before its first use, and so is not synced.
+func (x *Index) write(from, to int64, entries iter.Seq2[entry, error]) (run, error) {
+	r := run{Segment: x.dir.Segment(from, runSuffix(to)), to: to}
+	err := vfs.With(x.dir.FS, r.Path(), vfs.Create, func(f vfs.File) error {
+		sum := crc32.New(castagnoli)
+		w := bufio.NewWriterSize(io.MultiWriter(io.NewOffsetWriter(f, 0), sum), 64<<10)
+		for e, err := range entries {
+			if err == nil {
+				_, err = w.Write(be.AppendUint64(be.AppendUint64(w.AvailableBuffer(), e.hash), uint64(e.offset)))
+			}
+			r.count++
+			if err != nil {
+				return err
+			}
+		}
+		if _, err := w.Write(x.trailer(r)); err != nil {
+			return err
+		}
+		if err := w.Flush(); err != nil {
+			return err
+		}
+		return vfs.WriteTail(f, sum.Sum(nil), r.count*entrySize+trailerSize-crc32.Size)
+	})
+	if err != nil {
+		_ = x.dir.FS.Remove(r.Path()) // the next load would
+	}
+	return r, err
+}
+
+// verify reads a run's file through, and returns the run if it is whole and is
+// for the log as it now is.
+func (x *Index) verify(from, to int64) (run, error) {
+	r := run{Segment: x.dir.Segment(from, runSuffix(to)), to: to}
+	err := vfs.With(x.dir.FS, r.Path(), vfs.Read, func(f vfs.File) error {
+		size, err := f.Size()
+		r.count = (size - trailerSize) / entrySize
+		if err != nil || size != r.count*entrySize+trailerSize || r.count < 0 {
+			return cmp.Or(err, errStale)
+		}
+		sum := crc32.New(castagnoli)
+		if _, err := io.Copy(sum, io.NewSectionReader(f, 0, r.count*entrySize)); err != nil {
+			return err
+		}
+		want, got := x.trailer(r), make([]byte, trailerSize)
+		want = be.AppendUint32(want, crc32.Update(sum.Sum32(), castagnoli, want))
+		if _, err := f.ReadAt(got, r.count*entrySize); err != nil || string(got) != string(want) {
+			return cmp.Or(err, errStale)
+		}
+		return nil
+	})
+	return r, err
+}
+
+// newestBelow returns the highest offset below limit that has the hash, or -1.
+// Hashes are spread evenly, so it interpolates, and mostly needs two reads.
+func (r run) newestBelow(hash uint64, limit int64, block []byte) (int64, error) {
+	target, window := entry{hash, limit - 1}, int64(len(block)/entrySize)
+	low, high := int64(0), r.count // the first entry not before the target is at neither side of these
+	lowHash, highHash := uint64(0), ^uint64(0)
+	found := int64(-1)
+	for step := 0; low < high; step++ {
+		guess := (high - low) / 2 // many entries for one key make interpolation crawl
+		if spread := highHash - lowHash; step < 4 && hash-lowHash < spread {
+			hi, lo := bits.Mul64(hash-lowHash, uint64(high-low))
+			share, _ := bits.Div64(hi, lo, spread)
+			guess = int64(share)
+		}
+		at := max(min(low+guess-window/2, high-window), low)
+		entries := block[:min(window, high-at)*entrySize]
+		if _, err := r.ReadAt(entries, at*entrySize); err != nil {
+			return -1, err
+		}
+		if last := entryOf(entries[len(entries)-entrySize:]); last.compare(target) < 0 {
+			low, lowHash = at+int64(len(entries)/entrySize), last.hash
+			continue
+		}
+		i := 0
+		for entryOf(entries[i:]).compare(target) < 0 {
+			i += entrySize
+		}
+		e := entryOf(entries[i:])
+		found = -1
+		if e.hash == hash {
+			found = e.offset
+		}
+		if i > 0 {
+			break
+		}
+		high, highHash = at, e.hash
+	}
+	return found, nil
+}
+
+// merged yields the entries of two runs in order, less those below start.
+func merged(a, b run, start int64) iter.Seq2[entry, error] {
+	return func(yield func(entry, error) bool) {
+		left := [2]int64{a.count, b.count}
+		readers := [2]*bufio.Reader{}
+		for i, r := range []run{a, b} {
+			readers[i] = bufio.NewReaderSize(io.NewSectionReader(r, 0, r.count*entrySize), 64<<10)
+		}
+		for left[0]+left[1] > 0 {
+			first, side := entry{}, -1
+			for i, r := range readers {
+				if left[i] == 0 {
+					continue
+				}
+				head, err := r.Peek(entrySize)
+				if err != nil {
+					yield(entry{}, err)
+					return
+				}
+				if e := entryOf(head); side < 0 || e.compare(first) < 0 {
+					first, side = e, i
+				}
+			}
+			_, _ = readers[side].Discard(entrySize) // it has been peeked at
+			left[side]--
+			if first.offset >= start && !yield(first, nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+var errClaimed = fmt.Errorf("%w: a member of the group is consuming", logerr.ErrConflict)
+
+// Claim is the sole right to move a group's progress in a partition. It is safe
+// for concurrent use.
+type Claim struct {
+	place
+	keeper    *Keeper
+	partition *partition.Partition
+	gate      *gate
+	void      error // why it no longer holds; guarded by the keeper's mu
+}
+
+// Claim claims a partition for a group. It must be called within
+// [Keeper.PauseRemovals], or it could show the progress from before a cut.
+func (k *Keeper) Claim(group string, p *partition.Partition) (c *Claim, err error) {
+	if err := closed(p); err != nil {
+		return nil, err
+	}
+	at, gate := place{group, p.ID()}, k.gateOf(p.ID().Topic)
+	err = k.Look(func(*Table) {
+		if k.claims[at] == nil {
+			c = k.hold(at, p)
+			c.gate = gate
+		}
+	})
+	if err == nil && c == nil {
+		err = fmt.Errorf("%v: %w", p, errClaimed)
+	}
+	return c, err
+}
+
+// closed returns an error if p's topic has been deleted, or its store closed.
+func closed(p *partition.Partition) error {
+	select {
+	case <-p.Closing():
+		return fmt.Errorf("%v: %w", p, logerr.ErrClosed)
+	default:
+		return nil
+	}
+}
+
+// hold needs mu.
+func (k *Keeper) hold(at place, p *partition.Partition) *Claim {
+	k.claims[at] = &Claim{place: at, keeper: k, partition: p}
+	return k.claims[at]
+}
+
+// Progress returns what is stored, if anything is.
+func (c *Claim) Progress() (Progress, bool) {
+	c.keeper.mu.Lock()
+	defer c.keeper.mu.Unlock()
+	return c.keeper.table.Progress(c.group, c.Identity)
+}
+
+// Err returns why the claim no longer holds, if that is so. It waits for a cut that
+// is under way, since readers see that before the claims are voided.
+func (c *Claim) Err() error {
+	c.gate.awaitCut(c.partition)
+	c.keeper.mu.Lock()
+	defer c.keeper.mu.Unlock()
+	if c.void != nil {
+		return c.void
+	}
+	return closed(c.partition)
+}
+
+// Release gives the claim up. It first waits for the round under way, so that the
+// next claim sees all that this one has committed.
+func (c *Claim) Release() {
+	c.keeper.rounds.RLock()
+	defer c.keeper.rounds.RUnlock()
+	c.release()
+}
+
+func (c *Claim) release() {
+	k := c.keeper
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	c.void = fmt.Errorf("%w: the claim has been released", logerr.ErrClosed)
+	if k.claims[c.place] == c {
+		delete(k.claims, c.place)
+	}
+}

@@ -1,0 +1,102 @@
+package state
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// A record's key starts with its kind, and its value is signed varints, of which
+// the first is a version.
+const (
+	progressKind = 'g'
+	decisionKind = 'd'
+	version      = 1
+)
+
+var be = binary.BigEndian
+
+// place is one group's entry for one partition.
+type place struct {
+	group string
+	sidefile.Identity
+}
+
+func (at place) key() []byte {
+	return append(be.AppendUint32(append([]byte{progressKind}, at.Topic[:]...), uint32(at.Partition)), at.group...)
+}
+
+// progressRecord stores each offset as its distance from the one before.
+func progressRecord(at place, p Progress) batch.Record {
+	numbers, last := []int64{p.Offset, int64(len(p.Finished))}, p.Offset
+	for _, r := range p.Finished {
+		numbers, last = append(numbers, r.First-last, r.Next-r.First), r.Next
+	}
+	for _, r := range p.Retries {
+		numbers = append(numbers, r.Offset-p.Offset, r.Attempts, r.Due)
+	}
+	return batch.Record{Key: at.key(), Value: pack(numbers)}
+}
+
+func decisionKey(first int64) []byte { return be.AppendUint64([]byte{decisionKind}, uint64(first)) }
+
+// decisionRecord commits transactions, which are stored as distances from the first.
+func decisionRecord(ids []int64) batch.Record {
+	distances := make([]int64, len(ids))
+	for i, id := range ids {
+		distances[i] = id - ids[0]
+	}
+	return batch.Record{Key: decisionKey(ids[0]), Value: pack(distances)}
+}
+
+func pack(numbers []int64) []byte {
+	value := binary.AppendVarint(nil, version)
+	for _, n := range numbers {
+		value = binary.AppendVarint(value, n)
+	}
+	return value
+}
+
+var errMalformed = fmt.Errorf("%w: the record is malformed", logerr.ErrCorrupt)
+
+func unpack(value []byte) ([]int64, error) {
+	var numbers []int64
+	for len(value) > 0 {
+		n, size := binary.Varint(value)
+		if size <= 0 || len(numbers) == 0 && n < version {
+			return nil, errMalformed
+		}
+		if len(numbers) == 0 && n > version {
+			return nil, fmt.Errorf("%w: version %d is from a newer Furrow", logerr.ErrFormat, n)
+		}
+		numbers, value = append(numbers, n), value[size:]
+	}
+	if len(numbers) == 0 {
+		return nil, errMalformed
+	}
+	return numbers[1:], nil
+}
+
+func parseProgress(numbers []int64) (Progress, error) {
+	if len(numbers) < 2 || numbers[0] < 0 || numbers[1] < 0 || numbers[1] > int64(len(numbers)-2)/2 {
+		return Progress{}, errMalformed
+	}
+	p, ranges, retries := Progress{Offset: numbers[0]}, numbers[2:2+2*numbers[1]], numbers[2+2*numbers[1]:]
+	for last := p.Offset; len(ranges) > 0; ranges = ranges[2:] {
+		r := Range{last + ranges[0], last + ranges[0] + ranges[1]}
+		if r.First <= last || r.Next <= r.First {
+			return Progress{}, errMalformed
+		}
+		p.Finished, last = append(p.Finished, r), r.Next
+	}
+	for ; len(retries) >= 3 && p.Offset+retries[0] >= p.Offset; retries = retries[3:] {
+		p.Retries = append(p.Retries, Retry{p.Offset + retries[0], retries[1], retries[2]})
+	}
+	if len(retries) > 0 {
+		return Progress{}, errMalformed
+	}
+	return p, nil
+}

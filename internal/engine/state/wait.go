@@ -1,0 +1,48 @@
+package state
+
+import (
+	"context"
+
+	"github.com/furrow/furrow/internal/engine/partition"
+)
+
+// Wait returns once a group has committed an offset in a partition. For
+// partition.Newest that is the present end, or what a cut leaves of it.
+func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Partition, offset int64) error {
+	toEnd := offset == partition.Newest
+	if toEnd {
+		_, offset = p.Bounds()
+	}
+	for {
+		var changed <-chan struct{}
+		err := k.Look(func(t *Table) {
+			if toEnd {
+				offset = min(offset, p.End())
+			}
+			if stored, _ := t.Progress(group, p.ID()); stored.Offset < offset {
+				if k.changed == nil {
+					k.changed = make(chan struct{})
+				}
+				changed = k.changed
+			}
+		})
+		if changed == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-p.Closing():
+			return closed(p)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// wake needs mu.
+func (k *Keeper) wake() {
+	if k.changed != nil {
+		close(k.changed)
+		k.changed = nil
+	}
+}

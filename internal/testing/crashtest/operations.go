@@ -1,0 +1,414 @@
+package crashtest
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/internal/testing/seeded"
+	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/segment"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// target is the partition that an operation works on.
+type target struct {
+	topic  *topic
+	model  *partition
+	actual *log.Partition
+}
+
+func (t target) String() string { return catalog.DirName(t.topic.name, t.model.id) }
+
+// flavour is what a history dwells on. A fault that needs several rare things to
+// coincide is hardly ever met by one that does a bit of everything.
+type flavour int
+
+const (
+	mixed   flavour = iota
+	tearing         // unsynced appends, and recoveries that are interrupted
+	mending         // damage and repair
+)
+
+// operations are what a history is made of, each with its share of the steps in
+// each flavour.
+var operations = []struct {
+	weights [3]int
+	run     func(*history, target) error
+}{
+	{[3]int{24, 6, 3}, (*history).appendOnce},
+	{[3]int{10, 6, 1}, (*history).appendMany},
+	{[3]int{8}, (*history).appendConcurrently},
+	{[3]int{8}, (*history).sync},
+	{[3]int{6}, (*history).wait},
+	{[3]int{6}, (*history).read},
+	{[3]int{5}, (*history).ensureTopic},
+	{[3]int{2}, (*history).deleteTopic},
+	{[3]int{2, 0, 3}, (*history).damage},
+	{[3]int{4}, (*history).truncateBefore},
+	{[3]int{4}, (*history).truncateAfter},
+	{[3]int{2}, (*history).reset},
+	{[3]int{6}, (*history).compact},
+	{[3]int{12}, (*history).update},
+	{[3]int{4}, (*history).commit},
+	{[3]int{5}, (*history).appendOnceOnly},
+	{[3]int{3}, (*history).mirror},
+	{[3]int{2}, (*history).closeAmidAppends},
+	{[3]int{4, 2}, func(h *history, _ target) error { return h.close() }},
+}
+
+// pick chooses the next operation for an open store.
+func (h *history) pick() func() error {
+	if len(h.liveTopics()) == 0 {
+		return func() error { return h.ensureTopic(target{}) }
+	}
+	t, err := h.pickTarget()
+	total := 0
+	for _, op := range operations {
+		total += op.weights[h.flavour]
+	}
+	i := 0
+	for n := h.rng.IntN(total); n >= operations[i].weights[h.flavour]; i++ {
+		n -= operations[i].weights[h.flavour]
+	}
+	return func() error {
+		if err != nil {
+			return err
+		}
+		return operations[i].run(h, t)
+	}
+}
+
+func (h *history) pickTarget() (target, error) {
+	live := h.liveTopics()
+	t := target{topic: live[h.rng.IntN(len(live))]}
+	t.model = t.topic.partitions[h.rng.IntN(len(t.topic.partitions))]
+	actual, err := h.store.Topic(t.topic.name)
+	if err == nil {
+		t.actual, err = actual.Partition(t.model.id)
+	}
+	return t, err
+}
+
+func (h *history) liveTopics() (live []*topic) {
+	for _, t := range h.ledger.topics {
+		if t.acked != 0 && t.doomed == 0 && t.gone == 0 {
+			live = append(live, t)
+		}
+	}
+	return live
+}
+
+// fork returns a generator for another goroutine.
+func fork(rng *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(rng.Uint64(), 0)) }
+
+func someTime(rng *rand.Rand) time.Time { return time.UnixMilli(1_000_000 + rng.Int64N(1000)) }
+
+// usualSize is that of most values, so that a stale batch can happen to line up
+// with a new one.
+const usualSize = 20
+
+// newRecords enters an append in the ledger.
+func (h *history) newRecords(p *partition, rng *rand.Rand, always bool) (entries []*record, recs []log.Record) {
+	h.ledger.note(func(now tick) {
+		for range 1 + rng.IntN(4)/3*rng.IntN(4) {
+			size := usualSize
+			if rng.IntN(4) == 0 {
+				size = rng.IntN(1 + rng.IntN(700))
+			}
+			r := &record{lifetime: lifetime{began: now}, id: len(h.ledger.records), partition: p, always: always}
+			r.Record = log.Record{Offset: -1, Time: someTime(rng), Key: []byte{byte(rng.IntN(5))}}
+			r.Value = append(binary.BigEndian.AppendUint32(nil, uint32(r.id)), seeded.Bytes(rng, size)...)
+			if rng.IntN(8) == 0 {
+				r.Headers, r.Value = []log.Header{{Key: "id", Value: r.Value[:4]}}, nil // a tombstone
+			}
+			if p.fleeting {
+				r.doomed = now
+			}
+			h.ledger.records, p.records = append(h.ledger.records, r), append(p.records, r)
+			entries, recs = append(entries, r), append(recs, r.Record)
+		}
+		for _, r := range entries {
+			r.mates = entries
+		}
+		p.supersede(now)
+	})
+	return entries, recs
+}
+
+// append makes one append, now and then a conditional one. It is safe beside others.
+func (h *history) append(t target, rng *rand.Rand) error {
+	entries, recs := h.newRecords(t.model, rng, t.topic.config().Sync == log.SyncAlways)
+	var first int64
+	var err error
+	if rng.IntN(6) > 0 {
+		first, err = t.actual.Append(recs...)
+	} else {
+		_, first = t.actual.Bounds()
+		err = t.actual.AppendAt(first, recs...)
+	}
+	h.appended(entries, first, err)
+	h.logf("Append to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, first)
+	if errors.Is(err, log.ErrConflict) || errors.Is(err, log.ErrFull) && h.options.MaxBytes > 0 {
+		return nil
+	}
+	return h.tolerate(err)
+}
+
+// appended enters the outcome of an append.
+func (h *history) appended(entries []*record, first int64, err error) {
+	h.ledger.note(func(now tick) {
+		for i, r := range entries {
+			switch {
+			case err == nil:
+				if r.Offset, r.acked = first+int64(i), now; r.always {
+					r.durable = cmp.Or(r.durable, now)
+				}
+			case !errors.Is(err, log.ErrFailed):
+				r.gone = now
+			}
+		}
+	})
+}
+
+func (h *history) appendOnce(t target) error { return h.append(t, h.rng) }
+
+// appendMany is a stream busy enough for the mapped path.
+func (h *history) appendMany(t target) error {
+	for range 3 + h.rng.IntN(10) {
+		if err := h.append(t, h.rng); err != nil {
+			return err
+		}
+		synctest.Wait() // for the helper that prepares the mapping
+	}
+	return nil
+}
+
+func (h *history) appendConcurrently(t target) error {
+	h.logf("concurrently:")
+	ctx, cancel := context.WithCancel(context.Background())
+	errs := make([]error, 4+h.rng.IntN(4))
+	var writers, followers sync.WaitGroup
+	followers.Go(func() { errs[0] = h.follow(ctx, t, false) })
+	followers.Go(func() { errs[1] = h.follow(ctx, t, true) })
+	writers.Go(func() { errs[2] = h.sync(t) })
+	for i := 3; i < len(errs); i++ {
+		rng := fork(h.rng)
+		writers.Go(func() { errs[i] = cmp.Or(h.append(t, rng), h.append(t, rng)) })
+	}
+	writers.Wait()
+	synctest.Wait()
+	cancel()
+	followers.Wait()
+	return cmp.Or(errs...)
+}
+
+// follow checks the records as they appear. Seeing one is a promise too.
+func (h *history) follow(ctx context.Context, t target, durableOnly bool) error {
+	for got, err := range t.actual.NewReader(log.Newest, log.ReadOptions{DurableOnly: durableOnly}).Follow(ctx) {
+		if errors.Is(err, context.Canceled) || errors.Is(err, log.ErrOutOfRange) && t.model.fleeting {
+			return nil
+		}
+		if err != nil {
+			return h.tolerate(err)
+		}
+		h.ledger.note(func(now tick) {
+			var r *record
+			if r, err = h.ledger.identify(t.model, got); err == nil {
+				if r.Offset, r.acked = got.Offset, cmp.Or(r.acked, now); durableOnly || r.always {
+					r.durable = cmp.Or(r.durable, now)
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *history) sync(t target) error {
+	h.logf("Sync %v", t)
+	began := h.ledger.now()
+	err := t.actual.Sync()
+	if err == nil {
+		h.ledger.note(func(now tick) { t.model.synced(began, now) })
+	}
+	return h.tolerate(err)
+}
+
+// wait lets the periodic sync, the saving of the recovery point and the closing
+// of an idle partition happen.
+func (h *history) wait(target) error {
+	const longestInterval = time.Second
+	pause := []time.Duration{50 * time.Millisecond, longestInterval, 6 * time.Second}[h.rng.IntN(3)]
+	h.logf("wait %v", pause)
+	began := h.ledger.now()
+	time.Sleep(pause)
+	synctest.Wait()
+	if pause < longestInterval || h.faulted {
+		return nil
+	}
+	for _, t := range h.liveTopics() {
+		h.ledger.note(func(now tick) {
+			for _, p := range t.partitions {
+				if t.config().Sync == log.SyncPeriodic {
+					p.synced(began, now)
+				}
+				if t.config().Sync == log.SyncPeriodic && pause > 2*longestInterval {
+					p.floors = append(p.floors, floor{lifetime{began: now, acked: now, durable: now}, p.end()})
+				}
+			}
+		})
+	}
+	return nil
+}
+
+func (h *history) read(t target) error {
+	h.logf("read %v", t)
+	now := moment{from: h.ledger.now()}
+	c, err := readPartition(t.actual)
+	if now.to = h.ledger.now(); err != nil {
+		return h.tolerate(err)
+	}
+	h.ledger.note(func(tick) { _, err = h.ledger.checkPartition(t.model, c, now) })
+	return cmp.Or(err, h.tolerate(checkLookups(t.actual, c, h.rng.IntN)))
+}
+
+func (h *history) ensureTopic(target) error {
+	name := []string{"a", "b"}[h.rng.IntN(2)]
+	config := log.Config{
+		Sync:          log.SyncMode(h.rng.IntN(3)),
+		SyncInterval:  []time.Duration{0, 20 * time.Millisecond}[h.rng.IntN(2)],
+		SegmentBytes:  []int64{1, 200, 200, 500, 1500, 4000}[h.rng.IntN(6)],
+		IndexInterval: 1 + h.rng.IntN(300),
+		Compression:   []log.Codec{log.Uncompressed, log.Snappy, log.LZ4, log.Gzip}[h.rng.IntN(4)*(h.rng.IntN(5)/4)],
+	}
+	switch config.KeyIndex = h.rng.IntN(3) == 0; h.rng.IntN(12) {
+	case 0:
+		config.RetainBytes = 600
+	case 1:
+		config.RetainAge = 2 * time.Second
+	case 2:
+		config.SegmentAge = 500 * time.Millisecond
+	case 3, 4, 5, 6:
+		config.Compact, config.TombstoneAge = true, []time.Duration{time.Millisecond, time.Hour}[h.rng.IntN(2)]
+	}
+	if h.flavour != mixed {
+		config = log.Config{Sync: log.SyncManual, SegmentBytes: []int64{100, 200, 1500}[h.rng.IntN(3)]}
+	}
+	var t *topic
+	s := new(setting)
+	h.ledger.note(func(now tick) {
+		// A creation that failed is still this name's topic, and a deletion
+		// that failed is finished first.
+		for _, other := range h.ledger.topics {
+			if other.name == name && other.began != 0 && other.doomed == 0 && other.gone == 0 {
+				t = other
+			}
+		}
+		if t == nil {
+			t = &topic{lifetime: lifetime{began: now}, name: name, tag: 1<<20 + len(h.ledger.topics)}
+			for id := range 1 + h.rng.IntN(4)/3 {
+				t.partitions = append(t.partitions, &partition{id: id})
+			}
+			h.ledger.topics = append(h.ledger.topics, t)
+		}
+		config.Partitions, config.MaxAppendBytes = len(t.partitions), t.tag
+		*s = setting{lifetime{began: now}, config}
+		t.settings = append(t.settings, s)
+		for _, p := range t.partitions {
+			p.allow(config, h.options, now)
+		}
+	})
+	h.logf("EnsureTopic %s: %+v", name, config)
+	_, err := h.store.EnsureTopic(name, config)
+	if err != nil {
+		return h.tolerate(err)
+	}
+	h.ledger.note(func(now tick) {
+		for _, other := range t.settings {
+			other.settle(other == s, now)
+		}
+		for _, other := range h.ledger.topics {
+			if other.name == name && (other != t || t.acked == 0) {
+				other.settle(other == t, now)
+			}
+		}
+		for _, p := range t.partitions {
+			p.floors = append(p.floors, floor{lifetime: lifetime{began: now, acked: now, durable: now}})
+		}
+	})
+	return nil
+}
+
+func (h *history) deleteTopic(t target) error {
+	h.logf("DeleteTopic %s", t.topic.name)
+	h.ledger.note(func(now tick) { t.topic.doomed = now })
+	err := h.store.DeleteTopic(t.topic.name)
+	if err == nil {
+		h.ledger.note(func(now tick) { t.topic.gone = now })
+	}
+	return h.tolerate(err)
+}
+
+// damage garbles a batch of a closed store. The next step repairs it.
+func (h *history) damage(t target) error {
+	if err := cmp.Or(h.close(), h.checkImages()); err != nil || h.faulted || h.death != nil || t.model.changed {
+		return err
+	}
+	dir := filepath.Join(h.dir, t.String())
+	files := h.disk.Files(dir)
+	var logs []string
+	for name, data := range files {
+		if strings.HasSuffix(name, segment.Log) && batch.Batch(data).Plausible() {
+			logs = append(logs, name)
+		}
+	}
+	if len(logs) == 0 {
+		return nil
+	}
+	slices.Sort(logs)
+	name := logs[h.rng.IntN(len(logs))]
+	b, position := batch.Batch(files[name]), int64(0)
+	for b[b.Size():].Plausible() && h.rng.IntN(2) == 0 {
+		b, position = b[b.Size():], position+b.Size()
+	}
+	b = b[:b.Size()]
+	h.logf("damage offset %d of %v", b.BaseOffset(), t)
+	first, next := b.BaseOffset(), b.NextOffset()
+	const checksummed = 17
+	b[checksummed+h.rng.IntN(len(b)-checksummed)] ^= 0x10
+
+	h.disk.Intercept(nil)
+	defer h.disk.Intercept(h.intercept)
+	err := vfs.With(h.disk, filepath.Join(dir, name), vfs.Write, func(f vfs.File) error {
+		_, err := f.WriteAt(b, position)
+		return cmp.Or(err, f.Sync())
+	})
+	h.ledger.note(func(now tick) {
+		certain := lifetime{began: now, acked: now, durable: now}
+		h.ledger.damage, t.model.gapsBelow = certain, max(t.model.gapsBelow, next)
+		t.model.damaged = append(t.model.damaged, garbled{certain, b})
+		for _, r := range t.model.records {
+			if r.gone == 0 && r.Offset >= first && r.Offset < next {
+				r.doomed, r.gone = now, now
+			}
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("garbling: %w", err)
+	}
+	return nil
+}

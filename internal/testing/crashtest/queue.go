@@ -1,0 +1,480 @@
+package crashtest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/furrow/furrow/internal/testing/simfs"
+	"github.com/furrow/furrow/log"
+)
+
+// limit is what a queue runs out of.
+type limit string
+
+const (
+	noLimit    limit = "no limit"
+	capped     limit = "a cap"
+	loweredCap limit = "a lowered cap"
+	fullExt4         = limit(simfs.Ext4)
+	fullXFS          = limit(simfs.XFS)
+	fullBtrfs        = limit(simfs.Btrfs)
+)
+
+// limits are taken in turn, so that any run of this many seeds meets them all.
+var limits = []limit{noLimit, capped, fullExt4, noLimit, loweredCap, fullXFS, capped, fullBtrfs}
+
+// beat is the unit of a queue's pauses. Calls that wake on the same beat race.
+const beat = 50 * time.Millisecond
+
+// queue is a history of a job queue, in which all calls run at once: appends,
+// groups that join and claim, cuts, retention, topics that fail or are deleted,
+// and Close or a crash. It ends by requiring progress. The seed decides the
+// settings and each goroutine's calls, but not how they interleave.
+type queue struct {
+	rng     *rand.Rand // for the history's own goroutine
+	limit   limit
+	options log.Options
+	config  log.Config
+	groups  []*team
+	debts   debts
+	watch   *watch
+	stream  []byte // a transaction, as a mirror would be sent it
+
+	disk    *simfs.Disk
+	dir     string
+	unmount func()
+
+	store     *log.Store
+	jobs      []*log.Partition
+	dead, out *log.Topic
+
+	mu      sync.Mutex // guards the rest
+	trace   []string
+	broken  error // the first promise
+	closing bool
+	topics  int // passing ones, so far
+}
+
+// runQueue runs a queue's history on a clock of its own, and returns the first
+// broken promise.
+func runQueue(t *testing.T, seed uint64) (err error) {
+	synctest.Test(t, func(*testing.T) {
+		q := newQueue(seed)
+		settings := fmt.Sprintf("%s, %+v, %+v, groups %v", q.limit, q.options, q.config, q.groups)
+		q.report(q.run())
+		if q.broken != nil {
+			const mostLines = 40
+			err = fmt.Errorf("%w\n\t%s\n\t%s", q.broken, settings, strings.Join(q.trace[max(len(q.trace)-mostLines, 0):], "\n\t"))
+		}
+	})
+	return err
+}
+
+func oneOf[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+func newQueue(seed uint64) *queue {
+	rng := rand.New(rand.NewPCG(seed, 2))
+	q := &queue{rng: rng, limit: limits[seed%uint64(len(limits))]}
+	q.options = log.Options{Logger: silent, NoMappedWrites: rng.IntN(4) > 0, CompactionRate: oneOf[int64](rng, 0, 0, 1000)}
+	q.config = log.Config{
+		Partitions:          1 + rng.IntN(2),
+		Sync:                oneOf(rng, log.SyncAlways, log.SyncAlways, log.SyncPeriodic, log.SyncManual),
+		SegmentBytes:        oneOf[int64](rng, 8<<10, 32<<10),
+		RetainUntilConsumed: q.limit != noLimit || rng.IntN(2) == 0,
+	}
+	if q.options.NoMappedWrites && rng.IntN(3) == 0 {
+		q.config.SegmentBytes = 0 // one may fill the disk
+	}
+	var traits simfs.Traits
+	switch q.limit {
+	case capped, loweredCap:
+		q.options.MaxBytes = 768<<10 + rng.Int64N(256<<10)
+	case fullExt4, fullXFS, fullBtrfs:
+		traits.Kind, traits.Capacity = simfs.Kind(q.limit), 1<<20+rng.Int64N(512<<10)
+	case noLimit:
+	}
+	// What handlers write is promised room under a cap, and not on a full disk.
+	styles := []style{running, running, fetching, claiming}
+	if q.limit == noLimit || q.limit == capped {
+		styles = append(styles, burying, burying, transacting, transacting)
+	}
+	for i := range 1 + rng.IntN(3) {
+		q.groups = append(q.groups, &team{name: fmt.Sprint("g", i), style: oneOf(rng, styles...)})
+	}
+	q.use(simfs.New(traits, seed))
+	return q
+}
+
+func (q *queue) use(disk *simfs.Disk) {
+	if q.unmount != nil {
+		q.unmount()
+	}
+	var mountPoint string
+	mountPoint, q.unmount = disk.Mount()
+	q.disk, q.dir = disk, storePath(mountPoint)
+}
+
+func (q *queue) logf(format string, args ...any) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.broken == nil {
+		q.trace = append(q.trace, fmt.Sprintf(format, args...))
+	}
+}
+
+// report notes a broken promise, if err is one.
+func (q *queue) report(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.broken = cmp.Or(q.broken, err)
+}
+
+func (q *queue) failed() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.broken != nil
+}
+
+func (q *queue) setClosing(closing bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closing = closing
+}
+
+// succeeds reports whether a call did. Its failure breaks a promise, unless it is
+// one of those allowed or Close accounts for it.
+func (q *queue) succeeds(call string, err error, allowed ...error) bool {
+	if err == nil {
+		return true
+	}
+	q.mu.Lock()
+	if q.closing {
+		allowed = append(allowed, log.ErrClosed)
+	}
+	q.mu.Unlock()
+	if !slices.ContainsFunc(allowed, func(target error) bool { return errors.Is(err, target) }) {
+		q.report(fmt.Errorf("%s fails: %w", call, err))
+	}
+	return false
+}
+
+// fits is succeeds for a call that a full store may refuse.
+func (q *queue) fits(call string, err error, allowed ...error) bool {
+	if q.limit != noLimit && !errors.Is(err, log.ErrFailed) {
+		allowed = append(allowed, log.ErrFull)
+	}
+	return q.succeeds(call, err, allowed...)
+}
+
+func (q *queue) run() error {
+	defer func() {
+		if q.store != nil {
+			_ = q.store.Close() // the history has already failed
+		}
+		q.unmount()
+	}()
+	if err := q.create(); err != nil {
+		return err
+	}
+	for range 1 + q.rng.IntN(3) {
+		if q.rng.IntN(4) == 0 && q.limit != loweredCap {
+			q.fill()
+		}
+		q.race(oneOf(q.rng, q.close, q.close, q.crash, func() {}))
+		if q.failed() {
+			return nil
+		}
+		if err := q.reopen(); err != nil {
+			return err
+		}
+	}
+	q.race(func() {})
+	q.fill()
+	if q.limit == loweredCap {
+		q.close()
+		q.options.MaxBytes /= 2
+		if err := q.reopen(); err != nil {
+			return err
+		}
+	}
+	if err := q.requireProgress(); err != nil {
+		return err
+	}
+	q.close()
+	return q.checkLeftAlone()
+}
+
+func (q *queue) open() error {
+	q.logf("Open with MaxBytes %d", q.options.MaxBytes)
+	q.setClosing(false)
+	q.watch = newWatch(q.disk, fork(q.rng), q.report)
+	store, err := log.Open(q.dir, q.options)
+	if err != nil {
+		return fmt.Errorf("opening: %w", err)
+	}
+	q.store = store
+	jobs, jobsErr := store.EnsureTopic("jobs", q.config)
+	dead, deadErr := store.EnsureTopic("dead", log.Config{})
+	out, outErr := store.EnsureTopic("out", log.Config{})
+	if err := errors.Join(jobsErr, deadErr, outErr); err != nil {
+		return fmt.Errorf("opening the topics: %w", err)
+	}
+	q.jobs, q.dead, q.out = jobs.Partitions(), dead, out
+	return nil
+}
+
+// create makes the store, with its first group. The others join in a race.
+func (q *queue) create() error {
+	if err := q.open(); err != nil {
+		return err
+	}
+	if member := q.join(q.groups[0]); member != nil {
+		q.succeeds("Member.Close", member.Close())
+	}
+	return q.recordStream()
+}
+
+// reopen opens the store, if it is closed.
+func (q *queue) reopen() error {
+	if !q.closing {
+		return nil
+	}
+	if err := q.checkLeftAlone(); err != nil {
+		return err
+	}
+	if image := q.watch.image; image != nil {
+		q.debts.rewind(q.watch.crashed)
+		q.use(image)
+	}
+	return q.open()
+}
+
+// race has everybody work at once, until end has been called in their midst.
+func (q *queue) race(end func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	var workers sync.WaitGroup
+	repeat := func(longestPause int, work func(context.Context, *rand.Rand)) {
+		rng := fork(q.rng)
+		workers.Go(func() {
+			for pause(ctx, time.Duration(1+rng.IntN(longestPause))*beat) && !q.failed() {
+				work(ctx, rng)
+			}
+		})
+	}
+	repeat(4, q.produce)
+	repeat(8, q.produce)
+	repeat(12, q.passThrough)
+	if q.rng.IntN(4) > 0 {
+		repeat(6, q.cut)
+	}
+	for _, g := range q.groups {
+		repeat(4, func(ctx context.Context, rng *rand.Rand) { q.workAWhile(ctx, g, rng) })
+	}
+	time.Sleep(time.Duration(5+q.rng.IntN(40)) * beat)
+	end()
+	stop()
+	workers.Wait()
+}
+
+// pause reports whether ctx outlasts d.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func (q *queue) close() {
+	q.logf("Close")
+	q.setClosing(true)
+	err := q.store.Close()
+	q.watch.forbid(q.dir, "after Close has returned")
+	if q.watch.hasFailedASync() {
+		q.succeeds("Close", err, log.ErrFailed)
+	} else {
+		q.succeeds("Close", err)
+	}
+}
+
+// crash has the history go on from the disk as it is now.
+func (q *queue) crash() {
+	q.watch.crashed = q.debts.now()
+	if q.config.Sync == log.SyncAlways {
+		q.logf("a power cut")
+		q.watch.image = q.disk.PowerCut(q.rng.Uint64())
+	} else {
+		q.logf("a kill")
+		q.watch.image = q.disk.Kill()
+	}
+	q.close()
+}
+
+// checkLeftAlone gives a closed store the time to do what it must not.
+func (q *queue) checkLeftAlone() error {
+	time.Sleep(time.Minute)
+	if n := q.disk.Handles(); n > 0 {
+		return fmt.Errorf("%d handles outlive Close", n)
+	}
+	return q.disk.Misuse()
+}
+
+func (q *queue) appendJob(p *log.Partition, size int) error {
+	j, rec := q.debts.newJob(p.ID(), size)
+	offset, err := p.Append(rec)
+	if err == nil {
+		q.debts.stored(j, offset)
+	}
+	return err
+}
+
+// jobSize is several times what finishing a job writes, so that a queue can drain.
+func jobSize(rng *rand.Rand) int { return 3000 + rng.IntN(3000) }
+
+func (q *queue) produce(_ context.Context, rng *rand.Rand) {
+	p := oneOf(rng, q.jobs...)
+	for range 1 + rng.IntN(3) {
+		q.fits("Append", q.appendJob(p, jobSize(rng)))
+	}
+}
+
+// fill appends until not even a small job fits, if there is a limit.
+func (q *queue) fill() {
+	if q.limit == noLimit {
+		return
+	}
+	for _, size := range []int{jobSize(q.rng), 100} {
+		for q.fits("Append", q.appendJob(oneOf(q.rng, q.jobs...), size)) {
+		}
+	}
+	q.logf("the store is full")
+}
+
+// cut removes jobs from either end of a partition, and appends more.
+func (q *queue) cut(ctx context.Context, rng *rand.Rand) {
+	p := oneOf(rng, q.jobs...)
+	start, end := p.Bounds()
+	next := max(start, end-rng.Int64N(6))
+	r := removal{partition: p.ID(), from: next, to: endless}
+	name, call := "TruncateAfter", func() error { return p.TruncateAfter(next - 1) }
+	switch rng.IntN(8) {
+	case 0:
+		next += rng.Int64N(4)
+		r.from, r.start = 0, next
+		name, call = "Reset", func() error { return p.Reset(next) }
+	case 1:
+		next = min(start+rng.Int64N(3), end)
+		r.from, r.to, r.start = 0, next, next
+		name, call = "TruncateBefore", func() error { return p.TruncateBefore(next) }
+	}
+	q.logf("%s in jobs-%d, which has %d to %d, at %d", name, p.ID(), start, end, next)
+	q.fits(name, q.debts.remove(r, call), log.ErrOutOfRange) // retention moves the start
+	q.produce(ctx, rng)
+}
+
+// requireProgress has every group work off all that it is owed, and then appends,
+// with no restart.
+func (q *queue) requireProgress() error {
+	const patience = time.Hour
+	q.logf("the groups drain the queue")
+	ctx, stop := context.WithTimeout(context.Background(), patience)
+	defer stop()
+	var workers sync.WaitGroup
+	for _, g := range q.groups {
+		rng := fork(q.rng)
+		working, done := context.WithCancel(ctx)
+		workers.Go(func() {
+			defer done()
+			q.work(working, g, rng)
+		})
+		workers.Go(func() {
+			defer done()
+			q.awaitEnd(working, g)
+		})
+	}
+	workers.Wait()
+	if q.failed() {
+		return nil
+	}
+	if err := q.checkDebts(); err != nil {
+		return err
+	}
+	for _, p := range q.jobs {
+		err := q.appendJob(p, jobSize(q.rng))
+		for try := 0; try < 60 && errors.Is(err, log.ErrFull); try++ {
+			time.Sleep(time.Second) // for retention
+			err = q.appendJob(p, jobSize(q.rng))
+		}
+		if err != nil {
+			return fmt.Errorf("a minute after the groups have finished, Append fails: %w", err)
+		}
+	}
+	return nil
+}
+
+func (q *queue) awaitEnd(ctx context.Context, g *team) {
+	stored, err := q.store.Group(g.name)
+	if !q.succeeds("Group", err) {
+		return
+	}
+	for _, p := range q.jobs {
+		if start, end := p.Bounds(); start < end {
+			q.succeeds(fmt.Sprintf("waiting for %v to reach the end of jobs-%d", g, p.ID()), stored.Wait(ctx, p, end))
+		}
+	}
+}
+
+// checkDebts holds what the groups have done against what they were owed.
+func (q *queue) checkDebts() error {
+	kept, keptErr := jobsIn(q.jobs...)
+	letters, lettersErr := jobsIn(q.dead.Partitions()...)
+	results, resultsErr := jobsIn(q.out.Partitions()...)
+	if err := errors.Join(keptErr, lettersErr, resultsErr); err != nil {
+		return err
+	}
+	buriers := 0
+	for _, g := range q.groups {
+		if g.style == burying {
+			buriers++
+		}
+	}
+	for _, g := range q.groups {
+		for _, j := range q.debts.owed(g.name, kept) {
+			switch written := results[entry{g.name, j.id}]; {
+			case !q.debts.wasSeen(g.name, j.id):
+				return fmt.Errorf("%v is at the end, and has skipped %v", g, j)
+			case g.style == transacting && written != 1:
+				return fmt.Errorf("%v has %d results for %v", g, written, j)
+			case g.style == burying && isBad(j.id) && (letters[entry{id: j.id}] == 0 || letters[entry{id: j.id}] > buriers):
+				return fmt.Errorf("%d groups have made %d dead letters of %v", buriers, letters[entry{id: j.id}], j)
+			}
+		}
+	}
+	return nil
+}
+
+// jobsIn counts the records of each key and job. Retention may be at work.
+func jobsIn(partitions ...*log.Partition) (map[entry]int, error) {
+	found := map[entry]int{}
+	for _, p := range partitions {
+		for rec, err := range p.Records(log.Oldest) {
+			if errors.Is(err, log.ErrOutOfRange) {
+				break
+			}
+			if err != nil {
+				return nil, err
+			}
+			found[entry{string(rec.Key), jobID(rec)}]++
+		}
+	}
+	return found, nil
+}
