@@ -25,8 +25,12 @@ func FuzzInputLines(f *testing.F) {
 		got, stop := readInput(t, data, recordio.ReaderOptions{KeySeparator: separator, MaxRecordBytes: int(limit)})
 		text, ok := inputText(data)
 		if !ok {
-			if stop == nil {
-				t.Fatal("text in a bad encoding was accepted")
+			// How many U+FFFD stand for malformed UTF-16 is the decoder's choice.
+			replaced := slices.ContainsFunc(got, func(rec batch.Record) bool {
+				return bytes.Contains(slices.Concat(rec.Key, rec.Value), []byte("\ufffd"))
+			})
+			if stop == nil && separator == "" && !replaced {
+				t.Fatal("malformed UTF-16 left no trace")
 			}
 			return
 		}
@@ -143,10 +147,7 @@ func readUntilError(t *testing.T, r *recordio.Reader) (recs []batch.Record, stop
 // inputText returns data as its byte-order mark has it, if that can be done.
 func inputText(data []byte) (text []byte, ok bool) {
 	marked := func(mark string) bool { return bytes.HasPrefix(data, []byte(mark)) }
-	switch {
-	case marked("\xff\xfe\x00\x00") || marked("\x00\x00\xfe\xff"):
-		return nil, false
-	case !marked("\xff\xfe") && !marked("\xfe\xff"):
+	if !marked("\xff\xfe") && !marked("\xfe\xff") {
 		return bytes.TrimPrefix(data, []byte("\ufeff")), true
 	}
 	var order binary.ByteOrder = binary.BigEndian

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/furrow/furrow/segment/batch"
 )
 
@@ -51,22 +54,23 @@ type ReaderOptions struct {
 	MaxRecordBytes int
 }
 
-// Reader parses one file or stream into records. It reads from its source only
-// when it holds no whole line, so it never sits on a record while it waits.
+// Reader parses one file or stream into records. Once it has the three bytes that
+// could be a byte-order mark, it reads from its source only when it holds no whole line.
 type Reader struct {
 	in           *bufio.Reader
-	decoded      bool // the byte-order mark has been dealt with
 	format       Format
 	keySeparator []byte
 	maxLineBytes int
 
+	json jsonParser
 	line int64
 	slab []byte // small lines share an allocation
 	err  error
 }
 
 // NewReader returns a Reader of src, which may start with a UTF-8 or UTF-16
-// byte-order mark. Lines end in LF or CRLF; the last needs neither.
+// byte-order mark. UTF-16 is converted to UTF-8, and other input keeps its bytes.
+// Lines end in LF or CRLF; the last needs neither.
 func NewReader(src io.Reader, opts ReaderOptions) *Reader {
 	limit := min(opts.MaxRecordBytes, batch.MaxSize)
 	if limit <= 0 {
@@ -75,8 +79,9 @@ func NewReader(src io.Reader, opts ReaderOptions) *Reader {
 	if opts.Format == JSON {
 		limit = limit*jsonBytesPerByte + jsonFramingBytes
 	}
+	text := transform.NewReader(src, unicode.BOMOverride(transform.Nop))
 	return &Reader{
-		in:           bufio.NewReaderSize(&stickySource{src: src}, readBufferBytes),
+		in:           bufio.NewReaderSize(text, readBufferBytes),
 		format:       opts.Format,
 		keySeparator: []byte(opts.KeySeparator),
 		maxLineBytes: limit + len(opts.KeySeparator),
@@ -117,9 +122,9 @@ func (r *Reader) next() (batch.Record, error) {
 			return r.splitKey(line)
 		}
 		// Files joined by cat carry a mark each, and here a mark cannot be data.
-		line = bytes.TrimPrefix(line, []byte(markUTF8))
+		line = bytes.TrimPrefix(line, []byte("\ufeff"))
 		if len(bytes.TrimSpace(line)) > 0 {
-			return parseJSON(line)
+			return r.json.parse(line)
 		}
 	}
 }
@@ -139,14 +144,6 @@ func (r *Reader) splitKey(line []byte) (batch.Record, error) {
 // the Reader does not use again.
 func (r *Reader) readLine() ([]byte, error) {
 	r.line++
-	if !r.decoded {
-		text, err := decodeText(r.in)
-		if err != nil {
-			return nil, err
-		}
-		r.in, r.decoded = text, true
-	}
-
 	// Pieces are joined once at the end: growing one slice would take several
 	// times the line's size.
 	var pieces [][]byte
@@ -158,7 +155,7 @@ func (r *Reader) readLine() ([]byte, error) {
 		}
 		pieces = append(pieces, bytes.Clone(line))
 	}
-	// Only the true end of input vouches for a line that has no ending.
+	// A line without an ending is complete only at the end of input, not at a read error.
 	if err != nil && (!errors.Is(err, io.EOF) || len(line)+len(pieces) == 0) {
 		return nil, err
 	}
@@ -187,20 +184,6 @@ func (r *Reader) keep(line []byte) []byte {
 	start := len(r.slab)
 	r.slab = append(r.slab, line...)
 	return r.slab[start:]
-}
-
-// stickySource repeats its first error. A bufio.Reader forgets an error once it
-// has reported it, and a terminal asked again after its end of input would wait.
-type stickySource struct {
-	src io.Reader
-	err error
-}
-
-func (s *stickySource) Read(p []byte) (n int, err error) {
-	if s.err == nil {
-		n, s.err = s.src.Read(p)
-	}
-	return n, s.err
 }
 
 // excerpt quotes the start of text for a message.

@@ -98,6 +98,7 @@ func TestLinesKeepTheirBytes(t *testing.T) {
 		"a\n b \t\n":       values("a", " b \t"),
 		"\xef\xbb":         values("\xef\xbb"),
 		"\xff":             values("\xff"),
+		"\ufeffcaf\xe9\n":  values("caf\xe9"),
 		"a\n\ufeffb\n":     values("a", "\ufeffb"),
 		"\ufeff\ufeffa\n":  values("\ufeffa"),
 		"\x00\x00\xfe\n\n": values("\x00\x00\xfe", ""),
@@ -118,23 +119,22 @@ func TestKeySeparator(t *testing.T) {
 	wantLineError(t, err, 2, `no key separator "=>" in "bare"`)
 }
 
-func TestBadEncodingIsAnError(t *testing.T) {
+func TestMalformedUTF16IsReplaced(t *testing.T) {
 	good := inUTF16(binary.LittleEndian, "one\ntwo\nth")
-	for tail, text := range map[string]string{
-		"\x00\xd8a\x00\n\x00": "surrogate D800",
-		"\x00\xdc\n\x00":      "surrogate DC00",
-		"\x00\xd8":            "middle of a character",
-		"r":                   "middle of a character",
+	for tail, last := range map[string]string{
+		"\x00\xd8a\x00\n\x00": "th\ufffda",
+		"\x00\xdc\n\x00":      "th\ufffd",
+		"\x00\xd8":            "th\ufffd",
+		"r":                   "th\ufffd",
 	} {
-		got, err := readAll(strings.NewReader(good+tail), recordio.ReaderOptions{})
-		wantLineError(t, err, 3, text)
-		if !errors.Is(err, recordio.ErrEncoding) || !reflect.DeepEqual(got, values("one", "two")) {
-			t.Errorf("tail %q: got %v, %v", tail, got, err)
-		}
+		wantRecords(t, good+tail, recordio.ReaderOptions{}, values("one", "two", last))
 	}
-	for _, input := range []string{"\xff\xfe\x00\x00a\x00\x00\x00", "\x00\x00\xfe\xff\x00\x00\x00a"} {
-		_, err := readAll(strings.NewReader(input), recordio.ReaderOptions{})
-		wantLineError(t, err, 1, "UTF-32")
+}
+
+func TestUTF32IsNotJSON(t *testing.T) {
+	for _, input := range []string{"\xff\xfe\x00\x00{\x00\x00\x00", "\x00\x00\xfe\xff\x00\x00\x00{"} {
+		_, err := readAll(strings.NewReader(input), asJSON)
+		wantLineError(t, err, 1, "save the file as UTF-8")
 	}
 }
 
@@ -190,11 +190,12 @@ func (s stalled) Read([]byte) (int, error) {
 
 func TestWholeLineIsReturnedWithoutWaiting(t *testing.T) {
 	for input, want := range map[string]string{
-		"\n":                                   "",
-		"a\n":                                  "a",
-		"\xef\n":                               "\xef",
-		inUTF16(binary.LittleEndian, "\n"):     "",
-		inUTF16(binary.BigEndian, "a\n") + "h": "a",
+		"\n\n\n":                           "",
+		"a\nb":                             "a",
+		"\xef\xbb\n":                       "\xef\xbb",
+		"\ufeff\n":                         "",
+		inUTF16(binary.LittleEndian, "\n"): "",
+		inUTF16(binary.BigEndian, "a\nh"):  "a",
 	} {
 		rec, err := recordio.NewReader(io.MultiReader(strings.NewReader(input), stalled{t}), recordio.ReaderOptions{}).Read()
 		if err != nil || string(rec.Value) != want {
@@ -270,6 +271,12 @@ func TestJSONThatWouldLoseSomethingIsRefused(t *testing.T) {
 		{`{"value":"a"}` + "\x00", "byte 14", false},
 		{`{"value":"a"}` + "\r" + `{"value":"b"}`, "CR alone", false},
 		{`{"value":"a",}`, "want a field name", false},
+		{`{value:"a"}`, "byte 2: invalid character 'v'", false},
+		{`{1:"a"}`, "must be a string", false},
+		{`{"value" "a"}`, "expecting ':'", false},
+		{`{"value":nul}`, "in literal null", false},
+		{`{"headers":[null]}`, "header 1: found null, want an object", false},
+		{`{"headers":[{"key":"a"}}`, "byte 24", false},
 		{`{"value":"a`, "ends before", false},
 		{`{`, "ends before", false},
 		{"{\x00\"\x00", "UTF-16", false},
@@ -285,12 +292,12 @@ func TestJSONThatWouldLoseSomethingIsRefused(t *testing.T) {
 }
 
 func TestHeaderLimitIsTheBatchLimit(t *testing.T) {
-	const most = 1 << 16
-	for _, count := range []int{most, most + 1} {
+	const limit = 1 << 16
+	for _, count := range []int{limit, limit + 1} {
 		line := `{"headers":[` + strings.Repeat(`{"key":""},`, count-1) + `{"key":""}]}`
 		_, readErr := readAll(strings.NewReader(line), asJSON)
 		_, encodeErr := batch.Encoding{}.Append(nil, 0, 0, batch.Record{Headers: make([]batch.Header, count)})
-		if fits := count == most; (readErr == nil) != fits || (encodeErr == nil) != fits {
+		if fits := count == limit; (readErr == nil) != fits || (encodeErr == nil) != fits {
 			t.Errorf("%d headers: reading gives %v, and encoding %v", count, readErr, encodeErr)
 		}
 	}
