@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Linux silently cuts one WILLNEED call down to the device's read-ahead
+	// Linux silently limits one WILLNEED call to the device's read-ahead
 	// or request size, whichever is larger. This is the default for the first.
 	readAheadStepBytes = 128 << 10
 

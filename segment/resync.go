@@ -15,9 +15,9 @@ const (
 	atCovered = 21
 )
 
-// longestEmbedded is the length beyond which a run of batches is taken to be
+// maxEmbeddedBytes is the length beyond which a run of batches is taken to be
 // the log's own, without following it to its end.
-const longestEmbedded = 16 << 20
+const maxEmbeddedBytes = 16 << 20
 
 // SkipDamage moves from the damage that [Scanner.Next] has just reported to
 // the next intact batch, and fills in the damage's Length and Next. If there is
@@ -91,7 +91,7 @@ func (s *Scanner) badExtent() (from, claimed int64, err error) {
 	return s.Position + 1, claimed, nil
 }
 
-func (s *Scanner) isSure(r run) bool { return r.end == s.End || r.end-r.start > longestEmbedded }
+func (s *Scanner) isSure(r run) bool { return r.end == s.End || r.end-r.start > maxEmbeddedBytes }
 
 // isEmbedded reports whether r looks like part of a record's value.
 func (s *Scanner) isEmbedded(r run, claimed int64) (bool, error) {

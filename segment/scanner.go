@@ -127,7 +127,7 @@ func (s *Scanner) load() (batch.Batch, error) {
 
 		// A longer batch proves its length by its checksum, read in pieces,
 		// before it is given memory.
-		mostOnTrust = 32 << 20
+		maxUnverifiedBytes = 32 << 20
 	)
 	if s.Position >= s.End {
 		return nil, io.EOF
@@ -145,7 +145,7 @@ func (s *Scanner) load() (batch.Batch, error) {
 		return nil, s.damage("the batch's length is wrong")
 	case size > s.End-s.Position:
 		return nil, s.damage("the file ends before the batch does")
-	case size > mostOnTrust:
+	case size > maxUnverifiedBytes:
 		if intact, err := s.checksumHolds(s.Position, s.Position+size); err != nil {
 			return nil, err
 		} else if !intact {
@@ -251,9 +251,9 @@ func (w *window) from(pos int64) []byte {
 
 // read makes the buffer the n bytes at pos, or as many as the file has.
 func (w *window) read(pos int64, n int, fresh bool) ([]byte, error) {
-	const mostIdle = 4 << 20 // one huge batch does not set the size for good
+	const maxIdleBytes = 4 << 20 // one huge batch does not set the size for good
 	buffer := w.bytes
-	if fresh || cap(buffer) < n || cap(buffer) > max(2*n, mostIdle) {
+	if fresh || cap(buffer) < n || cap(buffer) > max(2*n, maxIdleBytes) {
 		buffer = make([]byte, n)
 	}
 	buffer = buffer[:n]

@@ -16,9 +16,9 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// absences is how often the cluster must say that a topic or partition is not
+// maxNotFound is how often the cluster must say that a topic or partition is not
 // there. A broker may not yet have heard of one that is new.
-const absences = 6
+const maxNotFound = 6
 
 var (
 	errStrayAnswer = errors.New("the broker's answer is not about what it was asked")
@@ -27,15 +27,15 @@ var (
 
 // cluster asks the brokers questions until they answer. It is safe for concurrent use.
 type cluster struct {
-	client  *kgo.Client
-	alarm   *alarm
-	rebuffs *rebuffs
+	client      *kgo.Client
+	retryLogger *retryLogger
+	disconnects *disconnectCounter
 }
 
 // newCluster makes the client, which dials only once it is asked something.
 func newCluster(logger *slog.Logger, opts ...[]kgo.Opt) (cluster, error) {
-	c := cluster{alarm: &alarm{logger: logger}, rebuffs: new(rebuffs)}
-	client, err := kgo.NewClient(append(slices.Concat(opts...), kgo.WithHooks(c.rebuffs))...)
+	c := cluster{retryLogger: &retryLogger{logger: logger}, disconnects: new(disconnectCounter)}
+	client, err := kgo.NewClient(append(slices.Concat(opts...), kgo.WithHooks(c.disconnects))...)
 	c.client = client
 	if err != nil {
 		return c, fmt.Errorf("%w: client options: %w", log.ErrInvalid, err)
@@ -43,8 +43,8 @@ func newCluster(logger *slog.Logger, opts ...[]kgo.Opt) (cluster, error) {
 	return c, nil
 }
 
-// persist calls try until it succeeds, fails hopelessly or ctx ends.
-func (c cluster) persist(ctx context.Context, try func() error) error {
+// retry calls try until it succeeds, fails permanently or ctx ends.
+func (c cluster) retry(ctx context.Context, try func() error) error {
 	var pause backoff
 	for absent := 0; ; {
 		err := try()
@@ -56,12 +56,12 @@ func (c cluster) persist(ctx context.Context, try func() error) error {
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case hopeless(err) || absent == absences:
+		case isPermanent(err) || absent == maxNotFound:
 			return err
-		case c.rebuffs.final():
+		case c.disconnects.isRejected():
 			return fmt.Errorf("the brokers keep hanging up, as they do when SASL credentials are missing or wrong: %w", err)
 		case !errors.Is(err, log.ErrNotFound):
-			c.alarm.raise(err)
+			c.retryLogger.warn(err)
 		}
 		if err := pause.wait(ctx); err != nil {
 			return err
@@ -100,7 +100,7 @@ func (c cluster) describe(ctx context.Context, topic string, partitions int) (km
 
 // width waits for a topic with at least so many partitions, and returns how many it has.
 func (c cluster) width(ctx context.Context, topic string, partitions int) (n int, err error) {
-	err = c.persist(ctx, func() error {
+	err = c.retry(ctx, func() error {
 		t, err := c.describe(ctx, topic, partitions)
 		n = len(t.Partitions)
 		return err
@@ -115,7 +115,7 @@ type route struct {
 }
 
 func (c cluster) locate(ctx context.Context, topic string, partition int) (r route, err error) {
-	err = c.persist(ctx, func() error {
+	err = c.retry(ctx, func() error {
 		t, err := c.describe(ctx, topic, partition+1)
 		if err != nil {
 			return err
@@ -159,7 +159,7 @@ func (c cluster) messageLimit(ctx context.Context, topic string) int {
 const earliest, latest = -2, -1
 
 // listOffsets returns one of the bounds of each partition, or an error.
-func (c cluster) listOffsets(ctx context.Context, bound int64, places ...place) (map[place]int64, error) {
+func (c cluster) listOffsets(ctx context.Context, bound int64, places ...topicPartition) (map[topicPartition]int64, error) {
 	if len(places) == 0 {
 		return nil, nil
 	}
@@ -177,10 +177,10 @@ func (c cluster) listOffsets(ctx context.Context, bound int64, places ...place) 
 	if err != nil {
 		return nil, fmt.Errorf("listing offsets: %w", err)
 	}
-	offsets := map[place]int64{}
+	offsets := map[topicPartition]int64{}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			at := place{t.Topic, p.Partition}
+			at := topicPartition{t.Topic, p.Partition}
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 				return nil, fmt.Errorf("listing the offsets of %s: %w", at, err)
 			}

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// tendEvery is how often Forward looks for new partitions and syncs for SyncManual.
-	tendEvery = time.Second
+	// refreshEvery is how often Forward looks for new partitions and syncs for SyncManual.
+	refreshEvery = time.Second
 
 	// grace is how long a stop waits for the cluster to answer what it has been sent.
 	grace = time.Second
@@ -36,7 +36,7 @@ const (
 //   - [log.ErrNotFound]: the cluster lacks a topic, or has fewer partitions of it
 //   - [log.ErrTooLarge]: one record alone is over the cluster's limit
 //   - [log.ErrConflict]: the group is in use
-//   - [log.ErrTruncated]: records that it had read were cut from the log
+//   - [log.ErrTruncated]: records that it had read were truncated from the log
 //   - a [*consumer.MissedError]: records were removed before it got to them
 //   - a refusal by the cluster, such as of the credentials, or a failure of the store.
 func Forward(ctx context.Context, store *log.Store, opts ForwardOptions) error {
@@ -106,9 +106,9 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 		abandon()
 	})()
 
-	f.fail(f.tend())
-	for !opts.UntilCaughtUp && sleep(f.ctx, tendEvery) == nil {
-		f.fail(f.tend())
+	f.fail(f.startLanes())
+	for !opts.UntilCaughtUp && sleep(f.ctx, refreshEvery) == nil {
+		f.fail(f.startLanes())
 	}
 	f.running.Wait()
 	caughtUp := true
@@ -125,10 +125,10 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 	return f.err
 }
 
-// tend starts a lane for each partition that has none. It claims them all before
+// startLanes starts a lane for each partition that has none. It claims them all before
 // it asks the cluster anything, so that an outage leaves none to RetainUntilConsumed,
 // and checks them all before it sends anything.
-func (f *forwarder) tend() error {
+func (f *forwarder) startLanes() error {
 	var fresh []*lane
 	var grown []*outbound
 	partitions := 0
@@ -183,7 +183,7 @@ func (f *forwarder) check(t *outbound) error {
 	}
 	width, err := f.width(f.ctx, t.remote, needed)
 	if err == nil && width > needed {
-		f.alarm.logger.Warn("kafka: the cluster has more partitions than the store, so its producers route keys differently",
+		f.retryLogger.logger.Warn("kafka: the cluster has more partitions than the store, so its producers route keys differently",
 			"topic", t.remote, "store", needed, "cluster", width)
 	}
 	return err

@@ -96,12 +96,12 @@ func TestForwardPassesMarkersAndGaps(t *testing.T) {
 func TestForwardRenamesAndReportsProgress(t *testing.T) {
 	r := newRig(t, log.Config{Partitions: 2}, kfake.SeedTopics(3, "wide"))
 	r.fill(7, 10)
-	var told []kafka.Forwarded
+	var lastWarned []kafka.Forwarded
 	opts := r.options()
 	opts.Rename = map[string]string{"t": "wide"}
 	opts.Progress = func(f kafka.Forwarded) {
 		if f.Partition == 1 {
-			told = append(told, f)
+			lastWarned = append(lastWarned, f)
 			r.fill(1, 10) // after the call began, so not for it
 		}
 	}
@@ -111,11 +111,11 @@ func TestForwardRenamesAndReportsProgress(t *testing.T) {
 	same(t, r.arrived("t", 1), nil)
 	r.awaitWarning("more partitions")
 	size := r.cluster.PartitionInfo("wide", 1).NumBytes
-	if !slices.Equal(told, []kafka.Forwarded{
+	if !slices.Equal(lastWarned, []kafka.Forwarded{
 		{Topic: "t", Partition: 1, End: 7},
 		{Topic: "t", Partition: 1, Offset: 7, End: 7, Records: 7, Bytes: size},
 	}) {
-		t.Fatalf("progress was %+v", told)
+		t.Fatalf("progress was %+v", lastWarned)
 	}
 }
 

@@ -155,7 +155,7 @@ func (l *lane) fill() error {
 		}
 		clear(l.unsent[:n])
 		l.unsent = l.unsent[n:]
-		l.batches = append(l.batches, &parcel{recs: recs, encoded: encoded})
+		l.batches = append(l.batches, &pendingBatch{recs: recs, encoded: encoded})
 	}
 	return nil
 }

@@ -21,12 +21,12 @@ const commitGrace = 3 * time.Second
 // lease is a Member's consumer.Lease.
 type lease struct {
 	session  *session
-	at       place
+	at       topicPartition
 	began    log.Progress
 	revoked  context.Context
 	revoke   context.CancelFunc
-	void     context.Context // ends when the partition is lost
-	annul    context.CancelFunc
+	lostCtx  context.Context // ends when the partition is lost
+	markLost context.CancelFunc
 	release  sync.Once
 	released chan struct{}
 	arrived  chan struct{} // there may be something in chunks
@@ -40,13 +40,13 @@ type lease struct {
 	paused bool
 }
 
-func newLease(s *session, at place, began log.Progress) *lease {
+func newLease(s *session, at topicPartition, began log.Progress) *lease {
 	l := &lease{
 		session: s, at: at, began: began, next: began.Offset, metadataBytes: metadataBytes,
 		released: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
 	l.revoked, l.revoke = context.WithCancel(context.Background())
-	l.void, l.annul = context.WithCancel(context.Background())
+	l.lostCtx, l.markLost = context.WithCancel(context.Background())
 	return l
 }
 
@@ -55,11 +55,11 @@ func (l *lease) Progress() log.Progress            { return l.began }
 func (l *lease) Revoked() <-chan struct{}          { return l.revoked.Done() }
 
 func (l *lease) lose() {
-	if l.void.Err() == nil {
-		l.session.alarm.logger.Warn("kafka: a partition was lost, so what was not committed will be repeated", "partition", l.at.String())
+	if l.lostCtx.Err() == nil {
+		l.session.retryLogger.logger.Warn("kafka: a partition was lost, so what was not committed will be repeated", "partition", l.at.String())
 	}
 	l.revoke()
-	l.annul()
+	l.markLost()
 }
 
 func (l *lease) lost() error {
@@ -72,19 +72,15 @@ func (l *lease) Release() {
 		if l.revoked.Err() == nil {
 			s.fail(errRejoin)
 		}
-		s.mu.Lock()
-		delete(s.leases, l.at)
-		l.chunks, l.bytes = nil, 0
-		l.throttle()
-		s.mu.Unlock()
+		s.remove(l)
 		close(l.released)
-		s.letGo()
+		s.dropHolder()
 	})
 }
 
 func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, error) {
 	for {
-		if c, ok := l.take(from); ok {
+		if c, ok := l.session.take(l, from); ok {
 			if c.err != nil {
 				return nil, from, c.err
 			}
@@ -92,7 +88,7 @@ func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, err
 		}
 		select {
 		case <-l.arrived:
-		case <-l.void.Done():
+		case <-l.lostCtx.Done():
 			return nil, from, l.lost()
 		case <-ctx.Done():
 			return nil, from, ctx.Err()
@@ -100,10 +96,19 @@ func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, err
 	}
 }
 
-// take returns the first chunk that reaches beyond from. One with an error stays.
-func (l *lease) take(from int64) (c chunk, ok bool) {
-	l.session.mu.Lock()
-	defer l.session.mu.Unlock()
+// remove forgets a lease, and drops what was fetched for it.
+func (s *session) remove(l *lease) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.leases, l.at)
+	l.chunks, l.bytes = nil, 0
+	l.throttle()
+}
+
+// take returns l's first chunk that reaches beyond from. One with an error stays.
+func (s *session) take(l *lease, from int64) (c chunk, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	defer l.throttle()
 	for len(l.chunks) > 0 && !ok {
 		c = l.chunks[0]
@@ -116,10 +121,10 @@ func (l *lease) take(from int64) (c chunk, ok bool) {
 	return c, ok
 }
 
-func (l *lease) put(chunks ...chunk) {
-	l.session.mu.Lock()
-	defer l.session.mu.Unlock()
-	if l.session.leases[l.at] != l {
+func (s *session) put(l *lease, chunks ...chunk) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.leases[l.at] != l {
 		return
 	}
 	for _, c := range chunks {
@@ -146,7 +151,7 @@ func (l *lease) throttle() {
 
 // Commit tries until the partition is lost, or for a short while once the session has ended.
 func (l *lease) Commit(p log.Progress) error {
-	ctx, cancel := context.WithCancel(l.void)
+	ctx, cancel := context.WithCancel(l.lostCtx)
 	defer cancel()
 	defer context.AfterFunc(l.session.ctx, func() {
 		_ = sleep(ctx, commitGrace)
@@ -165,17 +170,17 @@ func (l *lease) Commit(p log.Progress) error {
 		case errors.Is(err, kerr.OffsetMetadataTooLarge) && metadata != "":
 			l.metadataBytes = len(metadata) / 2
 			continue
-		case outdated(err) && awaited:
+		case isStaleGeneration(err) && awaited:
 			l.lose()
-		case outdated(err), errors.Is(err, kerr.RebalanceInProgress):
-		case hopeless(err):
+		case isStaleGeneration(err), errors.Is(err, kerr.RebalanceInProgress):
+		case isPermanent(err):
 			return err
 		default:
-			l.session.alarm.raise(fmt.Errorf("committing %s: %w", l.at, err))
+			l.session.retryLogger.warn(fmt.Errorf("committing %s: %w", l.at, err))
 		}
 		_ = pause.wait(ctx)
 	}
-	if l.void.Err() != nil {
+	if l.lostCtx.Err() != nil {
 		return l.lost()
 	}
 	return fmt.Errorf("the cluster has not taken the commit within %v of the stop", commitGrace)

@@ -76,7 +76,7 @@ func (m *Member) Close() error {
 	s := m.session
 	m.mu.Unlock()
 	if s != nil {
-		<-s.gone.Done()
+		<-s.closed.Done()
 	}
 	return nil
 }
@@ -98,7 +98,7 @@ func (m *Member) Leases(ctx context.Context) iter.Seq2[consumer.Lease, error] {
 				return
 			}
 			select {
-			case <-s.gone.Done():
+			case <-s.closed.Done():
 			case <-ctx.Done():
 			}
 		}
@@ -111,7 +111,7 @@ func (m *Member) begin(ctx context.Context) (*session, error) {
 	if m.closed.Err() != nil {
 		return nil, log.ErrClosed
 	}
-	if m.session != nil && m.session.gone.Err() == nil {
+	if m.session != nil && m.session.closed.Err() == nil {
 		return nil, fmt.Errorf("%w: the member is in use by Run", log.ErrConflict)
 	}
 	s, err := newSession(ctx, m.opts)

@@ -30,22 +30,22 @@ const inFlight = 5
 // does not know, or has forgotten. So a batch goes alone unless the one before it
 // has just been acknowledged.
 type pipeline struct {
-	batches  []*parcel
+	batches  []*pendingBatch
 	warm     bool
 	to       route           // without a leader until it is looked up
 	producer *batch.Producer // with the first batch's sequence; nil until it is needed
 	pause    backoff
 }
 
-// parcel is one batch on its way.
-type parcel struct {
+// pendingBatch is one batch on its way.
+type pendingBatch struct {
 	recs    []log.Record
 	encoded batch.Batch
 	answer  chan error // nil unless it is in flight
 }
 
-// await returns the answer to a parcel that is in flight.
-func (p *parcel) await() error {
+// await returns the answer to a batch that is in flight.
+func (p *pendingBatch) await() error {
 	defer func() { p.answer = nil }()
 	return <-p.answer
 }
@@ -79,12 +79,12 @@ func (l *lane) deliver() (err error) {
 		return l.split(err)
 	case errors.Is(err, kerr.OutOfOrderSequenceNumber), errors.Is(err, kerr.UnknownProducerID),
 		errors.Is(err, kerr.InvalidProducerEpoch), errors.Is(err, kerr.InvalidProducerIDMapping):
-		l.alarm.logger.Warn("kafka: the broker has lost track of what it acknowledged, and may have lost records", "error", l.about(first, err))
+		l.retryLogger.logger.Warn("kafka: the broker has lost track of what it acknowledged, and may have lost records", "error", l.about(first, err))
 		l.producer = nil
-	case hopeless(err):
+	case isPermanent(err):
 		return l.about(first, err)
 	default:
-		l.alarm.raise(l.about(first, err))
+		l.retryLogger.warn(l.about(first, err))
 	}
 	l.to = route{}
 	return l.pause.wait(l.ctx)
@@ -100,7 +100,7 @@ func (l *lane) connect() (err error) {
 	if l.producer != nil {
 		return nil
 	}
-	return l.persist(l.ctx, func() error {
+	return l.retry(l.ctx, func() error {
 		resp, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(l.ctx, l.client)
 		if err == nil {
 			err = kerr.ErrorForCode(resp.ErrorCode)
@@ -126,12 +126,12 @@ func (r orderedRequest) AppendTo(dst []byte) []byte {
 }
 
 // send returns once p has its place on the connection, or has failed.
-func (l *lane) send(p *parcel, producer batch.Producer) {
+func (l *lane) send(p *pendingBatch, producer batch.Producer) {
 	answer, written := make(chan error, 1), make(chan struct{})
 	p.answer = answer
 	// A broker hangs up on a request that is far too large, which would pass for an outage.
-	if most, _ := l.client.OptValue(kgo.BrokerMaxWriteBytes).(int32); len(p.encoded) > int(most)-512 {
-		answer <- fmt.Errorf("%w (kgo.BrokerMaxWriteBytes is %d)", kerr.MessageTooLarge, most)
+	if maxBytes, _ := l.client.OptValue(kgo.BrokerMaxWriteBytes).(int32); len(p.encoded) > int(maxBytes)-512 {
+		answer <- fmt.Errorf("%w (kgo.BrokerMaxWriteBytes is %d)", kerr.MessageTooLarge, maxBytes)
 		return
 	}
 	p.encoded.SetProducer(producer)
@@ -179,7 +179,7 @@ func (l *lane) acknowledge() {
 }
 
 // after returns the sequence that follows a batch's.
-func after(sequence int32, p *parcel) int32 {
+func after(sequence int32, p *pendingBatch) int32 {
 	return (sequence + int32(len(p.recs))) & math.MaxInt32
 }
 
@@ -225,7 +225,7 @@ func (l *lane) split(refusal error) error {
 }
 
 // about adds a batch's place to an error.
-func (l *lane) about(p *parcel, err error) error {
+func (l *lane) about(p *pendingBatch, err error) error {
 	offsets := fmt.Sprintf("offset %d", p.recs[0].Offset)
 	if n := len(p.recs); n > 1 {
 		offsets = fmt.Sprintf("offsets %d to %d", p.recs[0].Offset, p.recs[n-1].Offset)

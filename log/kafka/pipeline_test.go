@@ -143,10 +143,10 @@ func TestForwardRidesOutBrokerErrors(t *testing.T) {
 func TestForwardSurvivesHangUpsAndElections(t *testing.T) {
 	r := newRig(t, log.Config{Partitions: 4}).limit()
 	r.fill(300, 1000)
-	hangUp := nth(9, 30, 31, 60)
+	cancelRequests := nth(9, 30, 31, 60)
 	r.cluster.ControlKey(int16(kmsg.Produce), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		r.cluster.KeepControl()
-		return nil, errors.New("hang up"), hangUp(req)
+		return nil, errors.New("hang up"), cancelRequests(req)
 	})
 	r.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.CoordinatorLoadInProgress, Count: 2})
 	j, caughtUp := r.follow()

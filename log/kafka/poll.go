@@ -43,7 +43,7 @@ func (s *session) poll() {
 }
 
 func (s *session) receive(p kgo.FetchTopicPartition) {
-	at := place{p.Topic, p.Partition}
+	at := topicPartition{p.Topic, p.Partition}
 	s.mu.Lock()
 	l := s.leases[at]
 	s.mu.Unlock()
@@ -51,16 +51,16 @@ func (s *session) receive(p kgo.FetchTopicPartition) {
 		return
 	}
 	if l != nil && len(p.Records) > 0 {
-		l.put(chunksOf(p.Records)...)
+		s.put(l, chunksOf(p.Records)...)
 	}
 	if p.Err == nil {
 		return
 	}
 	if group, ok := errors.AsType[*kgo.ErrGroupSession](p.Err); ok {
-		if hopeless(group.Err) && !outdated(group.Err) && !errors.Is(group.Err, kerr.RebalanceInProgress) {
+		if isPermanent(group.Err) && !isStaleGeneration(group.Err) && !errors.Is(group.Err, kerr.RebalanceInProgress) {
 			s.fail(group.Err)
 		} else {
-			s.alarm.raise(p.Err)
+			s.retryLogger.warn(p.Err)
 		}
 		return
 	}
@@ -70,25 +70,25 @@ func (s *session) receive(p kgo.FetchTopicPartition) {
 			s.explainRange(l)
 		}
 	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.UnknownTopicID):
-		s.alarm.raise(err)
+		s.retryLogger.warn(err)
 		if _, err := s.width(s.ctx, p.Topic, 1); err != nil {
 			s.fail(err)
 		}
-	case passing(err):
-		s.alarm.raise(err)
+	case isTransient(err):
+		s.retryLogger.warn(err)
 	case l != nil:
-		l.put(chunk{next: never, err: err})
+		s.put(l, chunk{next: never, err: err})
 	default:
 		s.fail(err)
 	}
 }
 
-// passing reports whether a fetch's error is the network's or a busy broker's. Any
+// isTransient reports whether a fetch's error is the network's or a busy broker's. Any
 // other, such as a bad checksum, would only be met again.
-func passing(err error) bool {
+func isTransient(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	_, broker := errors.AsType[*kerr.Error](err)
-	return (network || broker || errors.Is(err, io.EOF)) && !hopeless(err) && !errors.Is(err, kerr.CorruptMessage)
+	return (network || broker || errors.Is(err, io.EOF)) && !isPermanent(err) && !errors.Is(err, kerr.CorruptMessage)
 }
 
 // explainRange finds out why a lease's next offset is out of range. Behind offsets that
@@ -102,14 +102,14 @@ func (s *session) explainRange(l *lease) {
 	switch err := errors.Join(startErr, endErr); {
 	case s.ctx.Err() != nil:
 		return
-	case hopeless(err):
+	case isPermanent(err):
 		s.fail(err)
 	case err != nil:
-		s.alarm.raise(err)
+		s.retryLogger.warn(err)
 	case l.next < bounds.Start:
-		l.put(chunk{next: bounds.Start, err: bounds})
+		s.put(l, chunk{next: bounds.Start, err: bounds})
 	case l.next > bounds.End:
-		l.put(chunk{next: never, err: bounds})
+		s.put(l, chunk{next: never, err: bounds})
 		return
 	}
 	s.client.SetOffsets(map[string]map[int32]kgo.EpochOffset{l.at.topic: {l.at.id: {Epoch: -1, Offset: l.next}}})

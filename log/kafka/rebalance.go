@@ -16,16 +16,16 @@ import (
 // revoke or lose for those that go. No two of the calls overlap.
 
 func (s *session) noteCommits(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
-	s.fetched = map[place]log.Progress{}
+	s.fetched = map[topicPartition]log.Progress{}
 	for _, g := range resp.Groups {
 		for _, t := range g.Topics {
 			for _, p := range t.Partitions {
 				// The client would go on without the partition.
 				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-					return fmt.Errorf("reading the offset of %s: %w", place{t.Topic, p.Partition}, err)
+					return fmt.Errorf("reading the offset of %s: %w", topicPartition{t.Topic, p.Partition}, err)
 				}
 				if p.Offset >= 0 && p.Metadata != nil {
-					s.fetched[place{t.Topic, p.Partition}] = decodeProgress(p.Offset, *p.Metadata)
+					s.fetched[topicPartition{t.Topic, p.Partition}] = decodeProgress(p.Offset, *p.Metadata)
 				}
 			}
 		}
@@ -35,15 +35,15 @@ func (s *session) noteCommits(_ context.Context, _ *kgo.Client, resp *kmsg.Offse
 
 // assign makes the leases, each with the exact offset at which the client begins.
 func (s *session) assign(ctx context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-	var fresh []place
+	var fresh []topicPartition
 	for topic, partitions := range offsets {
 		for id, offset := range partitions {
 			if offset.EpochOffset().Offset < 0 {
-				fresh = append(fresh, place{topic, id})
+				fresh = append(fresh, topicPartition{topic, id})
 			}
 		}
 	}
-	err := s.persist(ctx, func() error {
+	err := s.retry(ctx, func() error {
 		starts, err := s.listOffsets(ctx, earliest, fresh...)
 		for at, start := range starts {
 			offsets[at.topic][at.id] = kgo.NoResetOffset().At(start)
@@ -61,7 +61,7 @@ func (s *session) assign(ctx context.Context, offsets map[string]map[int32]kgo.O
 	}
 	for topic, partitions := range offsets {
 		for id, offset := range partitions {
-			at := place{topic, id}
+			at := topicPartition{topic, id}
 			progress := s.fetched[at]
 			progress.Offset = offset.EpochOffset().Offset
 			l := newLease(s, at, progress)
@@ -88,7 +88,7 @@ func (s *session) takeBack(partitions map[string][]int32, tell func(*lease)) {
 	s.mu.Lock()
 	for topic, ids := range partitions {
 		for _, id := range ids {
-			if l := s.leases[place{topic, id}]; l != nil {
+			if l := s.leases[topicPartition{topic, id}]; l != nil {
 				leases = append(leases, l)
 			}
 		}
@@ -102,8 +102,8 @@ func (s *session) takeBack(partitions map[string][]int32, tell func(*lease)) {
 	}
 }
 
-// outdated reports whether err says that the group has gone on without the member.
-func outdated(err error) bool {
+// isStaleGeneration reports whether err says that the group has gone on without the member.
+func isStaleGeneration(err error) bool {
 	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) ||
 		errors.Is(err, kerr.StaleMemberEpoch) || errors.Is(err, kerr.FencedMemberEpoch)
 }

@@ -17,9 +17,9 @@ const (
 	warnEvery  = 30 * time.Second
 )
 
-// hopeless reports whether somebody has to change something before a request that
+// isPermanent reports whether somebody has to change something before a request that
 // failed with err can succeed. What is not known to be so is tried again.
-func hopeless(err error) bool {
+func isPermanent(err error) bool {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		// Brokers answer with the first two while they start, stop or lose a disk. After the
 		// third, the client goes back to its seeds.
@@ -47,22 +47,22 @@ func sleep(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-// alarm tells a logger of failures that will be tried again: at once, and then now
+// retryLogger tells a logger of failures that will be tried again: at once, and then now
 // and then, however many partitions meet them.
-type alarm struct {
+type retryLogger struct {
 	logger *slog.Logger
 
-	mu       sync.Mutex // guards the rest
-	told     time.Time
-	failures int // since then
+	mu         sync.Mutex // guards the rest
+	lastWarned time.Time
+	failures   int // since then
 }
 
-func (a *alarm) raise(err error) {
+func (a *retryLogger) warn(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.failures++
-	if a.told.IsZero() || time.Since(a.told) >= warnEvery {
+	if a.lastWarned.IsZero() || time.Since(a.lastWarned) >= warnEvery {
 		a.logger.Warn("kafka: a request failed and will be tried again", "error", err, "failures", a.failures)
-		a.told, a.failures = time.Now(), 0
+		a.lastWarned, a.failures = time.Now(), 0
 	}
 }

@@ -17,42 +17,42 @@ import (
 // had not asked for. Only a new assignment can offer it again.
 var errRejoin = errors.New("rejoining the group")
 
-// place names a partition of the cluster.
-type place struct {
+// topicPartition names a partition of the cluster.
+type topicPartition struct {
 	topic string
 	id    int32
 }
 
-func (p place) String() string { return fmt.Sprintf("%s-%d", p.topic, p.id) }
+func (p topicPartition) String() string { return fmt.Sprintf("%s-%d", p.topic, p.id) }
 
 // session is one stay in the group, with a client of its own. It outlasts the loop
 // over Leases until its last lease is released, so that each can still commit.
 type session struct {
 	cluster
-	topics  []string
-	ctx     context.Context // ends, with the reason, when there are to be no more leases
-	end     context.CancelCauseFunc
-	gone    context.Context // ends when the client is closed
-	vanish  context.CancelFunc
-	hangUp  context.CancelFunc // ends the client's requests
-	polling sync.WaitGroup
-	offered chan struct{} // there may be something in offers
-	joined  bool          // set by serve, before there is a lease
+	topics         []string
+	ctx            context.Context // ends, with the reason, when there are to be no more leases
+	end            context.CancelCauseFunc
+	closed         context.Context // ends when the client is closed
+	markClosed     context.CancelFunc
+	cancelRequests context.CancelFunc // ends the client's requests
+	polling        sync.WaitGroup
+	offered        chan struct{} // there may be something in offers
+	joined         bool          // set by serve, before there is a lease
 
-	fetched map[place]log.Progress // from one of the group's callbacks to the next
+	fetched map[topicPartition]log.Progress // from one of the group's callbacks to the next
 
 	mu      sync.Mutex // guards the rest, and what changes in the leases
-	leases  map[place]*lease
+	leases  map[topicPartition]*lease
 	offers  []*lease // not yet yielded
 	holders int      // the leases, and serve
 }
 
 func newSession(ctx context.Context, opts JoinOptions) (*session, error) {
-	s := &session{topics: opts.Topics, offered: make(chan struct{}, 1), leases: map[place]*lease{}, holders: 1}
+	s := &session{topics: opts.Topics, offered: make(chan struct{}, 1), leases: map[topicPartition]*lease{}, holders: 1}
 	s.ctx, s.end = context.WithCancelCause(ctx)
-	s.gone, s.vanish = context.WithCancel(context.Background())
-	connected, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	s.hangUp = hangUp
+	s.closed, s.markClosed = context.WithCancel(context.Background())
+	connected, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
+	s.cancelRequests = cancelRequests
 	var err error
 	s.cluster, err = newCluster(opts.Logger,
 		// A partition that has room again waits for the fetch that went without it.
@@ -68,7 +68,7 @@ func newSession(ctx context.Context, opts JoinOptions) (*session, error) {
 	)
 	if err != nil {
 		s.end(nil)
-		hangUp()
+		cancelRequests()
 		return nil, err
 	}
 	return s, nil
@@ -80,10 +80,10 @@ type dialHook struct{ *session }
 func (h dialHook) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	switch {
 	case err == nil || h.ctx.Err() != nil || errors.Is(err, context.Canceled):
-	case hopeless(err):
+	case isPermanent(err):
 		h.fail(err)
 	default:
-		h.alarm.raise(err)
+		h.retryLogger.warn(err)
 	}
 }
 
@@ -97,7 +97,7 @@ func (s *session) serve(closed context.Context, take func(*lease) (more bool)) e
 	defer context.AfterFunc(closed, func() { s.fail(log.ErrClosed) })()
 	defer s.stop()
 	// Until it joins there is nothing to commit, and so no reason to wait for a broker.
-	keepClient := context.AfterFunc(s.ctx, s.hangUp)
+	keepClient := context.AfterFunc(s.ctx, s.cancelRequests)
 	for _, topic := range s.topics {
 		if _, err := s.width(s.ctx, topic, 1); err != nil {
 			s.fail(err)
@@ -145,11 +145,11 @@ func (s *session) stop() {
 	for l := s.nextOffer(); l != nil; l = s.nextOffer() {
 		l.Release()
 	}
-	s.letGo()
+	s.dropHolder()
 }
 
-// letGo leaves the group if the caller was the session's last holder.
-func (s *session) letGo() {
+// dropHolder leaves the group if the caller was the session's last holder.
+func (s *session) dropHolder() {
 	s.mu.Lock()
 	s.holders--
 	last := s.holders == 0
@@ -160,9 +160,9 @@ func (s *session) letGo() {
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
 	if err := s.client.LeaveGroupContext(ctx); err != nil && s.joined {
-		s.alarm.logger.Warn("kafka: could not leave the group, so its partitions wait for the session timeout", "error", err)
+		s.retryLogger.logger.Warn("kafka: could not leave the group, so its partitions wait for the session timeout", "error", err)
 	}
-	s.hangUp()
+	s.cancelRequests()
 	s.client.Close()
-	s.vanish()
+	s.markClosed()
 }

@@ -75,10 +75,10 @@ func (c *Codec) UnmarshalText(name []byte) error {
 // decompression bomb costs time up to MaxSize but no memory.
 func (d *Decoder) inflate(codec Codec) error {
 	const (
-		likelyRatio = 6
-		mostGuessed = 4 << 20
+		likelyRatio     = 6
+		maxGuessedBytes = 4 << 20
 	)
-	want := likelyRatio * min(len(d.rest), mostGuessed/likelyRatio)
+	want := likelyRatio * min(len(d.rest), maxGuessedBytes/likelyRatio)
 	for range 2 {
 		if cap(d.inflated)-len(d.inflated) < want {
 			d.inflated = make([]byte, 0, d.arenaSize(want, cap(d.inflated), 64<<10))

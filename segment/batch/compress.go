@@ -103,8 +103,8 @@ func compressLZ4(dst, src []byte) ([]byte, error) { return compressStream(&lz4Wr
 
 func inflateLZ4(dst, src []byte) (int, error) { return inflateStream(&lz4Readers, dst, src) }
 
-// zstdMostWindow is what the reference decoder, and so Kafka, accepts.
-const zstdMostWindow = 128 << 20
+// zstdMaxWindow is what the reference decoder, and so Kafka, accepts.
+const zstdMaxWindow = 128 << 20
 
 // With a concurrency of one, neither side starts a goroutine.
 var (
@@ -114,7 +114,7 @@ var (
 		return w
 	}}
 	zstdReaders = pool[streamReader]{hasChannels: true, build: func() *streamReader {
-		r, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(zstdMostWindow))
+		r, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(zstdMaxWindow))
 		mustConfigure(err)
 		return &streamReader{r: r, reset: r.Reset}
 	}}

@@ -289,12 +289,12 @@ func (d *Decoder) arenaSize(need, had, small int) int {
 // remembering them saves an allocation a header without lending out a string
 // whose bytes could change.
 func (d *Decoder) intern(key []byte) string {
-	const mostKeys, longestKey = 256, 128
+	const maxKeys, maxKeyBytes = 256, 128
 	if s, ok := d.keys[string(key)]; ok {
 		return s
 	}
 	s := string(key)
-	if len(d.keys) < mostKeys && len(s) <= longestKey {
+	if len(d.keys) < maxKeys && len(s) <= maxKeyBytes {
 		if d.keys == nil {
 			d.keys = make(map[string]string)
 		}

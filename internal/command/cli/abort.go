@@ -16,7 +16,7 @@ type abortFlags struct {
 }
 
 func newAbortCommand(streams Streams) *cobra.Command {
-	f := abortFlags{producer: numberFlag{most: math.MaxInt64}}
+	f := abortFlags{producer: numberFlag{maxValue: math.MaxInt64}}
 	cmd := &cobra.Command{
 		Use:   "abort DIR TOPIC --producer N",
 		Short: "Abort a transaction that was left open",
@@ -32,7 +32,7 @@ Kafka may have committed the same transaction in other partitions.`,
 			if !f.producer.given {
 				return usageError{errors.New("missing --producer; 'furrow stat' lists the open transactions")}
 			}
-			return f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return f.plan(store, args[0], args[1])
 			})
 		}),

@@ -29,7 +29,7 @@ one, call Store.Backup from the program that has it open.`,
   furrow backup ./data /mnt/backup/data --yes && furrow verify /mnt/backup/data`,
 		Args: exactArgs("DIR", "DEST"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			err := f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			err := f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return planBackup(cmd.Context(), streams, store, args[0], args[1])
 			})
 			if errors.Is(err, log.ErrLocked) && isLocked(args[0]) {

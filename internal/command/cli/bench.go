@@ -27,9 +27,9 @@ type benchFlags struct {
 func newBenchCommand(streams Streams) *cobra.Command {
 	f := benchFlags{
 		duration:    ageFlag(2 * time.Second),
-		writers:     numberFlag{least: 1, most: 4096, value: 64},
-		recordBytes: sizeFlag{least: 1, most: 8 << 20, value: 100},
-		maxBytes:    sizeFlag{least: 1, most: math.MaxInt64, value: 256 << 20},
+		writers:     numberFlag{minValue: 1, maxValue: 4096, value: 64},
+		recordBytes: sizeFlag{minValue: 1, maxValue: 8 << 20, value: 100},
+		maxBytes:    sizeFlag{minValue: 1, maxValue: math.MaxInt64, value: 256 << 20},
 	}
 	cmd := &cobra.Command{
 		Use:   "bench DIR",

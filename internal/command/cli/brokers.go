@@ -149,18 +149,18 @@ func (f *brokerFlags) login() (_ sasl.Mechanism, err error) {
 // readText returns a small file's lines that are not blank, joined by LF, whatever
 // encoding and line ends an editor has given them.
 func readText(path string) (string, error) {
-	const mostBytes = 16 << 20
+	const maxBytes = 16 << 20
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = file.Close() }() // only read, so a failed close loses nothing
-	limited := &io.LimitedReader{R: file, N: mostBytes}
+	limited := &io.LimitedReader{R: file, N: maxBytes}
 	var lines []string
-	for reader := recordio.NewReader(limited, recordio.ReaderOptions{MaxRecordBytes: mostBytes}); ; {
+	for reader := recordio.NewReader(limited, recordio.ReaderOptions{MaxRecordBytes: maxBytes}); ; {
 		switch line, err := reader.Read(); {
 		case limited.N == 0:
-			return "", fmt.Errorf("cannot read %s: it is over %s", path, exactSize(mostBytes))
+			return "", fmt.Errorf("cannot read %s: it is over %s", path, exactSize(maxBytes))
 		case errors.Is(err, io.EOF):
 			return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }), "\n"), nil
 		case err != nil:

@@ -43,9 +43,9 @@ func registerYes(cmd *cobra.Command, yes *bool) {
 	cmd.Flags().BoolVarP(yes, "yes", "y", false, "go ahead without asking")
 }
 
-// carryOut plans on a read-only store first, since a writable open is itself a
+// execute plans on a read-only store first, since a writable open is itself a
 // change: it takes a Kafka directory over, and starts retention.
-func (f *changeFlags) carryOut(ctx context.Context, streams Streams, dir string, plan planner) error {
+func (f *changeFlags) execute(ctx context.Context, streams Streams, dir string, plan planner) error {
 	c, err := f.preview(streams, dir, plan)
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func (f *changeFlags) carryOut(ctx context.Context, streams Streams, dir string,
 
 func (f *changeFlags) preview(streams Streams, dir string, plan planner) (change, error) {
 	who, err := requireStore(dir)
-	if err != nil && (!f.mayCreate || who != vacant) {
+	if err != nil && (!f.mayCreate || who != emptyDir) {
 		if f.mayCreate {
 			err = errors.Join(err, errors.New("to start a new store, make an empty directory for it first"))
 		}

@@ -103,7 +103,7 @@ Data goes to standard output and all else to standard error. The exit code is
 	}
 	addCompletionCommand(root)
 	addHelpCommand(root)
-	teachCompletion(root)
+	registerCompletion(root)
 	// Cobra's own --version would take -v, and overlook a stray argument.
 	family(root).RunE = func(cmd *cobra.Command, args []string) error {
 		if !*showVersion || len(args) > 0 {

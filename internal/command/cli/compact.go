@@ -28,7 +28,7 @@ closed. It asks first. Offsets do not change, and an interrupt does no harm.`,
   furrow compact ./data profiles --partition 0 --yes --json`,
 		Args: exactArgs("DIR", "TOPIC"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return planCompaction(cmd.Context(), streams.Err, store, args[0], args[1], only)
 			})
 		}),

@@ -31,11 +31,11 @@ func addCompletionCommand(root *cobra.Command) {
 	}
 }
 
-// teachCompletion has cmd and those below it complete their arguments, by the names
+// registerCompletion has cmd and those below it complete their arguments, by the names
 // in their usage lines, and their flags' values.
-func teachCompletion(cmd *cobra.Command) {
+func registerCompletion(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
-		teachCompletion(sub)
+		registerCompletion(sub)
 	}
 	if cmd.HasSubCommands() || cmd.ValidArgsFunction != nil {
 		return

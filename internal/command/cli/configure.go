@@ -30,7 +30,7 @@ A program that calls EnsureTopic puts its own settings back when it next does so
 			if !config.anyGiven() {
 				return usageError{errors.New("name a setting to change; 'furrow topics show' shows them all")}
 			}
-			return f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return planConfiguration(store, args[0], args[1], &config)
 			})
 		}),

@@ -27,8 +27,8 @@ type consumeFlags struct {
 
 func newConsumeCommand(streams Streams) *cobra.Command {
 	f := consumeFlags{
-		count: numberFlag{most: math.MaxInt64},
-		last:  numberFlag{most: math.MaxInt64},
+		count: numberFlag{maxValue: math.MaxInt64},
+		last:  numberFlag{maxValue: math.MaxInt64},
 	}
 	cmd := &cobra.Command{
 		Use:   "consume DIR TOPIC",
@@ -103,7 +103,7 @@ func consume(ctx context.Context, streams Streams, dir, topic string, f *consume
 	c := consumption{consumeFlags: f, streams: streams, damage: skipper{stderr: streams.Err}}
 	var err error
 	if f.group != "" {
-		err = (&changeFlags{yes: f.yes}).carryOut(ctx, streams, dir, func(store *log.Store) (change, error) {
+		err = (&changeFlags{yes: f.yes}).execute(ctx, streams, dir, func(store *log.Store) (change, error) {
 			return c.planForGroup(ctx, store, dir, topic)
 		})
 	} else {

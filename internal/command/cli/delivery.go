@@ -30,12 +30,12 @@ type delivery struct {
 	written int64 // bytes that out has taken
 	err     error // of out
 
-	underWay  []parcel // in the order printed
+	inFlight  []printedRecord // in the order printed
 	committed time.Time
 }
 
-// parcel is a record that is not known to have arrived.
-type parcel struct {
+// printedRecord is a record that is not known to have arrived.
+type printedRecord struct {
 	partition int
 	next      int64 // the offset after it
 	end       int64 // of its bytes in the output
@@ -54,12 +54,12 @@ func (d *delivery) Write(partition int, rec *log.Record) error {
 	if err := errors.Join(d.encoder.Write(partition, rec), d.encoder.Flush()); err != nil {
 		return err
 	}
-	d.underWay = append(d.underWay, parcel{partition, rec.Offset + 1, d.written + int64(d.buffer.Len())})
+	d.inFlight = append(d.inFlight, printedRecord{partition, rec.Offset + 1, d.written + int64(d.buffer.Len())})
 	if d.buffer.Len() < deliveryBufferBytes {
 		return nil
 	}
-	const mostUnderWay = 1 << 20
-	if err := d.Flush(); err != nil || time.Since(d.committed) < commitEvery && len(d.underWay) < mostUnderWay {
+	const maxInFlight = 1 << 20
+	if err := d.Flush(); err != nil || time.Since(d.committed) < commitEvery && len(d.inFlight) < maxInFlight {
 		return err
 	}
 	return d.commit()
@@ -83,13 +83,13 @@ func (d *delivery) commit() error {
 	}
 	if file, ok := d.out.dst.(*os.File); ok && writesRegularFile(file) {
 		if err := file.Sync(); err != nil {
-			d.underWay = nil // a second sync could succeed without them
+			d.inFlight = nil // a second sync could succeed without them
 			return fmt.Errorf("the group stays at its last commit: %w", err)
 		}
 	}
 	arrived, reached := d.written-unreadBytes(d.out.dst), map[int]int64{}
-	for len(d.underWay) > 0 && d.underWay[0].end <= arrived {
-		reached[d.underWay[0].partition], d.underWay = d.underWay[0].next, d.underWay[1:]
+	for len(d.inFlight) > 0 && d.inFlight[0].end <= arrived {
+		reached[d.inFlight[0].partition], d.inFlight = d.inFlight[0].next, d.inFlight[1:]
 	}
 	d.committed = time.Now()
 	return d.commitOffsets(reached)
@@ -106,7 +106,7 @@ func (d *delivery) commitOffsets(offsets map[int]int64) error {
 // also moves past any markers and gaps behind the last records.
 func (d *delivery) finish(cursors []*cursor, readAll bool) error {
 	d.out.awaitRead()
-	if err := d.commit(); err != nil || !readAll || len(d.underWay) > 0 {
+	if err := d.commit(); err != nil || !readAll || len(d.inFlight) > 0 {
 		return err
 	}
 	ends := map[int]int64{}

@@ -21,7 +21,7 @@ type dumpFlags struct {
 }
 
 func newDumpCommand(streams Streams) *cobra.Command {
-	f := dumpFlags{from: numberFlag{most: math.MaxInt64}}
+	f := dumpFlags{from: numberFlag{maxValue: math.MaxInt64}}
 	cmd := &cobra.Command{
 		Use:   "dump PATH [TOPIC]",
 		Short: "List the batches and index entries in segment files",
@@ -69,7 +69,8 @@ func (f *dumpFlags) run(ctx context.Context, streams Streams, path string, topic
 		err = d.Path(ctx, path)
 	}
 	damaged, flushErr := d.Finish()
-	if err = cmp.Or(err, flushErr); errors.Is(err, errOutputClosed) {
+	err = cmp.Or(err, flushErr)
+	if errors.Is(err, errOutputClosed) {
 		err = nil
 	}
 	if damaged > 0 {

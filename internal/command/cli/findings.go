@@ -45,12 +45,12 @@ func describeCheck(r log.Report) checkReport {
 }
 
 func (r checkReport) String() string {
-	verdict := "no damage"
+	summary := "no damage"
 	if len(r.Damage) > 0 {
-		verdict = "damage in " + counted(len(r.Damage), "place")
+		summary = "damage in " + counted(len(r.Damage), "place")
 	}
 	return fmt.Sprintf("%s%s, %s, %s intact (%s): %s\n", r.findings,
-		counted(r.Partitions, "partition"), counted(r.Segments, "segment"), recordCount(r.Records), roughSize(r.Bytes), verdict)
+		counted(r.Partitions, "partition"), counted(r.Segments, "segment"), recordCount(r.Records), roughSize(r.Bytes), summary)
 }
 
 // findings has a line for each damage, note and file set aside.

@@ -72,28 +72,28 @@ func (f *wordFlag) choices() []string { return f.words }
 // numberFlag is a decimal flag with a range. The stock integer flags would read
 // 010 as eight.
 type numberFlag struct {
-	least, most int64
-	value       int64
-	given       bool
+	minValue, maxValue int64
+	value              int64
+	given              bool
 }
 
 func (f *numberFlag) Set(text string) error {
 	n, err := strconv.ParseInt(text, 10, 64)
 	switch {
-	case err == nil && f.least <= n && n <= f.most:
+	case err == nil && f.minValue <= n && n <= f.maxValue:
 		f.value, f.given = n, true
 		return nil
-	case f.most == math.MaxInt64:
-		return fmt.Errorf("want a whole number, %d or more", f.least)
+	case f.maxValue == math.MaxInt64:
+		return fmt.Errorf("want a whole number, %d or more", f.minValue)
 	}
-	return fmt.Errorf("want a whole number from %d to %d", f.least, f.most)
+	return fmt.Errorf("want a whole number from %d to %d", f.minValue, f.maxValue)
 }
 
 func (f *numberFlag) String() string { return strconv.FormatInt(f.value, 10) }
 func (*numberFlag) Type() string     { return "N" }
 
 func registerPartition(cmd *cobra.Command, f *numberFlag) {
-	f.most = math.MaxInt32
+	f.maxValue = math.MaxInt32
 	cmd.Flags().Var(f, "partition", "only this partition")
 }
 
@@ -105,10 +105,10 @@ func (f *sizeFlag) Set(text string) error {
 	if err != nil {
 		return err
 	}
-	if n < f.least && f.most == math.MaxInt64 {
-		return fmt.Errorf("want a size of %s or more", exactSize(f.least))
-	} else if n < f.least || n > f.most {
-		return fmt.Errorf("want a size from %s to %s", exactSize(f.least), exactSize(f.most))
+	if n < f.minValue && f.maxValue == math.MaxInt64 {
+		return fmt.Errorf("want a size of %s or more", exactSize(f.minValue))
+	} else if n < f.minValue || n > f.maxValue {
+		return fmt.Errorf("want a size from %s to %s", exactSize(f.minValue), exactSize(f.maxValue))
 	}
 	f.value, f.given = n, true
 	return nil

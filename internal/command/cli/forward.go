@@ -93,14 +93,14 @@ func (f *forwardFlags) options(cmd *cobra.Command, streams Streams, topics []str
 }
 
 func (f *forwardFlags) run(ctx context.Context, streams Streams, dir string, opts kafka.ForwardOptions) error {
-	var sent forwardTally
+	var sent forwardCounts
 	opts.Progress = sent.note
 	round := func(store *log.Store) error {
 		defer showProgress(streams.Err, sent.progress)()
 		defer sent.endRound()
 		return f.unlessStopped(kafka.Forward(ctx, store, opts))
 	}
-	err := f.change.carryOut(ctx, streams, dir, func(store *log.Store) (change, error) {
+	err := f.change.execute(ctx, streams, dir, func(store *log.Store) (change, error) {
 		if _, err := store.Group(opts.Group); err != nil {
 			return change{}, usageError{err}
 		}
@@ -179,13 +179,13 @@ type forwarded struct {
 	Bytes     int64  `json:"bytes"`
 }
 
-// forwardTally adds up the calls of kafka.Forward, each of which counts from zero.
-type forwardTally struct {
+// forwardCounts adds up the calls of kafka.Forward, each of which counts from zero.
+type forwardCounts struct {
 	mu             sync.Mutex // guards the rest
 	earlier, sofar map[string]forwarded
 }
 
-func (t *forwardTally) note(f kafka.Forwarded) {
+func (t *forwardCounts) note(f kafka.Forwarded) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.sofar == nil {
@@ -195,13 +195,13 @@ func (t *forwardTally) note(f kafka.Forwarded) {
 	t.sofar[name] = forwarded{f.Topic, f.Partition, f.Offset, f.End, t.earlier[name].Records + f.Records, t.earlier[name].Bytes + f.Bytes}
 }
 
-func (t *forwardTally) endRound() {
+func (t *forwardCounts) endRound() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.earlier = maps.Clone(t.sofar)
 }
 
-func (t *forwardTally) report() forwardReport {
+func (t *forwardCounts) report() forwardReport {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return forwardReport{slices.SortedFunc(maps.Values(t.sofar), func(a, b forwarded) int {
@@ -209,7 +209,7 @@ func (t *forwardTally) report() forwardReport {
 	})}
 }
 
-func (t *forwardTally) progress() string {
+func (t *forwardCounts) progress() string {
 	var records, bytes, left int64
 	for _, p := range t.report().Partitions {
 		records, bytes, left = records+p.Records, bytes+p.Bytes, left+max(p.End-p.Offset, 0)

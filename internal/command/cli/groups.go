@@ -140,7 +140,7 @@ The store at DIR must be closed. It says what will go, and asks first.`,
   furrow groups delete ./data billing --yes`,
 		Args: exactArgs("DIR", "GROUP"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return planGroupDeletion(store, args[0], args[1])
 			})
 		}),

@@ -177,7 +177,7 @@ func (f *feed) nextChunk() ([]byte, error) {
 	case chunk != nil:
 		return chunk, nil
 	case f.ctx.Err() != nil:
-		// Ctrl-C also kills the writer of a pipe, so this end may cut a line short.
+		// Ctrl-C also kills the writer of a pipe, so this end may fall within a line.
 		return nil, errInterrupted
 	}
 	return nil, f.end

@@ -34,7 +34,7 @@ first. A group that does not exist is created.
 			if f.to.text == "" {
 				return usageError{errors.New("missing --to: oldest, newest, an offset or a time")}
 			}
-			return f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return f.plan(store, args[0], args[1], args[2])
 			})
 		}),

@@ -89,9 +89,9 @@ func switchSetting(name, usage string, field func(*log.Config) *bool) setting {
 	return setting{name, usage, "bool", []string{"true", "false"}, parse, func(cfg log.Config) string { return strconv.FormatBool(*field(&cfg)) }}
 }
 
-func sizeSetting[T int | int64](name, usage, zero string, most int64, field func(*log.Config) *T) setting {
+func sizeSetting[T int | int64](name, usage, zero string, maxValue int64, field func(*log.Config) *T) setting {
 	return quantitySetting(setting{name: name, usage: usage, kind: "SIZE"}, zero, field, func(text string) (T, error) {
-		size := sizeFlag{least: 1, most: most}
+		size := sizeFlag{minValue: 1, maxValue: maxValue}
 		err := size.Set(text)
 		return T(size.value), err
 	}, func(n T) string { return exactSize(int64(n)) })
@@ -112,7 +112,10 @@ func quantitySetting[T ~int | ~int64](s setting, zero string, field func(*log.Co
 	s.parse = func(cfg *log.Config, text string) (err error) {
 		if text == zero || text == "default" {
 			*field(cfg) = 0
-		} else if *field(cfg), err = parse(text); err != nil {
+			return nil
+		}
+		*field(cfg), err = parse(text)
+		if err != nil {
 			return fmt.Errorf("%w; or the word %s", err, zero)
 		}
 		return nil
@@ -149,7 +152,7 @@ type configFlags struct {
 
 // register adds --partitions, and the settings named, or all if none is.
 func (f *configFlags) register(cmd *cobra.Command, partitionsUsage string, names ...string) {
-	f.partitions = numberFlag{least: 1, most: catalog.MostPartitions}
+	f.partitions = numberFlag{minValue: 1, maxValue: catalog.MostPartitions}
 	cmd.Flags().Var(&f.partitions, "partitions", partitionsUsage)
 	for _, s := range settings {
 		if len(names) == 0 || slices.Contains(names, s.name) {

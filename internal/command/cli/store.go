@@ -22,7 +22,7 @@ type owner int
 
 const (
 	absent    owner = iota // it does not exist
-	vacant                 // it is empty
+	emptyDir               // it is empty
 	unrelated              // it holds something other than a log
 	byFurrow
 	byKafka
@@ -36,7 +36,7 @@ func ownerOf(dir string) (owner, error) {
 	} else if err != nil {
 		return absent, fmt.Errorf("no store at %s: %w", dir, err)
 	}
-	found := vacant
+	found := emptyDir
 	switch {
 	case holds(entries, sidefile.CleanShutdown, sidefile.RecoveryCheckpoint):
 		return byKafka, nil
@@ -55,7 +55,7 @@ func ownerOf(dir string) (owner, error) {
 				found = byKafka
 			}
 		}
-		if found == vacant && e.Name() != "lost+found" && e.Name() != lockName {
+		if found == emptyDir && e.Name() != "lost+found" && e.Name() != lockName {
 			found = unrelated
 		}
 	}
@@ -101,13 +101,13 @@ func requireDir(dir string) error {
 
 // takeoverWarning is for a writable open of a directory that is byKafka.
 func takeoverWarning(dir string) string {
-	return dir + " is Kafka's. Writing takes it over: Furrow adds files of its own, cuts any torn tail, and removes " +
+	return dir + " is Kafka's. Writing takes it over: Furrow adds files of its own, sets aside any torn tail, and removes " +
 		"Kafka's recovery checkpoint, so a broker that comes back checks the whole log."
 }
 
 const lockName = ".lock"
 
-// isLocked leaves any trouble for an open to report.
+// isLocked leaves any error for an open to report.
 func isLocked(dir string) bool {
 	locked, _ := vfs.Host.Locked(filepath.Join(dir, lockName))
 	return locked
@@ -157,7 +157,7 @@ func inspect[T any](dir string, stderr io.Writer, look func(*log.Store) (T, erro
 	return found, errors.Join(err, store.Close())
 }
 
-// warningsTo shows what the library has to report, such as a tail cut by recovery.
+// warningsTo shows what the library has to report, such as a torn tail.
 func warningsTo(stderr io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{
 		Level: slog.LevelWarn,

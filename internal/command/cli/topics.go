@@ -139,7 +139,7 @@ An empty directory becomes a new store; one that does not exist is refused.
 			if err := catalog.CheckName(name); err != nil {
 				return usageError{err}
 			}
-			return f.carryOut(cmd.Context(), streams, dir, func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, dir, func(store *log.Store) (change, error) {
 				var existing catalog.Catalog
 				for _, topic := range store.Topics() {
 					if topic.Name() == name {
@@ -170,7 +170,7 @@ The store at DIR must be closed. It says what will go, and asks first.`,
   furrow topics delete ./data orders --yes`,
 		Args: exactArgs("DIR", "TOPIC"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return planTopicDeletion(store, args[0], args[1])
 			})
 		}),

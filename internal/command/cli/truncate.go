@@ -18,7 +18,7 @@ type truncateFlags struct {
 }
 
 func newTruncateCommand(streams Streams) *cobra.Command {
-	f := truncateFlags{after: numberFlag{least: -1, most: math.MaxInt64}, reset: numberFlag{most: math.MaxInt64 - 1}}
+	f := truncateFlags{after: numberFlag{minValue: -1, maxValue: math.MaxInt64}, reset: numberFlag{maxValue: math.MaxInt64 - 1}}
 	cmd := &cobra.Command{
 		Use:   "truncate DIR TOPIC",
 		Short: "Delete a topic's oldest or newest records, or all",
@@ -38,7 +38,7 @@ had got further go back to the new end.
 			if len(givenAmong(cmd, "before", "after", "reset")) != 1 {
 				return usageError{errors.New("give one of --before, --after and --reset")}
 			}
-			return f.carryOut(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
 				return f.plan(store, args[0], args[1])
 			})
 		}),
@@ -53,12 +53,12 @@ had got further go back to the new end.
 }
 
 type truncateReport struct {
-	Topic      string `json:"topic"`
-	Partitions []cut  `json:"partitions"`
+	Topic      string       `json:"topic"`
+	Partitions []truncation `json:"partitions"`
 }
 
-// cut is a partition's bounds before and after.
-type cut struct {
+// truncation is a partition's bounds before and after.
+type truncation struct {
 	Partition int   `json:"partition"`
 	OldStart  int64 `json:"old_start"`
 	OldEnd    int64 `json:"old_end"`
@@ -97,7 +97,7 @@ func (f *truncateFlags) plan(store *log.Store, dir, topic string) (c change, err
 	}
 	r := truncateReport{Topic: topic}
 	for _, p := range partitions {
-		planned, err := f.cutOf(p)
+		planned, err := f.planPartition(p)
 		if err != nil {
 			return c, err
 		}
@@ -120,10 +120,10 @@ func (f *truncateFlags) plan(store *log.Store, dir, topic string) (c change, err
 	return c, nil
 }
 
-func (f *truncateFlags) cutOf(p *log.Partition) (c cut, err error) {
+func (f *truncateFlags) planPartition(p *log.Partition) (c truncation, err error) {
 	start, stable := p.Bounds()
 	end := lastEnd(p)
-	c = cut{Partition: p.ID(), OldStart: start, OldEnd: end, Start: start, End: end, first: start}
+	c = truncation{Partition: p.ID(), OldStart: start, OldEnd: end, Start: start, End: end, first: start}
 	switch {
 	case f.after.given && (f.after.value < start-1 || f.after.value >= end):
 		err = outOfRange(p, f.after.value, start, end)
@@ -140,7 +140,7 @@ func (f *truncateFlags) cutOf(p *log.Partition) (c cut, err error) {
 	return c, err
 }
 
-func (c cut) warnings(topic string, lags []groupLag) (warnings []string) {
+func (c truncation) warnings(topic string, lags []groupLag) (warnings []string) {
 	where := fmt.Sprintf("%s-%d", topic, c.Partition)
 	if c.Removed > 0 {
 		warnings = append(warnings, fmt.Sprintf("This deletes %s of %s: %d of its %d.", offsetSpan(c.first, c.first+c.Removed), where, c.Removed, c.OldEnd-c.OldStart))

@@ -44,8 +44,8 @@ type Result struct {
 
 // Appends returns how many MaxBytes has room for.
 func (t Trial) Appends() int64 {
-	const mostFraming = batch.HeaderSize + 16
-	return t.MaxBytes / int64(t.RecordBytes+mostFraming)
+	const maxFraming = batch.HeaderSize + 16
+	return t.MaxBytes / int64(t.RecordBytes+maxFraming)
 }
 
 // Run carries the trial out in a new directory under dir, which it removes however

@@ -48,7 +48,7 @@ func (d *Dumper) batches(ctx context.Context, f file, src *io.SectionReader) (in
 				reread = position
 				continue
 			case beyondEnd && !followed && f.known.isLast(f.base):
-				d.out.print(note{head{"unfinished"}, f.path, position, bad.Length, "an append that is under way, or that a crash cut short"})
+				d.out.print(note{head{"unfinished"}, f.path, position, bad.Length, "an append that is under way, or that a crash interrupted"})
 			default:
 				d.damage(f.path, bad)
 			}

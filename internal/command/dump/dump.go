@@ -75,7 +75,7 @@ func (d *Dumper) Path(ctx context.Context, path string) error {
 	if filepath.Base(path) == segment.Name(f.base, f.kind) {
 		f.due = f.base
 	} else {
-		f.known = knowledge{partition: f.known.partition} // the file is no part of the log
+		f.known = storeView{partition: f.known.partition} // the file is no part of the log
 	}
 	_, err = d.file(ctx, f)
 	return err
@@ -89,10 +89,10 @@ type file struct {
 	path, kind string
 	base       int64
 	due        int64 // the offset with which a log should start, or unknown
-	known      knowledge
+	known      storeView
 }
 
-func (d *Dumper) partition(ctx context.Context, dir string, known knowledge) error {
+func (d *Dumper) partition(ctx context.Context, dir string, known storeView) error {
 	files, err := segmentFiles(dir)
 	if err != nil {
 		return err
@@ -175,10 +175,10 @@ func (d *Dumper) file(ctx context.Context, f file) (next int64, err error) {
 }
 
 // absent lists offsets that no batch covers, as a gap or else as damage.
-func (d *Dumper) absent(path string, position, first, next int64, known knowledge) {
+func (d *Dumper) absent(path string, position, first, next int64, known storeView) {
 	switch {
 	case next <= d.opts.From:
-	case known.mayLack(first, next) || known.afresh().mayLack(first, next): // a live writer may have removed them
+	case known.mayLack(first, next) || known.refreshed().mayLack(first, next): // a live writer may have removed them
 		d.out.print(gap{head{"gap"}, first, next})
 	default:
 		d.damage(path, &logerr.CorruptError{Position: position, First: first, Next: next, Reason: "these offsets are missing"})

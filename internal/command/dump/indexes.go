@@ -47,7 +47,7 @@ func entryFormat(f file) (size int, parse func([]byte) indexEntry) {
 	}
 }
 
-// index lists an index. It has no checksum, so only entries that are cut short or
+// index lists an index. It has no checksum, so only entries that are incomplete or
 // out of order show as damage.
 func (d *Dumper) index(ctx context.Context, f file, src *io.SectionReader) error {
 	size, parse := entryFormat(f)

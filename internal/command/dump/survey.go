@@ -12,24 +12,24 @@ import (
 	"github.com/furrow/furrow/segment"
 )
 
-// knowledge is what a store says about a partition. It tells a gap from a loss, and
+// storeView is what a store says about a partition. It tells a gap from a loss, and
 // an unfinished append from damage.
-type knowledge struct {
+type storeView struct {
 	partition int            // or -1
 	plan      *recovery.Plan // nil outside a store, or in one too damaged to say
 }
 
 // mayLack reports whether the offsets from first up to next can be absent unharmed.
-func (k knowledge) mayLack(first, next int64) bool {
+func (k storeView) mayLack(first, next int64) bool {
 	return k.plan == nil || k.plan.Source.HasGaps || next <= max(k.plan.GapsBelow, k.plan.Start) || first >= k.plan.End.Offset
 }
 
-// afresh asks the store again. It needs a plan.
-func (k knowledge) afresh() knowledge { return Partition{k.partition, k.plan.Source}.survey() }
+// refreshed asks the store again. It needs a plan.
+func (k storeView) refreshed() storeView { return Partition{k.partition, k.plan.Source}.survey() }
 
 // afterSwap returns the files that make up the log, where segments were being replaced
 // and some still have their temporary names.
-func (k knowledge) afterSwap(dir string, files []file) []file {
+func (k storeView) afterSwap(dir string, files []file) []file {
 	if k.plan == nil || !slices.ContainsFunc(k.plan.Segments, func(s recovery.Segment) bool { return s.Suffix != segment.Log }) {
 		return files
 	}
@@ -44,12 +44,12 @@ func (k knowledge) afterSwap(dir string, files []file) []file {
 }
 
 // beyondEnd reports whether a place was no part of the log when the listing began.
-func (k knowledge) beyondEnd(base, position int64) bool {
+func (k storeView) beyondEnd(base, position int64) bool {
 	return k.plan != nil && (base > k.plan.End.Segment || base == k.plan.End.Segment && position >= k.plan.End.Position)
 }
 
 // isLast reports whether no segment came after that one when the listing began.
-func (k knowledge) isLast(base int64) bool {
+func (k storeView) isLast(base int64) bool {
 	return !slices.ContainsFunc(k.plan.Beyond, func(s recovery.Segment) bool { return s.Base > base })
 }
 
@@ -82,20 +82,20 @@ func (d *Dumper) Partition(ctx context.Context, p Partition) error {
 	return d.partition(ctx, p.source.Path, p.survey())
 }
 
-func (p Partition) survey() knowledge {
+func (p Partition) survey() storeView {
 	plan, err := recovery.Survey(p.source)
 	if err != nil {
 		plan = nil // whatever is wrong with the segments shows in their listing
 	}
-	return knowledge{p.ID, plan}
+	return storeView{p.ID, plan}
 }
 
 // surveyAround finds out about dir, if that is a partition in a store.
-func surveyAround(dir string) knowledge {
+func surveyAround(dir string) storeView {
 	dir, _ = filepath.Abs(dir) // after a failure it has no partition's name
 	topic, id, ok := catalog.ParseDirName(filepath.Base(dir))
 	if !ok {
-		return knowledge{partition: -1}
+		return storeView{partition: -1}
 	}
 	found, _ := Partitions(filepath.Dir(dir)) // the directory can be listed without its store
 	for _, p := range found[topic] {
@@ -103,5 +103,5 @@ func surveyAround(dir string) knowledge {
 			return p.survey()
 		}
 	}
-	return knowledge{partition: id}
+	return storeView{partition: id}
 }

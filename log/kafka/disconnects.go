@@ -10,22 +10,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// rebuffs is a client hook that notices a cluster which greets the client and then
+// disconnectCounter is a client hook that notices a cluster which greets the client and then
 // hangs up, time after time, without ever having served it. That is how brokers refuse
 // a client without SASL, and how some refuse a wrong password.
-type rebuffs struct {
+type disconnectCounter struct {
 	count  atomic.Int64
 	served atomic.Bool
 }
 
-func (r *rebuffs) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
+func (d *disconnectCounter) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
 	switch key := kmsg.Key(key); {
 	case key == kmsg.ApiVersions: // a proxy with no broker behind it hangs up here
 	case errors.Is(err, io.EOF):
-		r.count.Add(1)
+		d.count.Add(1)
 	case err == nil && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate:
-		r.served.Store(true)
+		d.served.Store(true)
 	}
 }
 
-func (r *rebuffs) final() bool { return !r.served.Load() && r.count.Load() >= 5 }
+func (d *disconnectCounter) isRejected() bool { return !d.served.Load() && d.count.Load() >= 5 }
