@@ -17,7 +17,7 @@ type Queue[T comparable] struct {
 	wake   chan struct{}
 	worker sync.WaitGroup
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest; not held while a job runs
 	due     map[T]time.Time
 	running bool
 }
@@ -42,7 +42,7 @@ func (q *Queue[T]) Schedule(subject T, after time.Duration) {
 		q.running = true
 		q.worker.Go(q.work)
 	}
-	q.nudge()
+	q.wakeWorker()
 }
 
 // Forget drops what is scheduled for subject.
@@ -51,11 +51,11 @@ func (q *Queue[T]) Forget(subject T) {
 	defer q.mu.Unlock()
 	if _, ok := q.due[subject]; ok {
 		delete(q.due, subject)
-		q.nudge()
+		q.wakeWorker()
 	}
 }
 
-func (q *Queue[T]) nudge() {
+func (q *Queue[T]) wakeWorker() {
 	select {
 	case q.wake <- struct{}{}:
 	default:
@@ -72,7 +72,7 @@ func (q *Queue[T]) Close() {
 
 func (q *Queue[T]) work() {
 	for {
-		ready, next, ok := q.take()
+		ready, next, ok := q.takeDue()
 		if !ok {
 			return
 		}
@@ -93,8 +93,8 @@ func (q *Queue[T]) work() {
 	}
 }
 
-// take removes the subjects that are due, and returns when the next one is.
-func (q *Queue[T]) take() (ready []T, next time.Time, ok bool) {
+// takeDue removes the subjects that are due, and returns when the next one is.
+func (q *Queue[T]) takeDue() (ready []T, next time.Time, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.running = len(q.due) > 0 && q.ctx.Err() == nil

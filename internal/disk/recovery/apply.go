@@ -19,10 +19,13 @@ const LostSuffix = ".lost"
 
 // Apply carries the plan out, and saves the log's end as the recovery point.
 // After a crash at any step, a new survey comes to the same log. It tells saved
-// where each cut went.
-func (p *Plan) Apply(saved func(cut Cut, path string)) error {
-	if err := p.settleEnd(); err != nil || p.clean() {
+// where each part of the torn tail went.
+func (p *Plan) Apply(saved func(torn Cut, path string)) error {
+	if err := p.makeEndDurable(); err != nil {
 		return err
+	}
+	if p.clean() {
+		return nil
 	}
 	if err := p.FinishSwaps(); err != nil {
 		return err
@@ -44,12 +47,12 @@ func (p *Plan) Apply(saved func(cut Cut, path string)) error {
 	return p.StateFile.Save(p.NewState())
 }
 
-// settleEnd syncs a last segment that needs nothing else. The last writer may have
-// died between cutting something off it and syncing that, which leaves no trace,
-// and a power cut would bring it back.
-func (p *Plan) settleEnd() error {
+// makeEndDurable syncs a last segment that needs nothing else. The last writer may have
+// died between truncating something off it and syncing that, which leaves no trace,
+// and a power cut would bring the removed bytes back.
+func (p *Plan) makeEndDurable() error {
 	last := p.Segments[len(p.Segments)-1]
-	if p.create || p.Short || last.Suffix != segment.Log || slices.ContainsFunc(p.tails, func(t tail) bool { return t.base == last.Base }) {
+	if p.create || p.Short || last.Suffix != segment.Log || slices.ContainsFunc(p.tails, func(t unsyncedTail) bool { return t.base == last.Base }) {
 		return nil
 	}
 	return vfs.With(p.Source.FS, p.path(last), vfs.Write, func(f vfs.File) error { return f.Sync() })
@@ -57,7 +60,7 @@ func (p *Plan) settleEnd() error {
 
 // FinishSwaps is the first step of Apply. It gives the segments their plain names.
 func (p *Plan) FinishSwaps() error {
-	if p.cutting {
+	if p.truncating {
 		if err := p.StateFile.Settle(); err != nil {
 			return err
 		}
@@ -97,25 +100,28 @@ func (p *Plan) change(stage []change) error {
 	return nil
 }
 
-// arrangeNames sets the cuts aside, removes what describes them, and creates
+// arrangeNames sets the torn tail aside, removes what describes it, and creates
 // the files that are missing.
 func (p *Plan) arrangeNames(saved func(Cut, string)) error {
 	fsys, end := p.Source.FS, p.End.Segment
-	for _, cut := range p.Cuts {
-		from := p.path(Segment{cut.Base, segment.Log})
-		to, err := LostName(fsys, from, cut.Position)
+	for _, torn := range p.Cuts {
+		from := p.path(Segment{torn.Base, segment.Log})
+		to, err := LostName(fsys, from, torn.Position)
 		if err != nil {
 			return err
 		}
-		if cut.Base > end {
+		if torn.Base > end {
 			err = fsys.Rename(from, to)
-		} else if err = SetAside(fsys, from, to, cut.Position, cut.Length); errors.Is(err, logerr.ErrFull) {
-			to, err = p.leave(cut, to)
+		} else {
+			err = SetAside(fsys, from, to, torn.Position, torn.Length)
+			if errors.Is(err, logerr.ErrFull) {
+				to, err = p.leaveInPlace(torn, to)
+			}
 		}
 		if err != nil {
 			return err
 		}
-		saved(cut, to)
+		saved(torn, to)
 	}
 	for _, name := range p.obsolete {
 		if err := p.change([]change{{from: name}}); err != nil {
@@ -130,21 +136,21 @@ func (p *Plan) arrangeNames(saved func(Cut, string)) error {
 	return p.StateFile.Touch()
 }
 
-// leave deals with a cut for whose copy there is no room, and returns where its
-// bytes are. They stay behind the segment's last batch, where no reader looks
-// once the log goes on in a new segment.
-func (p *Plan) leave(cut Cut, lost string) (string, error) {
-	fsys, log := p.Source.FS, p.path(Segment{cut.Base, segment.Log})
+// leaveInPlace deals with a part of the torn tail for whose copy there is no room,
+// and returns where its bytes are. They stay behind the segment's last batch, where
+// no reader looks once the log goes on in a new segment.
+func (p *Plan) leaveInPlace(torn Cut, lost string) (string, error) {
+	fsys, log := p.Source.FS, p.path(Segment{torn.Base, segment.Log})
 	if err := vfs.IgnoreMissing(fsys.Remove(lost)); err != nil {
 		return "", err
 	}
-	i := slices.IndexFunc(p.tails, func(t tail) bool { return t.base == cut.Base })
-	if cut.Base == p.End.Offset { // it has no batch, and the new segment needs its name
+	i := slices.IndexFunc(p.tails, func(t unsyncedTail) bool { return t.base == torn.Base })
+	if torn.Base == p.End.Offset { // it has no batch, and the new segment needs its name
 		p.create = true
 		return lost, fsys.Rename(log, lost)
 	}
-	p.tails[i].to = cut.Position + cut.Length
-	if cut.Base == p.End.Segment {
+	p.tails[i].to = torn.Position + torn.Length
+	if torn.Base == p.End.Segment {
 		p.beginAt(p.End.Offset)
 	}
 	return log, nil
@@ -206,7 +212,13 @@ func isOnDisk(f vfs.File, off, n int64) bool {
 		return sum.Sum32(), err
 	}
 	cached, err := checksum()
-	if err != nil || f.Sync() != nil || vfs.Evict(f) != nil {
+	if err != nil {
+		return false
+	}
+	if err := f.Sync(); err != nil {
+		return false
+	}
+	if err := vfs.Evict(f); err != nil {
 		return false
 	}
 	stored, err := checksum()

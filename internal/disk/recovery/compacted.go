@@ -5,14 +5,15 @@ import (
 	"github.com/furrow/furrow/segment"
 )
 
-// A segment past the recovery point that is compaction's work shows the state to be
-// an older copy, and its gaps to be no break.
+// Compaction rewrites only segments before the recovery point. So a compacted segment
+// past that point means that the state file is an older copy. The gaps in its offsets
+// must not be taken for a torn tail, which would set aside all the records after them.
 
 func (p *Plan) mayBeCompacted(later []Segment) bool {
 	return len(later) > 0 && p.State != nil && p.Source.HasGaps && p.Source.Kafka == nil
 }
 
-// isCompacted goes by the seal.
+// isCompacted reports whether the segment's seal says so.
 func (p *Plan) isCompacted(seg Segment, later []Segment) (bool, error) {
 	if !p.mayBeCompacted(later) {
 		return false, nil
@@ -21,17 +22,18 @@ func (p *Plan) isCompacted(seg Segment, later []Segment) (bool, error) {
 	return ok && seal.Compacted && seal.Next == later[0].Base, err
 }
 
-// looksCompacted goes by the log. No torn write leaves batches that are all intact,
-// rise, and end where the next segment begins.
+// looksCompacted reads the log file, for a segment without a seal. No torn write leaves
+// batches that are all intact, rise, and end where the next segment begins.
 func (p *Plan) looksCompacted(seg Segment, limit int64) (bool, error) {
 	found, err := p.scan(seg, segment.Span{Offset: seg.Base, Limit: limit, GapsBelow: limit}, 0)
 	return found.damage == nil && found.next == limit, err
 }
 
-// passCompacted assumes the worst of a segment that is not read.
-func (p *Plan) passCompacted(seg Segment, limit int64) {
+// skipCompacted passes over a segment without reading it, and so assumes that it has
+// gaps, aborts and open transactions.
+func (p *Plan) skipCompacted(seg Segment, limit int64) {
 	p.GapsBelow = max(p.GapsBelow, limit)
-	p.Tail.Marks = p.Tail.Join(anywhere.Below(limit))
+	p.Tail.Marks = p.Tail.Join(unknownBounds.Below(limit))
 	if p.Source.HasTransactions {
 		p.Tail.Unended.Note(seg.Base)
 	}

@@ -34,10 +34,10 @@ type file struct {
 func (f file) name() string { return segment.Name(f.base, f.suffix) }
 
 func (f file) isLog() bool {
-	return f.suffix == segment.Log || f.suffix == segment.Log+SwapSuffix || f.isCut()
+	return f.suffix == segment.Log || f.suffix == segment.Log+SwapSuffix || f.isForTruncation()
 }
 
-func (f file) isCut() bool { return IsCut(f.suffix) }
+func (f file) isForTruncation() bool { return IsCut(f.suffix) }
 
 // list returns the numbered files that remain once any swap is finished or
 // undone, and puts the stages that do so in the plan.
@@ -53,7 +53,7 @@ func (p *Plan) list() ([]file, error) {
 		}
 	}
 
-	p.finishCut(&files)
+	p.planTruncation(&files)
 
 	// While a group still has a .cleaned file its old segments are untouched,
 	// so its .swap files are given up. They go first, or else a crash could
@@ -112,14 +112,14 @@ func (p *Plan) swapRange(files []file) (from, to int64, err error) {
 	return from, to, nil
 }
 
-// remove takes the doomed files out of the list, as a stage of the plan.
-func (p *Plan) remove(files *[]file, doomed func(file) bool) {
+// remove takes the unwanted files out of the list, as a stage of the plan.
+func (p *Plan) remove(files *[]file, unwanted func(file) bool) {
 	var stage []change
 	*files = slices.DeleteFunc(*files, func(f file) bool {
-		if doomed(f) {
+		if unwanted(f) {
 			stage = append(stage, change{from: f.name()})
 		}
-		return doomed(f)
+		return unwanted(f)
 	})
 	p.addStage(stage)
 }
@@ -132,12 +132,12 @@ func (p *Plan) addStage(stage []change) {
 
 // findObsolete notes the files that describe data beyond the log's end.
 func (p *Plan) findObsolete(files []file) {
-	cut := len(p.Cuts) > 0
+	torn := len(p.Cuts) > 0
 	for _, f := range files {
 		switch {
 		case (f.base > p.End.Segment || f.base < min(p.Start, p.Segments[0].Base)) && slices.Contains(Companions, f.suffix),
 			f.base > p.End.Offset && f.suffix == Snapshot,
-			f.base == p.End.Segment && f.suffix == sidefile.SealSuffix && cut:
+			f.base == p.End.Segment && f.suffix == sidefile.SealSuffix && torn:
 			p.obsolete = append(p.obsolete, f.name())
 		}
 	}

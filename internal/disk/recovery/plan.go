@@ -22,7 +22,7 @@ type Source struct {
 
 	// Kafka is set if Kafka wrote to the directory last. With neither that nor
 	// a state file, the recovery point is lost, and only the newest segment's
-	// tail may be cut.
+	// tail may be set aside.
 	Kafka *Import
 
 	// Start and HasGaps stand in for the state.
@@ -67,8 +67,8 @@ type Plan struct {
 	// Durable is the offset up to which the log was known to be on disk.
 	Durable int64
 
-	// Sightings are those of the whole log, as far as they are known or have to
-	// be assumed, and Tail those of the part that was read.
+	// Sightings covers the whole log, as far as that is known or has to
+	// be assumed, and Tail the part that was read.
 	Sightings
 	Tail Sightings
 
@@ -83,14 +83,14 @@ type Plan struct {
 	// a live writer, that may be an append in progress.
 	Broken bool
 
-	// Cuts are the torn tail: bytes other than zeros that are not kept.
+	// Cuts lists the bytes other than zeros that are not kept.
 	Cuts []Cut
 
-	stages   [][]change // on names; each stage is durable before the next
-	tails    []tail
-	obsolete []string // files that go with the cut segments
-	cutting  bool     // the stages finish a truncation
-	create   bool     // the last segment has no file yet
+	stages     [][]change // on names; each stage is durable before the next
+	tails      []unsyncedTail
+	obsolete   []string // files that describe data beyond the log's end
+	truncating bool     // the stages finish a truncation
+	create     bool     // the last segment has no file yet
 }
 
 // Cut is the end of a log file, or all of one, that recovery sets aside.
@@ -104,8 +104,8 @@ type Cut struct {
 // change renames a file, or removes it if to is empty.
 type change struct{ from, to string }
 
-// tail is a segment that reaches past the recovery point.
-type tail struct {
+// unsyncedTail is a segment that reaches past the recovery point.
+type unsyncedTail struct {
 	base     int64
 	from, to int64 // the bytes past the point that are kept
 }

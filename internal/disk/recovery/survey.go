@@ -17,16 +17,16 @@ import (
 // Survey plans a partition's recovery. It reads the log from the recovery
 // point on and nothing else, and changes nothing.
 func Survey(source Source) (*Plan, error) {
-	return untilSteady(source, func() (*Plan, error) { return surveyOnce(source) })
+	return retryWhileLive(source, func() (*Plan, error) { return surveyOnce(source) })
 }
 
-// untilSteady repeats a survey while a live writer renames or removes the files
+// retryWhileLive repeats a survey while a live writer renames or removes the files
 // that it has just listed.
-func untilSteady(source Source, survey func() (*Plan, error)) (*Plan, error) {
-	const mostTries = 50
+func retryWhileLive(source Source, survey func() (*Plan, error)) (*Plan, error) {
+	const maxTries = 50
 	for try := 1; ; try++ {
 		plan, err := survey()
-		if !source.Live || !errors.Is(err, fs.ErrNotExist) || try == mostTries {
+		if !source.Live || !errors.Is(err, fs.ErrNotExist) || try == maxTries {
 			return plan, err
 		}
 	}
@@ -52,7 +52,7 @@ func surveyOnce(source Source) (*Plan, error) {
 
 // Resurvey is Survey for a reader that has checked the log as far as seen says.
 func Resurvey(source Source, seen sidefile.State) (*Plan, error) {
-	return untilSteady(source, func() (*Plan, error) {
+	return retryWhileLive(source, func() (*Plan, error) {
 		p := &Plan{Source: source, State: &seen}
 		return p, p.survey()
 	})
@@ -104,7 +104,7 @@ func (p *Plan) read() error {
 		return err
 	}
 	p.findObsolete(files)
-	return p.sumUp(files)
+	return p.summarize(files)
 }
 
 // find returns the index of the first segment whose base is at least offset.
@@ -131,7 +131,8 @@ func (p *Plan) fromState(state sidefile.State) error {
 	point := state.Recovery
 	p.Start, p.GapsBelow, p.Durable = state.Start, state.GapsBelow, point.Offset
 	if p.Source.Kafka != nil && len(p.Segments) > 0 {
-		// A broker deletes old segments without a word, perhaps the point's too.
+		// A broker deletes old segments without updating the state file, perhaps even
+		// the one that holds the recovery point.
 		p.Start = max(p.Start, p.Segments[0].Base)
 		if p.Segments[0].Base > point.Segment {
 			point = sidefile.Point{Offset: p.Segments[0].Base, Segment: p.Segments[0].Base}
@@ -141,11 +142,13 @@ func (p *Plan) fromState(state sidefile.State) error {
 		p.expect(min(p.Start, point.Segment))
 	}
 	if after, _ := p.find(point.Segment + 1); after > 0 {
-		if compacted, err := p.isCompacted(p.Segments[after-1], p.Segments[after:]); err != nil {
+		compacted, err := p.isCompacted(p.Segments[after-1], p.Segments[after:])
+		if err != nil {
 			return err
-		} else if compacted {
+		}
+		if compacted {
 			point = sidefile.Point{Offset: p.Segments[after].Base, Segment: p.Segments[after].Base}
-			p.passCompacted(p.Segments[after-1], point.Offset)
+			p.skipCompacted(p.Segments[after-1], point.Offset)
 		}
 	}
 	i := p.expect(point.Segment)
@@ -158,7 +161,7 @@ func (p *Plan) fromState(state sidefile.State) error {
 		return p.scanFrom(i, segment.Span{Position: point.Position, Offset: point.Offset, GapsBelow: p.GapsBelow}, 0)
 	}
 
-	// Data is gone from before the point. That is no reason to cut what was
+	// Data is gone from before the point. That is no reason to set aside what was
 	// written after it.
 	if later, _ := p.find(max(point.Offset, point.Segment+1)); later < len(p.Segments) {
 		return p.scanFrom(later, segment.Span{Offset: p.Segments[later].Base, GapsBelow: p.GapsBelow}, 0)
@@ -206,7 +209,7 @@ func (p *Plan) fromNewest() error {
 	return nil
 }
 
-// scanFrom follows the log from a place in segment i to its end, and cuts off
+// scanFrom follows the log from a place in segment i to its end, and sets aside
 // all that comes after. Damage below the offset trusted is passed over.
 func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 	for ; ; i++ {
@@ -225,14 +228,15 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		}
 		if err != nil {
 			return err
-		} else if compacted {
-			p.passCompacted(seg, later[0].Base)
+		}
+		if compacted {
+			p.skipCompacted(seg, later[0].Base)
 			span.Position, span.Offset = 0, later[0].Base
 			continue
 		}
 		p.Tail.Add(found.seen)
 		p.End = sidefile.Point{Offset: found.next, Segment: seg.Base, Position: found.end}
-		if err := p.keep(seg, found, len(later) == 0); err != nil {
+		if err := p.planTail(seg, found, len(later) == 0); err != nil {
 			return err
 		}
 		if len(later) == 0 {
@@ -243,18 +247,18 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		gap := later[0].Base > found.next && later[0].Base <= span.GapsBelow && found.damage == nil
 		if later[0].Base != found.next && !gap {
 			p.Segments, p.Beyond, p.Broken = slices.Clip(p.Segments[:i+1]), later, true
-			return p.drop(later)
+			return p.planAfterBreak(later)
 		}
 		span.Position, span.Offset = 0, later[0].Base
 	}
 }
 
-// keep plans what becomes of a scanned segment's end.
-func (p *Plan) keep(seg Segment, found scanned, last bool) error {
+// planTail plans what becomes of a scanned segment's end.
+func (p *Plan) planTail(seg Segment, found scanned, last bool) error {
 	if p.Source.Live || found.unsynced == found.size && last {
 		return nil
 	}
-	p.tails = append(p.tails, tail{seg.Base, found.unsynced, found.end})
+	p.tails = append(p.tails, unsyncedTail{seg.Base, found.unsynced, found.end})
 	if found.damage == nil {
 		return nil
 	}
@@ -265,8 +269,8 @@ func (p *Plan) keep(seg Segment, found scanned, last bool) error {
 	return err
 }
 
-// drop plans the removal of the segments after a break.
-func (p *Plan) drop(later []Segment) error {
+// planAfterBreak plans the removal of the segments after a break.
+func (p *Plan) planAfterBreak(later []Segment) error {
 	if p.Source.Live {
 		return nil
 	}

@@ -12,7 +12,7 @@ import (
 // them from now on.
 func (s *Segment) Attach() error {
 	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
+	defer s.unlockIndex()
 	if s.index == nil && s.size.Load() == 0 {
 		s.index = s.emptyIndexes()
 	} else if _, err := s.indexed(); err != nil {
@@ -23,13 +23,15 @@ func (s *Segment) Attach() error {
 	return nil
 }
 
-// Appended takes note of a batch that has been written at position, and lets
+// Appended indexes a batch that has been written at position, and lets
 // readers see its bytes.
 func (s *Segment) Appended(position int64, b batch.Batch) {
-	if x := s.index; s.observe(x, position, b) {
+	x := s.index
+	due := s.observe(x, position, b)
+	if due {
 		s.indexMu.Lock()
 		s.addEntry(x, position, b)
-		s.indexMu.Unlock()
+		s.unlockIndex()
 	}
 	s.size.Store(position + int64(len(b)))
 }
@@ -39,7 +41,7 @@ func (s *Segment) Appended(position int64, b batch.Batch) {
 // expected.
 func (s *Segment) Mark(next, arrival int64, closing bool) sidefile.Seal {
 	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
+	defer s.unlockIndex()
 	x := s.index
 	x.size, x.next, x.arrival = s.size.Load(), next, max(arrival, x.arrival)
 	if closing {
@@ -51,7 +53,7 @@ func (s *Segment) Mark(next, arrival int64, closing bool) sidefile.Seal {
 // Seal saves the indexes with a seal from [Segment.Mark].
 func (s *Segment) Seal(seal sidefile.Seal) {
 	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
+	defer s.unlockIndex()
 	s.save(s.index, seal)
 	if s.Limit() != 0 && seal.Size == s.size.Load() && seal.Next == s.Limit() {
 		s.index.attached = false
@@ -61,6 +63,6 @@ func (s *Segment) Seal(seal sidefile.Seal) {
 // Indexed reports whether the indexes have been used, and so may need a seal.
 func (s *Segment) Indexed() bool {
 	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
+	defer s.unlockIndex()
 	return s.index != nil
 }

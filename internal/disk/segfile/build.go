@@ -53,13 +53,12 @@ func (s *Segment) emptyIndexes() *indexes {
 	}
 }
 
-// indexed returns indexes that cover the whole segment. It needs indexMu.
+// indexed returns indexes that cover the whole segment. The caller holds indexMu.
 func (s *Segment) indexed() (*indexes, error) {
 	// Mappings exist only while the pool counts the segment as open.
-	if _, err := s.pin(); err != nil {
+	if err := s.withFile(func(vfs.File) error { return nil }); err != nil {
 		return nil, err
 	}
-	s.fileMu.RUnlock()
 
 	span, err := s.Span()
 	if err != nil {
@@ -95,7 +94,7 @@ func (s *Segment) indexed() (*indexes, error) {
 // does so if this fails.
 func (s *Segment) Prepare() {
 	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
+	defer s.unlockIndex()
 	_, _ = s.indexed()
 }
 
@@ -104,8 +103,8 @@ func (s *Segment) fromSeal(span segment.Span) (*indexes, error) {
 	empty := s.emptyIndexes()
 	if s.dir.ReadOnly {
 		// What is built now stays in the heap, so bound it.
-		const mostEntries = 16 << 10
-		empty.builder.Interval = max(empty.builder.Interval, span.End/mostEntries)
+		const maxEntries = 16 << 10
+		empty.builder.Interval = max(empty.builder.Interval, span.End/maxEntries)
 	}
 	empty.compacted = span.Limit != 0 && span.Limit <= span.GapsBelow
 	seal, ok, err := s.readSeal()
@@ -155,7 +154,9 @@ func (s *Segment) extend(x *indexes, span segment.Span) (*indexes, error) {
 	for scan.Reset(s, span); span.Limit == 0 || scan.Offset < span.Limit; {
 		b, err := scan.Next()
 		if err == nil {
-			if position := scan.Position - int64(len(b)); s.observe(x, position, b) {
+			position := scan.Position - int64(len(b))
+			due := s.observe(x, position, b)
+			if due {
 				s.addEntry(x, position, b)
 			}
 			x.size, x.next = scan.Position, scan.Offset
@@ -183,14 +184,14 @@ func (s *Segment) extend(x *indexes, span segment.Span) (*indexes, error) {
 	} else if x.arrival == 0 || resumed > 0 {
 		info, err := s.dir.FS.Stat(s.Path())
 		if err != nil {
-			return nil, s.explain(err)
+			return nil, s.missingAsDamage(err)
 		}
 		x.arrival = info.ModTime.UnixMilli()
 	}
 	return x, nil
 }
 
-// observe reports whether the batch at position is due an entry.
+// observe counts the batch at position, and reports whether it is due an index entry.
 func (s *Segment) observe(x *indexes, position int64, b batch.Batch) bool {
 	last := b.NextOffset() - 1 - s.Base
 	if last > math.MaxInt32 || position > math.MaxInt32 { // no writer makes such a segment
@@ -221,7 +222,7 @@ func (x *indexes) seal(base int64) sidefile.Seal {
 }
 
 // save writes the indexes and their seal. They can be derived again, so a
-// failure is logged and harms nobody.
+// failure is only logged.
 func (s *Segment) save(x *indexes, seal sidefile.Seal) {
 	x.saved.Builder.Interval = seal.Builder.Interval // a new setting alone is no reason to write
 	if x.inMemory || seal == x.saved {

@@ -24,17 +24,18 @@ func (s *Segment) rank(x *indexes, offset int64) int {
 // reports false, and the caller falls back on a scan.
 func (s *Segment) lookup(search func(*indexes)) (bool, error) {
 	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
+	defer s.unlockIndex()
 	x, err := s.indexed()
 	if err != nil {
 		return false, err
 	}
-	return s.trust(x.offsets.search(func() { search(x) }))
+	return s.dropIfStale(x.offsets.search(func() { search(x) }))
 }
 
-// trust has stale indexes rebuilt at their next use, unless they are being
-// appended to.
-func (s *Segment) trust(err error) (bool, error) {
+// dropIfStale takes the error of a search, and reports whether its result is valid.
+// It has stale indexes rebuilt at their next use, unless they are being appended
+// to. The caller holds indexMu.
+func (s *Segment) dropIfStale(err error) (bool, error) {
 	if !errors.Is(err, errStale) {
 		return err == nil, err
 	}
@@ -84,7 +85,8 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 		// ceiling's comes right after it and is the one.
 		stride := ceiling.position - floor.position
 		if back == 0 && ceiling.position < span.End && stride > s.dir.IndexInterval.Load()*3/2 {
-			if ok, err := s.enter(scan, span, ceiling, beyond-ceiling.position); err != nil || ok && scan.Offset <= offset {
+			ok, err := s.enter(scan, span, ceiling, beyond-ceiling.position)
+			if err != nil || ok && scan.Offset <= offset {
 				return err
 			}
 		}
@@ -95,9 +97,11 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 		if last := max(floor.last, s.Base); ceiling.last > last && offset > last {
 			stride = stride * min(offset-last, ceiling.last-last) / (ceiling.last - last)
 		}
-		if ok, err = s.enter(scan, span, floor, stride); err != nil {
+		ok, err = s.enter(scan, span, floor, stride)
+		if err != nil {
 			return err
-		} else if ok {
+		}
+		if ok {
 			return scan.SkipBelow(offset)
 		}
 		// The entry and the batch disagree. An earlier pair may not.
@@ -107,8 +111,8 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 // enter points scan at an entry's batch, if that is where the entry says, and
 // reads about reach bytes from there. The zero entry is the segment's start.
 func (s *Segment) enter(scan *segment.Scanner, span segment.Span, e entry, reach int64) (bool, error) {
-	const slack, most = 512, 1 << 20 // slack is for a small batch at the far end
-	scan.ReadSize = int(min(max(reach, 0), most)) + slack
+	const slack, maxReach = 512, 1 << 20 // slack is for a small batch at the far end
+	scan.ReadSize = int(min(max(reach, 0), maxReach)) + slack
 	if e.position == 0 {
 		scan.Reset(s, span)
 		return true, nil
@@ -176,7 +180,7 @@ func (s *Segment) LastBefore(position, end int64) (int64, error) {
 // summary is what a search by time needs in order to pass over a segment
 // without opening it.
 type summary struct {
-	whole        bool // whole: a seal covers all of the segment, and nothing is missing
+	whole        bool // a seal covers all of the segment, and nothing is missing
 	maxTimestamp int64
 }
 
@@ -188,7 +192,7 @@ func (s *Segment) TimeFloor(timestamp int64) (int64, error) {
 		return s.Base, err
 	}
 	s.indexMu.Lock()
-	defer s.indexMu.Unlock()
+	defer s.unlockIndex()
 	if span.Limit != 0 && !s.summary.whole {
 		seal, ok, err := s.readSeal()
 		if err != nil {
@@ -205,7 +209,8 @@ func (s *Segment) TimeFloor(timestamp int64) (int64, error) {
 		return s.Base, err
 	}
 	floor, err := s.searchTime(x, timestamp)
-	if ok, err := s.trust(err); !ok {
+	ok, err := s.dropIfStale(err)
+	if !ok {
 		return s.Base, err
 	}
 	return floor, nil

@@ -38,9 +38,9 @@ type Dir struct {
 	IndexInterval atomic.Int64
 	GapsBelow     atomic.Int64 // see sidefile.State
 
-	lent     sync.Map // of *func(), to close borrowed files
-	recalled atomic.Bool
-	idle     *idleCloser // see CloseIdleFiles
+	borrowed      sync.Map    // of *func(), to close borrowed files
+	borrowsClosed atomic.Bool // see Recall
+	idle          *idleCloser // see CloseIdleFiles
 }
 
 // File returns the path of one of a segment's files.
@@ -64,14 +64,15 @@ type Segment struct {
 	arrival atomic.Int64 // see Arrival; 0 until it is known
 	used    atomic.Bool  // read since the pool last looked
 
-	// Locks are taken in the order indexMu, fileMu, Pool.mu.
-	indexMu indexLock
-	index   *indexes // nil before the first lookup
+	// Locks are taken in the order indexMu, fileMu, and then Pool.mu or
+	// idleCloser.mu. Only the segment's own methods take the first two.
+	indexMu sync.Mutex // guards index and summary
+	index   *indexes   // nil before the first lookup
 	summary summary
 
-	fileMu fileLock // read-locked for each use of file
-	file   vfs.File // nil while the segment is idle, or not pooled
-	pooled bool     // it has a place in the pool
+	fileMu sync.RWMutex // guards the rest; read-locked for each use of file
+	file   vfs.File     // nil while the segment is idle, or not pooled
+	pooled bool         // it has a place in the pool
 	closed bool
 }
 
@@ -79,7 +80,6 @@ type Segment struct {
 // it with [Segment.Grow] or [Segment.Rolled].
 func (d *Dir) Segment(base int64, suffix string) *Segment {
 	s := &Segment{Base: base, dir: d}
-	s.indexMu.pool, s.fileMu.pool = d.Pool, d.Pool
 	s.suffix.Store(&suffix)
 	return s
 }
@@ -116,8 +116,9 @@ func (s *Segment) Span() (segment.Span, error) {
 	size := s.size.Load()
 	if size == unknown {
 		info, err := s.stat()
-		if err = s.recognize(info, err); err != nil {
-			return segment.Span{}, s.explain(err)
+		err = s.checkIdentity(info, err)
+		if err != nil {
+			return segment.Span{}, s.missingAsDamage(err)
 		}
 		size = info.Size
 		s.size.Store(size)
@@ -125,10 +126,10 @@ func (s *Segment) Span() (segment.Span, error) {
 	return segment.Span{End: size, Offset: s.Base, Limit: limit, GapsBelow: s.dir.GapsBelow.Load()}, nil
 }
 
-// stat is safe beside [Renaming].
+// stat holds fileMu, so that [Renaming] cannot change the log file's name meanwhile.
 func (s *Segment) stat() (vfs.Info, error) {
 	s.fileMu.RLock()
-	defer s.fileMu.RUnlock()
+	defer s.readUnlockFile()
 	defer s.dir.Looks.Add(1)
 	return s.dir.FS.Stat(s.Path())
 }
@@ -143,7 +144,7 @@ func (s *Segment) Arrival(now int64) (int64, error) {
 	if arrival == 0 {
 		info, err := s.stat()
 		if err != nil {
-			return 0, s.explain(err)
+			return 0, s.missingAsDamage(err)
 		}
 		seal, sealed, err := s.readSeal()
 		if err != nil {
@@ -159,9 +160,9 @@ func (s *Segment) Arrival(now int64) (int64, error) {
 	return min(arrival, now), nil
 }
 
-// recognize takes a file that is not the one first seen under the segment's name
-// for missing. The owner of a read-only store's files may replace them.
-func (s *Segment) recognize(info vfs.Info, err error) error {
+// checkIdentity returns fs.ErrNotExist if info is not of the log file that a read-only
+// store first saw under the segment's name. The writer may have replaced that file.
+func (s *Segment) checkIdentity(info vfs.Info, err error) error {
 	if err != nil || !s.dir.ReadOnly {
 		return err
 	}
@@ -191,11 +192,11 @@ func (s *Segment) Replaced() bool {
 	if errors.Is(err, fs.ErrNotExist) {
 		return s.id.Load() != nil
 	}
-	return err == nil && (s.recognize(info, nil) != nil || s.Limit() != 0 && size != unknown && size != info.Size)
+	return err == nil && (s.checkIdentity(info, nil) != nil || s.Limit() != 0 && size != unknown && size != info.Size)
 }
 
-// explain turns the absence of the log file into the damage that it is.
-func (s *Segment) explain(err error) error {
+// missingAsDamage turns the error for a missing log file into a *CorruptError.
+func (s *Segment) missingAsDamage(err error) error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -1,7 +1,6 @@
 package segfile
 
 import (
-	"cmp"
 	"errors"
 	"hash/crc32"
 	"io"
@@ -47,12 +46,16 @@ func (t *table) entries() sidefile.Entries {
 	return sidefile.Entries{Count: uint32(t.len()), CRC: crc32.Update(t.stored.CRC, castagnoli, t.pending)}
 }
 
-// flush writes the pending entries and cuts off whatever follows them.
+// flush writes the pending entries and makes them the end of the file.
 func (t *table) flush() error {
 	err := vfs.With(t.dir.FS, t.path(), vfs.Create, func(f vfs.File) error {
 		// Writing beyond the end of a shortened file would pad it with false entries.
-		if size, err := f.Size(); err != nil || size < t.storedBytes() {
-			return cmp.Or(err, errStale)
+		size, err := f.Size()
+		if err != nil {
+			return err
+		}
+		if size < t.storedBytes() {
+			return errStale
 		}
 		return vfs.WriteTail(f, t.pending, t.storedBytes())
 	})
@@ -144,7 +147,8 @@ func (t *table) search(use func()) error {
 			t.file = nil
 		}()
 	}
-	if vfs.Guard(use) != nil || errors.Is(t.failure, io.EOF) {
+	fault := vfs.Guard(use)
+	if fault != nil || errors.Is(t.failure, io.EOF) {
 		return errStale
 	}
 	return t.failure

@@ -14,10 +14,10 @@ import (
 // CRC-32C of all that. A body may grow at its end without a new version: the
 // fields that an older one lacks read as zero.
 const (
-	version     = 1
-	envelopeTop = 8
-	checksumLen = 4
-	mostBytes   = 512
+	version           = 1
+	envelopeHeaderLen = 8
+	checksumLen       = 4
+	maxEnvelopeLen    = 512
 )
 
 var (
@@ -35,10 +35,10 @@ func wrap[B body](tag string, b B) []byte {
 
 // unwrap reports false for garbled data, and ErrFormat for a newer version.
 func unwrap[B body](tag string, data []byte) (b B, ok bool, err error) {
-	if len(data) < envelopeTop || string(data[:len(tag)]) != tag {
+	if len(data) < envelopeHeaderLen || string(data[:len(tag)]) != tag {
 		return b, false, nil
 	}
-	end := envelopeTop + int(be.Uint16(data[6:]))
+	end := envelopeHeaderLen + int(be.Uint16(data[6:]))
 	if len(data) < end+checksumLen || crc32.Checksum(data[:end], castagnoli) != be.Uint32(data[end:]) {
 		return b, false, nil
 	}
@@ -46,7 +46,7 @@ func unwrap[B body](tag string, data []byte) (b B, ok bool, err error) {
 		return b, false, fmt.Errorf("%w: version %d is from a newer Furrow", logerr.ErrFormat, found)
 	}
 	whole := make([]byte, binary.Size(b))
-	copy(whole, data[envelopeTop:end])
+	copy(whole, data[envelopeHeaderLen:end])
 	_, err = binary.Decode(whole, be, &b)
 	return b, err == nil, err
 }

@@ -32,7 +32,7 @@ type Producer struct {
 	Sequence int64 // that of its next append
 	Used     int64 // when the last one came, in Unix milliseconds
 
-	// Loose says that a cut of the log has taken more appends than are
+	// Loose says that a truncation has removed more appends than are
 	// remembered, so the producer may go on from any sequence up to Sequence.
 	Loose bool
 
@@ -45,7 +45,7 @@ type Sequenced struct {
 	Count            int32
 }
 
-type producersTop struct {
+type producersHeader struct {
 	Tag     [4]byte
 	Version uint16
 	Identity
@@ -55,7 +55,7 @@ type producersTop struct {
 // Marshal returns the producers as they are stored.
 func (p Producers) Marshal() []byte {
 	// These fail only for types without a fixed size.
-	data, _ := binary.Append(nil, be, producersTop{[4]byte([]byte(producersTag)), version, p.Identity, p.Next})
+	data, _ := binary.Append(nil, be, producersHeader{[4]byte([]byte(producersTag)), version, p.Identity, p.Next})
 	data, _ = binary.Append(data, be, p.All)
 	return be.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
@@ -92,27 +92,27 @@ func checksumHolds(r io.ReaderAt, start, end, sumAt int64) (bool, error) {
 
 // ParseProducers reports false for a file that is garbled.
 func ParseProducers(data []byte) (Producers, bool, error) {
-	var top producersTop
+	var header producersHeader
 	end := len(data) - checksumLen
-	if end < binary.Size(top) || crc32.Checksum(data[:end], castagnoli) != be.Uint32(data[end:]) {
+	if end < binary.Size(header) || crc32.Checksum(data[:end], castagnoli) != be.Uint32(data[end:]) {
 		return Producers{}, false, nil
 	}
-	n, _ := binary.Decode(data, be, &top) // it is long enough
-	if string(top.Tag[:]) != producersTag {
+	n, _ := binary.Decode(data, be, &header) // it is long enough
+	if string(header.Tag[:]) != producersTag {
 		return Producers{}, false, nil
 	}
-	if top.Version > version {
-		return Producers{}, false, fmt.Errorf("%w: version %d is from a newer Furrow", logerr.ErrFormat, top.Version)
+	if header.Version > version {
+		return Producers{}, false, fmt.Errorf("%w: version %d is from a newer Furrow", logerr.ErrFormat, header.Version)
 	}
 	all := make([]Producer, (end-n)/binary.Size(Producer{}))
 	used, err := binary.Decode(data[n:end], be, all)
-	return Producers{top.Identity, top.Next, all}, err == nil && n+used == end && top.Next >= 0, nil
+	return Producers{header.Identity, header.Next, all}, err == nil && n+used == end && header.Next >= 0, nil
 }
 
 // ParseSnapshot reads Kafka's .snapshot of its producers, and returns them with
 // the first offset of their oldest open transaction. It reports false for a file
 // that is garbled, or of an unknown version.
-func ParseSnapshot(data []byte) (all []Producer, unended Earliest, ok bool) {
+func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn Earliest, ok bool) {
 	type entry struct {
 		ID           int64
 		_            int16
@@ -135,12 +135,12 @@ func ParseSnapshot(data []byte) (all []Producer, unended Earliest, ok bool) {
 	_, _ = binary.Decode(body, be, entries) // the length is right
 	for _, e := range entries {
 		if e.Open >= 0 {
-			unended.Note(e.Open)
+			firstOpenTxn.Note(e.Open)
 		}
 		if e.LastSequence >= 0 && e.OffsetDelta >= 0 {
 			last := Sequenced{int64(e.LastSequence) - int64(e.OffsetDelta), e.LastOffset - int64(e.OffsetDelta), e.OffsetDelta + 1}
 			all = append(all, Producer{ID: e.ID, Sequence: int64(e.LastSequence) + 1, Used: e.Time, Recent: [5]Sequenced{last}})
 		}
 	}
-	return all, unended, true
+	return all, firstOpenTxn, true
 }

@@ -60,7 +60,7 @@ func ParseSeal(data []byte) (Seal, bool, error) {
 // ReadSeal reports false for a seal that is missing, garbled or another
 // segment's.
 func ReadSeal(fsys vfs.FS, path string, base int64) (Seal, bool, error) {
-	data, err := vfs.ReadFile(fsys, path, mostBytes)
+	data, err := vfs.ReadFile(fsys, path, maxEnvelopeLen)
 	if err != nil {
 		return Seal{}, false, vfs.IgnoreMissing(err)
 	}

@@ -44,8 +44,8 @@ type State struct {
 	// because they are compacted or were written by Kafka.
 	GapsBelow int64
 
-	// Truncations counts the cuts of the log's end, and TruncatedTo is where the
-	// last one was. Raising the count commits the files prepared for that cut.
+	// Truncations counts the truncations of the log's end, and TruncatedTo is
+	// where the last one was. Raising the count commits the files prepared for it.
 	Truncations, TruncatedTo int64
 
 	// Cleaned is the offset below which compaction has left each key once, and
@@ -72,7 +72,7 @@ type slot struct {
 	State
 }
 
-func (s slot) sound() bool {
+func (s slot) plausible() bool {
 	r := s.Recovery
 	return s.Start >= 0 && s.Start <= r.Offset && r.Segment >= 0 && r.Segment <= r.Offset &&
 		r.Position >= 0 && r.Position <= math.MaxInt32 && (r.Position == 0) == (r.Segment == r.Offset)
@@ -82,22 +82,22 @@ func (s slot) sound() bool {
 // turn and in place, so that saving needs no free space and a torn write leaves
 // the state before it. It is not safe for concurrent use.
 type StateFile struct {
-	fsys    vfs.FS
-	path    string
-	newest  slot
-	valid   bool
-	twice   bool // the other slot says the same, so at least one of them is on disk
-	settled bool // this process has seen the newest slot synced
+	fsys       vfs.FS
+	path       string
+	newest     slot
+	valid      bool
+	duplicated bool // the other slot says the same, so at least one of them is on disk
+	durable    bool // this process has seen the newest slot synced
 }
 
 // ReadState reads the state file in a partition's directory, if there is one.
 func ReadState(fsys vfs.FS, dir string) (*StateFile, error) {
 	f := &StateFile{fsys: fsys, path: filepath.Join(dir, StateName)}
-	data, err := vfs.ReadFile(fsys, f.path, slotStride+mostBytes)
+	data, err := vfs.ReadFile(fsys, f.path, slotStride+maxEnvelopeLen)
 	if err != nil {
 		return f, vfs.IgnoreMissing(err)
 	}
-	f.newest, f.valid, f.twice, err = newestSlot(data)
+	f.newest, f.valid, f.duplicated, err = newestSlot(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path, err)
 	}
@@ -110,21 +110,21 @@ func ParseState(data []byte) (State, bool, error) {
 	return s.State, ok, err
 }
 
-func newestSlot(data []byte) (newest slot, found, twice bool, err error) {
+func newestSlot(data []byte) (newest slot, found, duplicated bool, err error) {
 	for i := 0; i < 2 && i*slotStride < len(data); i++ {
 		s, ok, err := unwrap[slot](stateTag, data[i*slotStride:])
 		if err != nil {
 			return slot{}, false, false, err
 		}
-		if !ok || !s.sound() || s.Sequence%2 != uint64(i) {
+		if !ok || !s.plausible() || s.Sequence%2 != uint64(i) {
 			continue
 		}
-		twice = found && s.State == newest.State
+		duplicated = found && s.State == newest.State
 		if !found || int64(s.Sequence-newest.Sequence) > 0 {
 			newest, found = s, true
 		}
 	}
-	return newest, found, twice, nil
+	return newest, found, duplicated, nil
 }
 
 // State returns what was last saved, or false if the file is missing or both
@@ -144,33 +144,38 @@ func (f *StateFile) Save(state State) error {
 	return vfs.With(f.fsys, f.path, vfs.Create, func(file vfs.File) error {
 		if !f.valid {
 			// Blanking the second slot claims its space.
-			_, err := file.WriteAt(make([]byte, mostBytes), slotStride)
-			return f.commit(file, slot{0, state}, errors.Join(err, put(file, slot{0, state})))
+			_, err := file.WriteAt(make([]byte, maxEnvelopeLen), slotStride)
+			first := slot{0, state}
+			err = errors.Join(err, writeSlot(file, first))
+			return f.commit(file, first, err)
 		}
-		// Until then, the slot about to be overwritten may be the only copy.
-		if err := f.settle(file); err != nil {
+		// Until the newest slot is known to be on disk, the other one, which is about
+		// to be overwritten, may be the only state there.
+		if err := f.makeDurable(file); err != nil {
 			return err
 		}
 		next := slot{f.newest.Sequence + 1, state}
-		return f.commit(file, next, put(file, next))
+		err := writeSlot(file, next)
+		return f.commit(file, next, err)
 	})
 }
 
 // Settle makes the state that was read durable, which the process that wrote it
 // may have failed to do.
-func (f *StateFile) Settle() error { return vfs.With(f.fsys, f.path, vfs.Write, f.settle) }
+func (f *StateFile) Settle() error { return vfs.With(f.fsys, f.path, vfs.Write, f.makeDurable) }
 
-func (f *StateFile) settle(file vfs.File) error {
-	if f.settled {
+func (f *StateFile) makeDurable(file vfs.File) error {
+	if f.durable {
 		return nil
 	}
-	return f.commit(file, f.newest, put(file, f.newest))
+	err := writeSlot(file, f.newest)
+	return f.commit(file, f.newest, err)
 }
 
 // SaveTwice puts state in both slots, unless they have it already. Then damage
 // to either cannot bring back an earlier state.
 func (f *StateFile) SaveTwice(state State) error {
-	for !f.twice || f.newest.State != state {
+	for !f.duplicated || f.newest.State != state {
 		if err := f.Save(state); err != nil {
 			return err
 		}
@@ -178,20 +183,29 @@ func (f *StateFile) SaveTwice(state State) error {
 	return nil
 }
 
-func put(file vfs.File, s slot) error {
+func writeSlot(file vfs.File, s slot) error {
 	_, err := file.WriteAt(wrap(stateTag, s), int64(s.Sequence%2)*slotStride)
 	return err
 }
 
-func (f *StateFile) commit(file vfs.File, s slot, written error) error {
-	f.twice = false
-	if written != nil {
-		return written
+// commit syncs the file and makes s the newest slot, unless writing s failed.
+func (f *StateFile) commit(file vfs.File, s slot, writeErr error) error {
+	f.duplicated = false
+	if writeErr != nil {
+		return writeErr
 	}
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	f.twice = f.valid && s.Sequence != f.newest.Sequence && s.State == f.newest.State
-	f.newest, f.valid, f.settled = s, true, true
+	f.duplicated = f.valid && s.Sequence != f.newest.Sequence && s.State == f.newest.State
+	f.newest, f.valid, f.durable = s, true, true
 	return nil
+}
+
+// Marshal returns a whole state file, with s in both slots.
+func (s State) Marshal() []byte {
+	data := make([]byte, slotStride+maxEnvelopeLen)
+	copy(data, wrap(stateTag, slot{0, s}))
+	copy(data[slotStride:], wrap(stateTag, slot{1, s}))
+	return data
 }

@@ -73,3 +73,9 @@ func AddAborts(fsys vfs.FS, path string, aborts ...Abort) error {
 		return errors.Join(err, vfs.WriteTail(f, data, end))
 	})
 }
+
+// MarshalAborts returns a whole list of aborts.
+func MarshalAborts(aborts []Abort) []byte {
+	data, _ := binary.Append(nil, be, aborts) // fails only for types without a fixed size
+	return data
+}

@@ -7,22 +7,22 @@ const (
 	// LargestMapped is the size above which a batch goes by system call.
 	LargestMapped = 32 << 10
 
-	busyMillis  = 100 // a stream is busy if it fills the least window within this time
+	busyMillis  = 100 // a stream is busy if it fills the smallest window within this time
 	aheadMillis = 32  // a window should last this long
-	mostWindows = 128 // the largest window, as a multiple of the least
+	maxWindows  = 128 // the largest window, as a multiple of the smallest
 	stepWindows = 8   // what the helper prepares in one call, likewise: a huge page
 )
 
 // pace decides from the rate of small appends how large a window to keep ready.
 type pace struct {
-	leastWindow int64
-	span        int64 // the window's size; 0 while the stream is not busy
+	minWindow int64
+	span      int64 // the window's size; 0 while the stream is not busy
 
 	since int64 // when counting began, in milliseconds
 	bytes int64 // appended since
 }
 
-// count takes note of a small append made without a window, and reports
+// count records a small append made without a window, and reports
 // whether one is worth having.
 func (p *pace) count(n, now int64) bool {
 	if p.span > 0 {
@@ -32,10 +32,10 @@ func (p *pace) count(n, now int64) bool {
 		p.since, p.bytes = now, 0
 	}
 	p.bytes += n
-	if p.bytes < p.leastWindow || p.leastWindow == 0 {
+	if p.bytes < p.minWindow || p.minWindow == 0 {
 		return false
 	}
-	p.span = p.leastWindow
+	p.span = p.minWindow
 	return true
 }
 
@@ -43,9 +43,9 @@ func (p *pace) count(n, now int64) bool {
 func (p *pace) adjust(bytes, now int64) {
 	millis := max(now-p.since, 1)
 	p.since, p.bytes = now, 0
-	if bytes*busyMillis < p.leastWindow*millis && millis > 1 {
+	if bytes*busyMillis < p.minWindow*millis && millis > 1 {
 		p.span = 0
 		return
 	}
-	p.span = min(max(bytes*aheadMillis/millis, p.leastWindow), 2*p.span, mostWindows*p.leastWindow)
+	p.span = min(max(bytes*aheadMillis/millis, p.minWindow), 2*p.span, maxWindows*p.minWindow)
 }

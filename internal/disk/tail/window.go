@@ -15,13 +15,13 @@ type window struct {
 	mapping vfs.Mapping
 	bytes   []byte
 
-	// The appender's.
+	// Only the appender uses these.
 	asked    int64 // the file's size at the last request
 	refillAt int64 // the size at which to make the next
 	huge     bool
 	wanted   int64 // how far the helper was asked to go
 
-	requests chan stretch // closed to stop the helper
+	requests chan byteRange // closed to stop the helper
 	stopping atomic.Bool
 	stopped  chan struct{}
 
@@ -29,7 +29,7 @@ type window struct {
 	failure atomic.Pointer[error]
 }
 
-type stretch struct{ from, to int64 }
+type byteRange struct{ from, to int64 }
 
 // Room returns an empty slice of the mapping, at the end of the file, with space
 // for size bytes. It returns nil if the append should be a [Writer.Write]: the
@@ -41,13 +41,16 @@ type stretch struct{ from, to int64 }
 func (w *Writer) Room(size int, now int64) []byte {
 	end := w.size + int64(size)
 	if w.window == nil || end > w.window.refillAt {
-		w.steer(int64(size), now)
+		w.adjustWindow(int64(size), now)
 		if w.window == nil {
 			return nil
 		}
 	}
-	if end > w.window.ready.Load() && !w.catchUp(end) {
-		return nil
+	if end > w.window.ready.Load() {
+		caughtUp := w.catchUp(end)
+		if !caughtUp {
+			return nil
+		}
 	}
 	return w.window.bytes[w.size:w.size:end]
 }
@@ -57,7 +60,7 @@ func (w *Writer) Room(size int, now int64) []byte {
 // same appends would, and unlike waiting it cannot meet a slow allocation.
 func (w *Writer) catchUp(end int64) bool {
 	win := w.window
-	to := min(end+w.pace.leastWindow, w.extent.Load(), int64(len(win.bytes)))
+	to := min(end+w.pace.minWindow, w.extent.Load(), int64(len(win.bytes)))
 	return to >= end && win.failure.Load() == nil && win.prepare(max(w.size, win.ready.Load()), to)
 }
 
@@ -78,28 +81,36 @@ func (win *window) prepare(from, to int64) bool {
 	}
 }
 
-// Advance takes note of a batch of that size in the last [Writer.Room].
+// Advance appends the batch of that size that was put in the last [Writer.Room].
 func (w *Writer) Advance(size int) { w.size += int64(size) }
 
-// steer opens, moves or closes the window, as the rate of appends suggests.
-func (w *Writer) steer(n, now int64) {
+// adjustWindow opens, moves or closes the window, as the rate of appends suggests.
+func (w *Writer) adjustWindow(n, now int64) {
 	if w.window == nil {
-		if !w.pace.count(n, now) || w.capacity-w.size < w.pace.leastWindow || !w.openWindow() {
+		busy := w.pace.count(n, now)
+		if !busy || w.capacity-w.size < w.pace.minWindow {
+			return
+		}
+		w.openWindow()
+		if w.window == nil {
 			return
 		}
 		w.pace.since = now
-	} else if w.pace.adjust(w.size-w.window.asked, now); w.pace.span == 0 || w.window.failure.Load() != nil {
-		w.Rest()
-		w.pace.span = 0
-		return
+	} else {
+		w.pace.adjust(w.size-w.window.asked, now)
+		if w.pace.span == 0 || w.window.failure.Load() != nil {
+			w.Rest()
+			w.pace.span = 0
+			return
+		}
 	}
 	win := w.window
 	// A burst may end at any time, so what is prepared in vain is held to a
 	// fraction of what has been written.
-	w.pace.span = min(w.pace.span, max((w.size-w.opened)/4, w.pace.leastWindow))
+	w.pace.span = min(w.pace.span, max((w.size-w.opened)/4, w.pace.minWindow))
 	win.asked, win.refillAt = w.size, w.size+w.pace.span/8
 	to := w.size + w.pace.span
-	if step := stepWindows * w.pace.leastWindow; w.pace.span >= 2*step {
+	if step := stepWindows * w.pace.minWindow; w.pace.span >= 2*step {
 		to -= to % step
 		if !win.huge {
 			win.huge = true
@@ -115,21 +126,22 @@ func (w *Writer) steer(n, now int64) {
 	default:
 	}
 	win.wanted = to
-	win.requests <- stretch{w.size, to}
+	win.requests <- byteRange{w.size, to}
 }
 
-func (w *Writer) openWindow() bool {
+// openWindow maps the file and starts the helper. If the file cannot be mapped,
+// this writer does not try again.
+func (w *Writer) openWindow() {
 	mapping, err := w.file.Map(w.capacity)
 	if err != nil {
 		w.pace = pace{}
-		return false
+		return
 	}
 	w.window = &window{
 		mapping: mapping, bytes: mapping.Bytes(),
-		requests: make(chan stretch, 1), stopped: make(chan struct{}),
+		requests: make(chan byteRange, 1), stopped: make(chan struct{}),
 	}
-	go w.help(w.window, w.pace.leastWindow)
-	return true
+	go w.prefault(w.window, w.pace.minWindow)
 }
 
 // Rest closes the window and stops its helper. A busy stream opens another.
@@ -144,25 +156,26 @@ func (w *Writer) Rest() {
 	vfs.CloseQuietly(win.mapping)
 	w.window = nil
 
-	// If the helper ran out of space or memory, the system calls that follow will tell,
-	// and the next sync tells of a page that is lost. They would hide a shortened file.
+	// If the helper ran out of space or memory, the next Write reports that, and the
+	// next Sync reports a page that is lost. But a Write would extend a log file that
+	// someone else has shortened, and so hide the hole: check the size now.
 	if failure := win.failure.Load(); failure != nil && errors.Is(*failure, errors.ErrUnsupported) {
 		w.pace = pace{}
 	} else if failure != nil && errors.Is(*failure, vfs.ErrFault) {
-		w.sizing.Lock()
+		w.sizeMu.Lock()
 		_, w.broken = w.checkSize()
 		if w.broken != nil {
-			w.extent.Store(0) // so that the next Write looks
+			w.extent.Store(0) // so that the next Write calls checkSize
 		}
-		w.sizing.Unlock()
+		w.sizeMu.Unlock()
 	}
 }
 
-// help prepares the stretches that the appender asks for, and lets go of the
-// pages behind it.
-func (w *Writer) help(win *window, leastWindow int64) {
+// prefault is the helper. It prepares the ranges that the appender asks for, and
+// releases the pages behind it.
+func (w *Writer) prefault(win *window, minWindow int64) {
 	defer close(win.stopped)
-	step := stepWindows * leastWindow
+	step := stepWindows * minWindow
 	released := int64(-1)
 	for want := range win.requests {
 		if err := w.allocate(want.to); err != nil {
@@ -170,7 +183,8 @@ func (w *Writer) help(win *window, leastWindow int64) {
 			return
 		}
 		for at := max(want.from, win.ready.Load()); at < want.to && !win.stopping.Load(); at = win.ready.Load() {
-			if !win.prepare(at, min(at/step*step+step, want.to)) {
+			prepared := win.prepare(at, min(at/step*step+step, want.to))
+			if !prepared {
 				return
 			}
 		}

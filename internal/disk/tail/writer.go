@@ -19,8 +19,8 @@ var ErrBroken = errors.New("the log file is in an unknown state")
 // How far ahead of the writes space is allocated: as much as this writer has
 // written, within these bounds.
 const (
-	leastAhead = 64 << 10
-	mostAhead  = 8 << 20
+	minAhead = 64 << 10
+	maxAhead = 8 << 20
 )
 
 // Ahead says how a writer may prepare the space ahead of it.
@@ -38,8 +38,9 @@ type Writer struct {
 	opened   int64 // size when the file was opened
 	capacity int64 // the size at which the caller means to move to another file
 
-	// sizing is held to change the file's size or to compare it with extent.
-	sizing sync.Mutex
+	// sizeMu guards broken, and is held to change the file's size or to compare it
+	// with extent.
+	sizeMu sync.Mutex
 	broken error
 	extent atomic.Int64 // the file is at least this long, unless someone else shortened it
 
@@ -64,7 +65,7 @@ func Open(fsys vfs.FS, path string, size, capacity int64, ahead Ahead) (*Writer,
 	}
 	w := &Writer{file: file, path: path, size: size, opened: size, trimmed: size, capacity: capacity, ahead: ahead}
 	if !ahead.NoMapping {
-		w.pace.leastWindow = ahead.Least
+		w.pace.minWindow = ahead.Least
 	}
 	w.extent.Store(size)
 	return w, nil
@@ -91,9 +92,10 @@ func (w *Writer) SetCapacity(capacity int64) {
 func (w *Writer) Write(b []byte, priority space.Priority) error {
 	end := w.size + int64(len(b))
 	if end > w.extent.Load() {
-		ahead := min(max(w.size-w.opened, leastAhead), mostAhead)
+		ahead := min(max(w.size-w.opened, minAhead), maxAhead)
 		// Space ahead is only for speed: the write decides whether there is room.
-		if err := w.allocate(max(end, min(end+ahead, w.capacity))); errors.Is(err, ErrBroken) {
+		err := w.allocate(max(end, min(end+ahead, w.capacity)))
+		if errors.Is(err, ErrBroken) {
 			return err
 		}
 	}
@@ -105,9 +107,9 @@ func (w *Writer) Write(b []byte, priority space.Priority) error {
 	}
 	w.size = end
 	if end > w.extent.Load() {
-		w.sizing.Lock()
+		w.sizeMu.Lock()
 		w.extent.Store(max(end, w.extent.Load()))
-		w.sizing.Unlock()
+		w.sizeMu.Unlock()
 	}
 	return nil
 }
@@ -126,13 +128,14 @@ func (w *Writer) undo(cause error) error {
 	return cause
 }
 
-// Faulted takes a fault in the last [Writer.Room]. The disk may only be full, since
+// Faulted handles a fault in the last [Writer.Room]. The disk may only be full, since
 // allocated space is no longer reserved once a copy shares its blocks. Unless the error
 // is [ErrBroken], the file is as it was, and a [Writer.Write] will tell.
 func (w *Writer) Faulted(fault error) error {
 	w.Rest()
 	w.pace.span = 0
-	if err := w.undo(fault); errors.Is(err, ErrBroken) {
+	err := w.undo(fault)
+	if errors.Is(err, ErrBroken) {
 		return err
 	}
 	return nil
@@ -140,8 +143,8 @@ func (w *Writer) Faulted(fault error) error {
 
 // allocate extends the file to at least end.
 func (w *Writer) allocate(end int64) error {
-	w.sizing.Lock()
-	defer w.sizing.Unlock()
+	w.sizeMu.Lock()
+	defer w.sizeMu.Unlock()
 	from := w.extent.Load()
 	if end <= from {
 		return nil
@@ -161,7 +164,7 @@ func (w *Writer) allocate(end int64) error {
 }
 
 // checkSize notices a file that someone else has shortened, before growing it
-// again would hide the hole. It needs sizing.
+// again would hide the hole. The caller holds sizeMu.
 func (w *Writer) checkSize() (int64, error) {
 	if w.broken != nil {
 		return 0, w.broken
@@ -180,8 +183,8 @@ func (w *Writer) checkSize() (int64, error) {
 func (w *Writer) Trim() error {
 	w.Rest()
 	w.zeroed, w.trimmed = 0, w.size
-	w.sizing.Lock()
-	defer w.sizing.Unlock()
+	w.sizeMu.Lock()
+	defer w.sizeMu.Unlock()
 	size, err := w.checkSize()
 	if err != nil || size == w.size {
 		return err
@@ -193,9 +196,9 @@ func (w *Writer) Trim() error {
 // Sync makes all that was appended before the call durable. Never call it again
 // after it has failed.
 func (w *Writer) Sync() error {
-	w.sizing.Lock()
+	w.sizeMu.Lock()
 	_, err := w.checkSize()
-	w.sizing.Unlock()
+	w.sizeMu.Unlock()
 	if err != nil {
 		return err
 	}

@@ -11,17 +11,17 @@ var zeros [4 << 10]byte
 //
 // Each byte then reaches the device twice, so larger writes go without.
 func (w *Writer) ZeroAhead(size int64) {
-	const largest = 32 << 10
+	const maxWrite = 32 << 10
 	// A trim throws the zeros away, so they are held to a few times what has been appended since.
-	if size > largest || w.size+size <= w.zeroed || w.size-w.trimmed < w.ahead.Least/4 {
+	if size > maxWrite || w.size+size <= w.zeroed || w.size-w.trimmed < w.ahead.Least/4 {
 		return
 	}
 	from, to := max(w.size, w.zeroed), min(w.size+w.ahead.Least, w.extent.Load())
 	if from >= to {
 		return
 	}
-	w.sizing.Lock()
-	defer w.sizing.Unlock()
+	w.sizeMu.Lock()
+	defer w.sizeMu.Unlock()
 	// The sync that follows reports a file that has been shortened.
 	_, err := w.checkSize()
 	const page = int64(len(zeros))

@@ -11,7 +11,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
-const least = 256 << 10
+const minBytes = 256 << 10
 
 // counted notes how many bytes are written to a file.
 type counted struct {
@@ -38,7 +38,7 @@ func newWriter(t *testing.T, ahead Ahead) (*Writer, *counted) {
 	w, err := Open(vfs.Host, filepath.Join(t.TempDir(), "log"), 0, 1<<30, ahead)
 	check(t, err)
 	t.Cleanup(func() { check(t, w.Close()) })
-	if err := w.allocate(4 * least); errors.Is(err, errors.ErrUnsupported) {
+	if err := w.allocate(4 * minBytes); errors.Is(err, errors.ErrUnsupported) {
 		t.Skip("this file system cannot allocate ahead")
 	}
 	file := &counted{File: w.file}
@@ -53,10 +53,10 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 		size, count int64
 		zeroed      bool
 	}{
-		{"small", Ahead{Least: least}, 1000, 700, true},
-		{"without mapping", Ahead{Least: least, NoMapping: true}, 1000, 700, true},
-		{"few", Ahead{Least: least}, 1000, 60, false},
-		{"large", Ahead{Least: least}, 40_000, 20, false},
+		{"small", Ahead{Least: minBytes}, 1000, 700, true},
+		{"without mapping", Ahead{Least: minBytes, NoMapping: true}, 1000, 700, true},
+		{"few", Ahead{Least: minBytes}, 1000, 60, false},
+		{"large", Ahead{Least: minBytes}, 40_000, 20, false},
 		{"copy on write", Ahead{}, 1000, 700, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -68,12 +68,12 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 				w.ZeroAhead(c.size)
 				want = append(want, b...)
 			}
-			fewest, most := int64(0), int64(0)
+			minZeros, maxZeros := int64(0), int64(0)
 			if c.zeroed {
-				fewest, most = w.size-least/4-c.size, w.size+least
+				minZeros, maxZeros = w.size-minBytes/4-c.size, w.size+minBytes
 			}
-			if got := file.written - w.size; got < fewest || got > most {
-				t.Errorf("wrote %d zeros beside %d bytes, want from %d to %d", got, w.size, fewest, most)
+			if got := file.written - w.size; got < minZeros || got > maxZeros {
+				t.Errorf("wrote %d zeros beside %d bytes, want from %d to %d", got, w.size, minZeros, maxZeros)
 			}
 			if c.zeroed && file.longest > 4096 {
 				t.Errorf("wrote %d zeros at once, which makes a large folio", file.longest)
@@ -90,8 +90,8 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 
 // A store at its cap trims every file for each append that it refuses.
 func TestZerosAreNotWrittenAgainAfterEachTrim(t *testing.T) {
-	w, file := newWriter(t, Ahead{Least: least})
-	check(t, w.Write(make([]byte, least), space.Append))
+	w, file := newWriter(t, Ahead{Least: minBytes})
+	check(t, w.Write(make([]byte, minBytes), space.Append))
 	for range 100 {
 		check(t, w.Trim())
 		check(t, w.Write(make([]byte, 1000), space.Append))
@@ -103,9 +103,9 @@ func TestZerosAreNotWrittenAgainAfterEachTrim(t *testing.T) {
 }
 
 func TestZerosDoNotHideThatAFileWasShortened(t *testing.T) {
-	w, _ := newWriter(t, Ahead{Least: least})
+	w, _ := newWriter(t, Ahead{Least: minBytes})
 	// Zeros from here on would bring the file back to its full length.
-	check(t, w.Write(make([]byte, 3*least), space.Append))
+	check(t, w.Write(make([]byte, 3*minBytes), space.Append))
 	check(t, os.Truncate(w.path, 100))
 	check(t, w.Write([]byte{1}, space.Append))
 	w.ZeroAhead(1)

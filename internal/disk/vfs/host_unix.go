@@ -70,7 +70,7 @@ func (m hostMapping) advise(off, n int64, advice int) error {
 	return os.NewSyscallError("madvise", uninterrupted(func() error { return unix.Madvise(pages, advice) }))
 }
 
-// uninterrupted repeats a system call that a signal cut short.
+// uninterrupted repeats a system call that a signal interrupted.
 func uninterrupted(call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, unix.EINTR) {

@@ -19,7 +19,7 @@ type Sightings struct {
 	Unended sidefile.Earliest
 }
 
-// Observe takes in a batch.
+// Observe adds a batch.
 func (s *Sightings) Observe(b batch.Batch) {
 	s.Note(b)
 	if b.IsTransactional() {
@@ -27,7 +27,7 @@ func (s *Sightings) Observe(b batch.Batch) {
 	}
 }
 
-// Add takes in those of another stretch.
+// Add adds what another stretch has.
 func (s *Sightings) Add(o Sightings) {
 	s.Marks = s.Join(o.Marks)
 	if offset, ok := o.Unended.Offset(); ok {
@@ -35,8 +35,8 @@ func (s *Sightings) Add(o Sightings) {
 	}
 }
 
-// sumUp finds the Sightings, once the end is known.
-func (p *Plan) sumUp(files []file) error {
+// summarize finds the Sightings, once the end is known.
+func (p *Plan) summarize(files []file) error {
 	for _, f := range files {
 		if f.suffix == Snapshot && f.base <= p.End.Offset {
 			p.Snapshot = f.base
@@ -48,11 +48,11 @@ func (p *Plan) sumUp(files []file) error {
 	case p.State != nil:
 		p.Add(Sightings{p.State.Marks, p.State.Unended})
 	case p.Source.Kafka != nil:
-		p.Marks = p.Join(anywhere)
-		return p.askKafka()
+		p.Marks = p.Join(unknownBounds)
+		return p.readKafkaFiles()
 	case p.Source.New:
 	default:
-		p.Marks = p.Join(anywhere)
+		p.Marks = p.Join(unknownBounds)
 		if p.Source.HasTransactions {
 			p.Unended.Note(p.Start)
 		}
@@ -60,10 +60,10 @@ func (p *Plan) sumUp(files []file) error {
 	return nil
 }
 
-var anywhere = sidefile.Marks{AbortedBelow: math.MaxInt64, HolesBelow: math.MaxInt64, SequencedBelow: math.MaxInt64}
+var unknownBounds = sidefile.Marks{AbortedBelow: math.MaxInt64, HolesBelow: math.MaxInt64, SequencedBelow: math.MaxInt64}
 
-// askKafka learns from a broker's files what would take a scan of the whole log.
-func (p *Plan) askKafka() error {
+// readKafkaFiles learns from a broker's files what would take a scan of the whole log.
+func (p *Plan) readKafkaFiles() error {
 	epochs, err := vfs.ReadText(p.Source.FS, p.file("leader-epoch-checkpoint"))
 	if vfs.IgnoreWrongKind(vfs.IgnoreMissing(err)) != nil {
 		return err

@@ -2,8 +2,8 @@ package sidefile
 
 import "github.com/furrow/furrow/segment/batch"
 
-// Marks bound where in a log the unusual batches are, so that most work need not
-// look for them. A mark that is too high costs only time.
+// Marks says where in a log the unusual batches are, so that most work need not
+// look for them. A bound that is too high costs only time.
 type Marks struct {
 	AbortedBelow   int64 // every abort marker
 	HolesBelow     int64 // every offset that a batch covers without giving it a record
@@ -11,7 +11,7 @@ type Marks struct {
 	Epoch          int64 // no batch has a higher leader epoch
 }
 
-// Note raises the marks for a batch.
+// Note raises the bounds for a batch.
 func (m *Marks) Note(b batch.Batch) {
 	m.Epoch = max(m.Epoch, int64(b.LeaderEpoch()))
 	next := b.NextOffset()
@@ -26,7 +26,7 @@ func (m *Marks) Note(b batch.Batch) {
 	}
 }
 
-// Join returns the marks of a log that has the batches of both.
+// Join returns the bounds of a log that has the batches of both.
 func (m Marks) Join(o Marks) Marks {
 	return Marks{
 		max(m.AbortedBelow, o.AbortedBelow), max(m.HolesBelow, o.HolesBelow),
@@ -34,7 +34,7 @@ func (m Marks) Join(o Marks) Marks {
 	}
 }
 
-// Below returns the marks of the log as far as end.
+// Below returns the bounds of the log as far as end.
 func (m Marks) Below(end int64) Marks {
 	return Marks{min(m.AbortedBelow, end), min(m.HolesBelow, end), min(m.SequencedBelow, end), m.Epoch}
 }

@@ -86,7 +86,8 @@ func Replace(fsys FS, name string, data []byte) error {
 func MkdirAll(fsys FS, dir string) error {
 	err := fsys.Mkdir(dir)
 	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
-		if err = MkdirAll(fsys, parent); err == nil {
+		err = MkdirAll(fsys, parent)
+		if err == nil {
 			err = fsys.Mkdir(dir)
 		}
 	}
@@ -119,7 +120,8 @@ func RemoveAll(fsys FS, dir string) error {
 	}
 	for _, e := range entries {
 		path := filepath.Join(dir, e.Name)
-		if err = IgnoreMissing(fsys.Remove(path)); err != nil && e.IsDir {
+		err = IgnoreMissing(fsys.Remove(path))
+		if err != nil && e.IsDir {
 			err = RemoveAll(fsys, path)
 		}
 		if err != nil {

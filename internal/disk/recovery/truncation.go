@@ -18,17 +18,17 @@ func IsCut(suffix string) bool {
 	return strings.HasPrefix(suffix, segment.Log+".") && strings.HasSuffix(suffix, ".cut")
 }
 
-// finishCut plans the rest of a truncation that was committed, and the removal of
+// planTruncation plans the rest of a truncation that was committed, and the removal of
 // the files of any that was not. The empty segment is renamed last, so while it
 // has its suffix the truncation is unfinished, and afterwards nothing repeats it.
-func (p *Plan) finishCut(files *[]file) {
+func (p *Plan) planTruncation(files *[]file) {
 	var last file
 	if p.State != nil {
 		last = file{p.State.TruncatedTo, CutSuffix(p.State.Truncations)}
 	}
-	p.cutting = slices.Contains(*files, last)
-	if !p.cutting {
-		p.remove(files, file.isCut)
+	p.truncating = slices.Contains(*files, last)
+	if !p.truncating {
+		p.remove(files, file.isForTruncation)
 		return
 	}
 	var stage, boundary []change
@@ -44,7 +44,7 @@ func (p *Plan) finishCut(files *[]file) {
 				boundary = append(boundary, change{f.name(), segment.Name(f.base, segment.Log)})
 			}
 		case f.suffix == segment.Log && replaced: // by the rename
-		case f.isCut(), f.suffix == segment.Log && outside, describes && (outside || replaced):
+		case f.isForTruncation(), f.suffix == segment.Log && outside, describes && (outside || replaced):
 			stage = append(stage, change{from: f.name()})
 		default:
 			kept = append(kept, f)
