@@ -48,7 +48,7 @@ func (p *Plan) Apply(saved func(torn Cut, path string)) error {
 }
 
 // makeEndDurable syncs a last segment that needs nothing else. The last writer may have
-// died between truncating something off it and syncing that, which leaves no trace,
+// died between shortening it and syncing that, which leaves no trace,
 // and a power cut would bring the removed bytes back.
 func (p *Plan) makeEndDurable() error {
 	last := p.Segments[len(p.Segments)-1]

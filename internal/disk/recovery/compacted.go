@@ -13,7 +13,7 @@ func (p *Plan) mayBeCompacted(later []Segment) bool {
 	return len(later) > 0 && p.State != nil && p.Source.HasGaps && p.Source.Kafka == nil
 }
 
-// isCompacted reports whether the segment's seal says so.
+// isCompacted reports whether the segment's seal shows it to be compacted.
 func (p *Plan) isCompacted(seg Segment, later []Segment) (bool, error) {
 	if !p.mayBeCompacted(later) {
 		return false, nil

@@ -63,7 +63,7 @@ func TestWhichSlotCounts(t *testing.T) {
 	} {
 		data := make([]byte, slotStride)
 		copy(data, c.first)
-		got, ok, err := ParseState(append(data, c.second...))
+		got, ok, err := ParseState(slices.Concat(data, c.second))
 		if !errors.Is(err, c.err) || ok != (c.want != none) || ok && got != stateAt(c.want) {
 			t.Errorf("%s: got offset %d (%t, %v), want %d (%v)", c.name, got.Recovery.Offset, ok, err, c.want, c.err)
 		}
