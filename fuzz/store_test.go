@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/furrow/furrow/internal/engine/config"
+
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
@@ -87,7 +89,7 @@ type closedStore struct {
 func emptyStore(t testing.TB) storeFiles {
 	listed, err := catalog.Catalog{Store: catalog.ID{1}, Topics: []catalog.Topic{{
 		Name: sampleTopic, ID: catalog.ID{2}, Partitions: 1, Creating: true,
-		Settings: catalog.Settings{Sync: "manual", SegmentBytes: 900, IndexInterval: 100},
+		Settings: config.Settings{Sync: "manual", SegmentBytes: 900, IndexInterval: 100},
 	}}}.Marshal()
 	noError(t, err)
 	dir := storeFiles{catalog.FileName: listed}.write(t)

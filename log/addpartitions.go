@@ -2,8 +2,6 @@ package log
 
 import (
 	"fmt"
-
-	"github.com/furrow/furrow/internal/store/catalog"
 )
 
 // AddPartitions adds n empty partitions, durably. Appends and reads go on
@@ -19,40 +17,9 @@ import (
 // Until then, calling AddPartitions with the same n retries, and adds no more.
 // A topic whose count is unknown is [ErrInvalid].
 func (t *Topic) AddPartitions(n int) error {
-	t.store.mu.Lock()
-	defer t.store.mu.Unlock()
-	if err := t.store.addPartitions(t, n); err != nil {
-		return fmt.Errorf("topic %q: %w", t.name, err)
+	err := t.store.inner.Topics.AddPartitions(t.inner, n)
+	if err != nil {
+		return fmt.Errorf("topic %q: %w", t.Name(), err)
 	}
 	return nil
-}
-
-func (s *Store) addPartitions(t *Topic, n int) error {
-	if err := s.writable(); err != nil {
-		return err
-	}
-	old, _ := s.catalog.Find(t.name)
-	count := t.Config().Partitions
-	switch {
-	case s.topics[t.name] != t:
-		return ErrClosed
-	case n < 1:
-		return fmt.Errorf("%w: cannot add %d partitions", ErrInvalid, n)
-	case count == 0:
-		return fmt.Errorf("%w: only some of its partitions are here; give EnsureTopic their count", ErrInvalid)
-	case n > catalog.MostPartitions-count:
-		return limitError{fmt.Sprintf("%d partitions and %d more are over %d", count, n, catalog.MostPartitions), ErrTooLarge}
-	case count+n < old.Partitions:
-		return fmt.Errorf("%w: an earlier call that failed is still to add %d partitions", ErrConflict, old.Partitions-count)
-	}
-	entry := old
-	entry.Partitions, entry.Held, entry.Creating, entry.Guessed = count+n, old.Existing(), true, false
-	entry, err := s.place(entry, old.All())
-	if err != nil {
-		return err
-	}
-	if err := s.record(s.catalog.With(entry), s.replace); err != nil {
-		return err
-	}
-	return s.create(entry)
 }

@@ -1,16 +1,13 @@
 package log
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/furrow/furrow/internal/engine/partition"
-	"github.com/furrow/furrow/internal/store/catalog"
-	"github.com/furrow/furrow/segment/batch"
+	"github.com/furrow/furrow/internal/engine/config"
+	"github.com/furrow/furrow/internal/store"
 )
 
 // Config is a topic's settings, which the store keeps. The zero Config is one
@@ -125,104 +122,49 @@ func (m *SyncMode) UnmarshalText(name []byte) error {
 	return nil
 }
 
-func (c Config) validate() error {
-	for _, field := range []struct {
-		name        string
-		value, most int64
-		over        error
-	}{
-		{"Partitions", int64(c.Partitions), catalog.MostPartitions, ErrTooLarge},
-		{"Sync", int64(c.Sync), int64(SyncManual), ErrInvalid},
-		{"SyncInterval", int64(c.SyncInterval), math.MaxInt64, nil},
-		{"SegmentBytes", c.SegmentBytes, math.MaxInt32, ErrTooLarge},
-		{"Compression", int64(c.Compression), int64(Zstd), ErrInvalid},
-		{"RetainAge", int64(c.RetainAge), math.MaxInt64, nil},
-		{"TombstoneAge", int64(c.TombstoneAge), math.MaxInt64, nil},
-		{"SegmentAge", int64(c.SegmentAge), math.MaxInt64, nil},
-		{"RetainBytes", c.RetainBytes, math.MaxInt64, nil},
-		{"IndexInterval", int64(c.IndexInterval), math.MaxInt32, ErrTooLarge},
-		{"MaxAppendBytes", int64(c.MaxAppendBytes), batch.MaxSize, ErrTooLarge},
-	} {
-		if field.value < 0 {
-			return fmt.Errorf("%w: %s is negative", ErrInvalid, field.name)
-		}
-		if field.value > field.most {
-			return limitError{fmt.Sprintf("%s is %d, and may be at most %d", field.name, field.value, field.most), field.over}
-		}
-	}
-	return nil
-}
-
-// limitError is a setting over its limit. That makes it invalid, whatever else.
-type limitError struct {
-	text string
-	kind error
-}
-
-func (e limitError) Error() string { return fmt.Sprintf("%v: %s", e.kind, e.text) }
-
-func (e limitError) Unwrap() []error { return []error{e.kind, ErrInvalid} }
-
 // WithDefaults returns c with the defaults in place of its zeros, where those do not
 // stand for no limit. Partitions stays as it is.
 func (c Config) WithDefaults() Config {
-	segmentBytes := int64(256 << 20)
-	if c.RetainBytes > 0 {
-		segmentBytes = min(segmentBytes, max(c.RetainBytes/8, 1))
-	}
-	c.SyncInterval = cmp.Or(c.SyncInterval, time.Second)
-	c.SegmentBytes = cmp.Or(c.SegmentBytes, segmentBytes)
-	c.SegmentAge = cmp.Or(c.SegmentAge, c.RetainAge/4)
-	c.TombstoneAge = cmp.Or(c.TombstoneAge, 24*time.Hour)
-	c.IndexInterval = cmp.Or(c.IndexInterval, 4096)
-	c.MaxAppendBytes = cmp.Or(c.MaxAppendBytes, 16<<20)
-	return c
+	filled := c.forStore()
+	filled.Settings = filled.WithDefaults()
+	result := configOf(filled)
+	result.Sync = c.Sync // which may be one that has no name
+	return result
 }
 
-func (c Config) effective() partition.Settings {
-	c = c.WithDefaults()
-	if c.Sync != SyncPeriodic {
-		c.SyncInterval = 0
-	}
-	return partition.Settings{
-		SyncAlways:    c.Sync == SyncAlways,
-		SyncInterval:  c.SyncInterval,
-		SegmentBytes:  c.SegmentBytes,
-		IndexInterval: int64(c.IndexInterval),
-		Encoding:      batch.Encoding{Codec: c.Compression, MaxSize: c.MaxAppendBytes},
-		RetainAge:     c.RetainAge,
-		RetainBytes:   c.RetainBytes,
-		UntilConsumed: c.RetainUntilConsumed,
-		SegmentAge:    c.SegmentAge,
-		Compact:       c.Compact,
-		TombstoneAge:  c.TombstoneAge,
-		KeyIndex:      c.KeyIndex,
-	}
+func (c Config) forStore() store.Config {
+	return store.Config{Partitions: c.Partitions, Settings: config.Settings{
+		Sync:                config.SyncMode(c.Sync.String()),
+		SyncInterval:        c.SyncInterval,
+		SegmentBytes:        c.SegmentBytes,
+		IndexInterval:       c.IndexInterval,
+		MaxAppendBytes:      c.MaxAppendBytes,
+		Compression:         c.Compression,
+		RetainAge:           c.RetainAge,
+		RetainBytes:         c.RetainBytes,
+		RetainUntilConsumed: c.RetainUntilConsumed,
+		Compact:             c.Compact,
+		TombstoneAge:        c.TombstoneAge,
+		SegmentAge:          c.SegmentAge,
+		KeyIndex:            c.KeyIndex,
+	}}
 }
 
-func (c Config) stored() catalog.Settings {
-	return catalog.Settings{
-		Sync: c.Sync.String(), SyncInterval: c.SyncInterval, SegmentBytes: c.SegmentBytes,
-		IndexInterval: c.IndexInterval, MaxAppendBytes: c.MaxAppendBytes, Compression: c.Compression,
-		RetainAge: c.RetainAge, RetainBytes: c.RetainBytes, Compact: c.Compact,
-		TombstoneAge: c.TombstoneAge, SegmentAge: c.SegmentAge, KeyIndex: c.KeyIndex, RetainUntilConsumed: c.RetainUntilConsumed,
+func configOf(c store.Config) Config {
+	return Config{
+		Partitions:          c.Partitions,
+		Sync:                SyncMode(slices.Index(syncModeNames, string(c.Sync))),
+		SyncInterval:        c.SyncInterval,
+		SegmentBytes:        c.SegmentBytes,
+		IndexInterval:       c.IndexInterval,
+		MaxAppendBytes:      c.MaxAppendBytes,
+		Compression:         c.Compression,
+		RetainAge:           c.RetainAge,
+		RetainBytes:         c.RetainBytes,
+		RetainUntilConsumed: c.RetainUntilConsumed,
+		Compact:             c.Compact,
+		TombstoneAge:        c.TombstoneAge,
+		SegmentAge:          c.SegmentAge,
+		KeyIndex:            c.KeyIndex,
 	}
-}
-
-func configOf(t catalog.Topic) (Config, error) {
-	if t.Name == catalog.StateTopic {
-		return stateConfig, nil
-	}
-	s := t.Settings
-	c := Config{
-		Partitions: t.Partitions,
-		Sync:       SyncMode(slices.Index(syncModeNames, s.Sync)), SyncInterval: s.SyncInterval, SegmentBytes: s.SegmentBytes,
-		IndexInterval: s.IndexInterval, MaxAppendBytes: s.MaxAppendBytes, Compression: s.Compression,
-		RetainAge: s.RetainAge, RetainBytes: s.RetainBytes, Compact: s.Compact,
-		TombstoneAge: s.TombstoneAge, SegmentAge: s.SegmentAge, KeyIndex: s.KeyIndex, RetainUntilConsumed: s.RetainUntilConsumed,
-	}
-	if err := c.validate(); err != nil {
-		return Config{}, fmt.Errorf("%w: topic %q in %s: %s", ErrCorrupt, t.Name, catalog.FileName, err.Error())
-	}
-	return c, nil
 }

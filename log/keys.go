@@ -28,9 +28,5 @@ func (p *Partition) History(key []byte) iter.Seq2[Record, error] { return p.engi
 // true offset. Appends that are still waiting for their sync count, and appends
 // to other keys share their syncs as usual. It needs [Config.KeyIndex].
 func (p *Partition) AppendIfLatest(key []byte, latest int64, recs ...Record) (first int64, err error) {
-	first, err = p.engine.AppendIfLatest(key, latest, recs)
-	if err != nil {
-		return p.store.retry(err, func() (int64, error) { return p.engine.AppendIfLatest(key, latest, recs) })
-	}
-	return first, nil
+	return p.inner.AppendIfLatest(key, latest, recs)
 }

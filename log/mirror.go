@@ -3,10 +3,6 @@ package log
 import (
 	"fmt"
 	"io"
-	"slices"
-
-	"github.com/furrow/furrow/internal/engine/inflow"
-	"github.com/furrow/furrow/segment/batch"
 )
 
 // AppendBatches makes the partition a mirror of another. It reads what that one's
@@ -27,36 +23,5 @@ func (p *Partition) AppendBatches(r io.Reader) (next int64, err error) {
 		next, _ = p.engine.Next()
 		return next, fmt.Errorf("%v: %w: the reader is nil", p.engine, ErrInvalid)
 	}
-	stream := inflow.New(r)
-	for next, err = p.engine.Next(); err == nil; {
-		batches, stopped := stream.Next()
-		if len(batches) > 0 {
-			err = p.mirror(batches, next == 0)
-		}
-		next, _ = p.engine.Next()
-		if err != nil || stopped == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
-			break
-		} else if stopped != nil {
-			err = fmt.Errorf("%v: %w", p.engine, stopped)
-		}
-	}
-	return next, err
-}
-
-func (p *Partition) mirror(batches []batch.Batch, unused bool) error {
-	if base := batches[0].BaseOffset(); unused && base > 0 {
-		err := p.cut(func(clamp func(int64) error) error { return p.engine.Begin(base, clamp) })
-		if err != nil {
-			return err
-		}
-	}
-	// A partition that has lost its state file is searched for open transactions only
-	// in a store that is known to have had some.
-	if slices.ContainsFunc(batches, batch.Batch.IsTransactional) {
-		if err := p.store.needState(); err != nil {
-			return fmt.Errorf("%v: %w", p.engine, err)
-		}
-	}
-	store := func() error { return p.store.keeper.BetweenRounds(func() error { return p.engine.Mirror(batches) }) }
-	return p.store.env.Space.Retry(store(), nil, store)
+	return p.inner.Mirror(r)
 }

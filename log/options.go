@@ -1,17 +1,10 @@
 package log
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 
-	"github.com/furrow/furrow/internal/disk/segfile"
-	"github.com/furrow/furrow/internal/disk/space"
-	"github.com/furrow/furrow/internal/disk/vfs"
-	"github.com/furrow/furrow/internal/engine/partition"
-	"github.com/furrow/furrow/internal/engine/state"
-	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/internal/store"
 )
 
 // Options says how to open a store. The zero Options opens it for writing.
@@ -20,7 +13,7 @@ type Options struct {
 	// writer or Kafka broker, whose appends it follows.
 	ReadOnly bool
 
-	// Logger is told of what recovery cuts and of failures in the background.
+	// Logger is told of the torn tails that recovery sets aside, and of failures in the background.
 	// The default is [slog.Default]. Only warnings and errors are logged.
 	Logger *slog.Logger
 
@@ -78,43 +71,16 @@ func (o Options) validate() error {
 	return nil
 }
 
-func newStore(dir string, opts Options) (*Store, error) {
-	if err := opts.validate(); err != nil || dir == "" {
-		return nil, cmp.Or(err, fmt.Errorf("%w: the directory has no name", ErrInvalid))
+func (o Options) forStore() store.Options {
+	return store.Options{
+		ReadOnly:         o.ReadOnly,
+		Logger:           o.Logger,
+		MaxOpenSegments:  o.MaxOpenSegments,
+		MaxBytes:         o.MaxBytes,
+		CompactionMemory: o.CompactionMemory,
+		CompactionRate:   o.CompactionRate,
+		Dirs:             o.Dirs,
+		NoMappedWrites:   o.NoMappedWrites,
+		DropOldest:       o.WhenFull == DropOldest,
 	}
-	mostOpen := cmp.Or(opts.MaxOpenSegments, 256)
-	// Files are opened for as long as the store is, whatever becomes of the
-	// working directory.
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{dir: dir, options: opts, topics: map[string]*Topic{}, env: partition.Env{
-		FS:               vfs.For(dir),
-		Pool:             segfile.NewPool(mostOpen),
-		Writers:          partition.NewWriters(mostOpen - mostOpen/4),
-		Chores:           partition.NewChores(),
-		CompactionMemory: cmp.Or(opts.CompactionMemory, 64<<20),
-		CompactionRate:   opts.CompactionRate,
-		Logger:           cmp.Or(opts.Logger, slog.Default()),
-		ReadOnly:         opts.ReadOnly,
-	}}
-	s.env.FS = vfs.Checked(s.env.FS, s.root.check)
-	s.env.Store, s.groups = surroundings{s}, map[string]*Group{}
-	room := space.Config{
-		Dir: dir, Catalog: s.path(catalog.FileName), StateDir: s.path(catalog.DirName(catalog.StateTopic, 0)),
-		Logger: s.env.Logger, DropOldest: opts.WhenFull == DropOldest, Tenants: s.tenants,
-	}
-	if opts.ReadOnly {
-		s.env.Space = space.New(s.env.FS, room)
-		return s, nil
-	}
-	if err := vfs.MkdirAll(s.env.FS, dir); err != nil {
-		return nil, err
-	}
-	room.MaxBytes = opts.MaxBytes
-	s.env.Space = space.New(s.env.FS, room)
-	s.env.FS, s.keeper = s.env.Space, state.NewKeeper(s.env.Space)
-	s.env.Ahead.Least, s.env.Ahead.NoMapping = s.env.FS.MapWindow(dir), opts.NoMappedWrites
-	return s, nil
 }

@@ -7,6 +7,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/furrow/furrow/internal/store"
+
 	"github.com/furrow/furrow/internal/engine/partition"
 )
 
@@ -22,14 +24,18 @@ const (
 // not take the append lock. The records that its methods return are the caller's
 // to keep. They leave out aborted transactions, and end before the first that is open.
 type Partition struct {
-	id     int
-	topic  string
-	engine *partition.Partition
 	store  *Store
+	inner  *store.Partition
+	engine *partition.Partition // inner's, for the calls that need nothing else
+}
+
+// partition returns the same Partition for p every time.
+func (s *Store) partition(p *store.Partition) *Partition {
+	return store.Public(&p.Handle, func() *Partition { return &Partition{store: s, inner: p, engine: p.Engine} })
 }
 
 // ID returns the partition's number within its topic.
-func (p *Partition) ID() int { return p.id }
+func (p *Partition) ID() int { return p.inner.ID }
 
 // String returns the topic's name and the id, such as "orders-0".
 func (p *Partition) String() string { return p.engine.String() }
@@ -40,22 +46,14 @@ func (p *Partition) String() string { return p.engine.String() }
 //
 // After any error but [ErrFailed], none of the records is stored.
 func (p *Partition) Append(recs ...Record) (first int64, err error) {
-	return p.append(partition.Condition{}, recs)
-}
-
-func (p *Partition) append(cond partition.Condition, recs []Record) (first int64, err error) {
-	first, err = p.engine.Append(cond, recs)
-	if err != nil {
-		return p.store.retry(err, func() (int64, error) { return p.engine.Append(cond, recs) })
-	}
-	return first, nil
+	return p.inner.Append(partition.Condition{}, recs)
 }
 
 // AppendAt is [Partition.Append] on the condition that the first record gets
 // offset next. Otherwise it stores nothing, and returns a [*ConflictError] with
 // the true next offset.
 func (p *Partition) AppendAt(next int64, recs ...Record) error {
-	_, err := p.append(partition.Condition{Set: true, Next: next}, recs)
+	_, err := p.inner.Append(partition.Condition{Set: true, Next: next}, recs)
 	return err
 }
 
@@ -69,11 +67,7 @@ func (p *Partition) AppendAt(next int64, recs ...Record) error {
 // first, then that plus len(recs). Any other is a [*SequenceError]. A producer that
 // appends nothing for seven days may be forgotten, and starts again from 0.
 func (p *Partition) AppendOnce(producer, sequence int64, recs ...Record) (first int64, err error) {
-	first, err = p.engine.AppendOnce(producer, sequence, recs)
-	if err != nil {
-		return p.store.retry(err, func() (int64, error) { return p.engine.AppendOnce(producer, sequence, recs) })
-	}
-	return first, nil
+	return p.inner.AppendOnce(producer, sequence, recs)
 }
 
 // Sync returns once every append that returned before the call is on disk.

@@ -81,9 +81,7 @@ type flushWait struct {
 
 // NewProducer returns a producer for the topic. A negative option is [ErrInvalid].
 func (t *Topic) NewProducer(opts ProducerOptions) (*Producer, error) {
-	t.store.mu.Lock()
-	err := t.store.writable()
-	t.store.mu.Unlock()
+	err := t.store.inner.Topics.Writable()
 	switch {
 	case err != nil:
 	case opts.BatchBytes < 0:
@@ -94,7 +92,7 @@ func (t *Topic) NewProducer(opts ProducerOptions) (*Producer, error) {
 		err = fmt.Errorf("%w: BufferBytes is negative", ErrInvalid)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("topic %q: producer: %w", t.name, err)
+		return nil, fmt.Errorf("topic %q: producer: %w", t.Name(), err)
 	}
 	opts.BatchBytes, opts.BufferBytes = cmp.Or(opts.BatchBytes, 1<<20), cmp.Or(opts.BufferBytes, 16<<20)
 	p := &Producer{
@@ -246,5 +244,5 @@ func (p *Producer) failures() error {
 func (p *Producer) errClosed() error { return p.name(ErrClosed) }
 
 func (p *Producer) name(err error) error {
-	return fmt.Errorf("topic %q: producer: %w", p.topic.name, err)
+	return fmt.Errorf("topic %q: producer: %w", p.topic.Name(), err)
 }

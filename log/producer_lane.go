@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/store"
 )
 
 // mostAppenders is how many partitions a producer appends to at once, so that
@@ -160,7 +160,7 @@ func (p *Producer) deliver(l *lane, recs []Record, done []func(Position, error))
 		if err == nil {
 			for i, report := range done {
 				if report != nil {
-					report(Position{l.to.id, first + int64(i)}, nil)
+					report(Position{l.to.ID(), first + int64(i)}, nil)
 				}
 			}
 			return
@@ -185,7 +185,7 @@ func whyRefused(err error) (unfit, full bool) {
 	if errors.Is(err, ErrFailed) {
 		return false, false
 	}
-	if over, ok := errors.AsType[*space.FullError](err); ok && over.Hopeless() {
+	if store.NeverFits(err) {
 		return true, false
 	}
 	return errors.Is(err, ErrTooLarge) || errors.Is(err, ErrInvalid), errors.Is(err, ErrFull)
@@ -203,7 +203,7 @@ func (p *Producer) fail(l *lane, done []func(Position, error), err error, stop b
 	p.mu.Unlock()
 	for _, report := range done {
 		if report != nil {
-			report(Position{l.to.id, -1}, err)
+			report(Position{l.to.ID(), -1}, err)
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/furrow/furrow/internal/store"
+
 	"github.com/furrow/furrow/segment/batch"
 )
 
@@ -23,19 +25,19 @@ func (o *outgoing) weight() int { return o.size + recordWeight + headerWeight*le
 
 // prepare routes a record, and refuses one that an append would refuse.
 func (p *Producer) prepare(out *outgoing) (err error) {
-	s := p.topic.shape.Load()
-	settings := s.config.effective()
+	s := p.topic.inner.Layout()
+	settings := s.Config.WithDefaults()
 	if settings.Compact && out.rec.Key == nil {
 		return fmt.Errorf("%w: the record has no key, and the topic is compacted", ErrInvalid)
 	}
-	out.size, err = encodedBound(&out.rec, settings.Encoding.MaxSize)
+	out.size, err = encodedBound(&out.rec, settings.MaxAppendBytes)
 	if err != nil {
 		return err
 	}
 	out.payload = payloadBytes(&out.rec)
 
 	// A batch is never split over segments, so a larger one would defeat retention.
-	limit := min(int64(p.opts.BatchBytes), int64(settings.Encoding.MaxSize), settings.SegmentBytes)
+	limit := min(int64(p.opts.BatchBytes), int64(settings.MaxAppendBytes), settings.SegmentBytes)
 	if most := p.topic.store.options.MaxBytes; most > 0 {
 		limit = min(limit, most/16)
 	}
@@ -44,20 +46,20 @@ func (p *Producer) prepare(out *outgoing) (err error) {
 	return err
 }
 
-func (p *Producer) route(s *shape, rec *Record) (*Partition, error) {
-	n := s.count()
+func (p *Producer) route(s *store.Layout, rec *Record) (*Partition, error) {
+	n := s.Count()
 	switch {
 	case n == 0 && (p.opts.Partitioner != nil || rec.Key != nil):
 		return nil, fmt.Errorf("%w: cannot route, because only some of the topic's partitions are here; "+
 			"give EnsureTopic their count", ErrInvalid)
 	case p.opts.Partitioner == nil:
-		return s.partitions[p.topic.route(s, rec.Key)], nil
+		return p.topic.store.partition(s.Partitions[p.topic.route(s, rec.Key)]), nil
 	}
 	id := p.opts.Partitioner(*rec, n)
 	if id < 0 || id >= n {
 		return nil, fmt.Errorf("%w: the partitioner chose partition %d, and the topic has 0 to %d", ErrInvalid, id, n-1)
 	}
-	return s.partitions[id], nil
+	return p.topic.store.partition(s.Partitions[id]), nil
 }
 
 var trialBuffers = sync.Pool{New: func() any { return new([]byte) }}

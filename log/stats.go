@@ -46,20 +46,16 @@ type PartitionStats struct {
 // Stats returns the store's figures. It reads no log data, and is cheap enough to
 // poll: residency is measured anew only as often as keeps its cost to 1%.
 func (s *Store) Stats() Stats {
-	stats := Stats{CappedBytes: s.env.Space.Used()}
-	s.mu.Lock()
-	stateLog := s.stateLog()
-	s.mu.Unlock()
-	ofStore := s.env.Space.Stuck()
-	if ofStore == nil && stateLog != nil {
-		ofStore = stateLog.UpkeepError()
-	}
-	for _, p := range partitionsOf(s.Topics()) {
-		figures := PartitionStats(p.engine.Stats())
-		if figures.UpkeepError == "" && ofStore != nil {
-			figures.UpkeepError = ofStore.Error()
+	stats := Stats{CappedBytes: s.inner.CappedBytes()}
+	ofStore := s.inner.UpkeepError()
+	for _, t := range s.inner.Topics.List() {
+		for _, p := range t.Layout().Partitions {
+			figures := PartitionStats(p.Engine.Stats())
+			if figures.UpkeepError == "" && ofStore != nil {
+				figures.UpkeepError = ofStore.Error()
+			}
+			stats.Partitions = append(stats.Partitions, figures)
 		}
-		stats.Partitions = append(stats.Partitions, figures)
 	}
 	return stats
 }

@@ -34,10 +34,7 @@ func (s *Store) Update(fn func(*Tx) error) error {
 	if fn == nil {
 		return fmt.Errorf("update: %w: the function is nil", ErrInvalid)
 	}
-	if s.keeper == nil {
-		return fmt.Errorf("update: %w", ErrReadOnly)
-	}
-	if err := s.keeper.Usable(); err != nil {
+	if err := s.inner.Commits.Usable(); err != nil {
 		return fmt.Errorf("update: %w", err)
 	}
 	tx := &Tx{store: s, room: cmp.Or(s.options.MaxUpdateBytes, 64<<20)}
@@ -48,7 +45,7 @@ func (s *Store) Update(fn func(*Tx) error) error {
 	if tx.err != nil || len(tx.txn.Writes)+len(tx.txn.Moves) == 0 {
 		return tx.err
 	}
-	return s.commit(&tx.txn)
+	return s.inner.Commits.Commit(&tx.txn)
 }
 
 // Append is [Partition.Append] as part of the transaction. It copies recs.
@@ -148,9 +145,4 @@ func (p *Partition) OpenTransactions() []OpenTransaction {
 
 // AbortTransaction durably aborts a producer's open transaction, in this partition
 // alone, or fails with [ErrNotFound]. Kafka may have committed it in others.
-func (p *Partition) AbortTransaction(producer int64) error {
-	if p.store.keeper == nil {
-		return p.engine.Abort(producer) // which says that the store is read-only
-	}
-	return p.store.keeper.BetweenRounds(func() error { return p.engine.Abort(producer) })
-}
+func (p *Partition) AbortTransaction(producer int64) error { return p.inner.AbortTransaction(producer) }

@@ -16,33 +16,12 @@ func (p *Partition) TruncateBefore(offset int64) error { return p.engine.Truncat
 // gets [ErrTruncated]. What is kept of the last segment is copied, which takes
 // time and space, while appends to the partition and all commits wait. Groups
 // that had got further go back to the new end.
-func (p *Partition) TruncateAfter(offset int64) error {
-	return p.cut(func(clamp func(int64) error) error { return p.engine.TruncateAfter(offset, clamp) })
-}
-
-func (p *Partition) cut(cut func(clamp func(end int64) error) error) error {
-	if p.store.keeper == nil {
-		return cut(nil) // which says that the store is read-only
-	}
-	return p.store.keeper.Cut(p.engine, cut)
-}
+func (p *Partition) TruncateAfter(offset int64) error { return p.inner.TruncateAfter(offset) }
 
 // Reset empties the partition, which goes on at offset next: higher or lower, as
 // installing a Raft snapshot needs. It is durable on return. A reader that had
 // passed next gets [ErrTruncated].
-func (p *Partition) Reset(next int64) error {
-	if err := p.cut(func(clamp func(int64) error) error { return p.engine.Reset(next, clamp) }); err != nil {
-		return err
-	}
-	// A start that has only risen can wait for Close to reach Kafka's checkpoint.
-	s := p.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.closed {
-		s.tellKafka()
-	}
-	return nil
-}
+func (p *Partition) Reset(next int64) error { return p.inner.Reset(next) }
 
 // Compact compacts all that has been appended so far, now, as the background does
 // for rolled segments once half their bytes are new. Appends and reads go on.

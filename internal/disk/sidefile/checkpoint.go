@@ -67,11 +67,11 @@ func ParseCheckpoint(data []byte) (Checkpoint, error) {
 			ok = c.add(strings.Fields(line))
 		}
 		if !ok {
-			return nil, fmt.Errorf("%w: line %d of the checkpoint is malformed", logerr.ErrCorrupt, number)
+			return nil, &MalformedError{fmt.Sprintf("line %d of the checkpoint is malformed", number)}
 		}
 	}
 	if len(c) != count {
-		return nil, fmt.Errorf("%w: the checkpoint has %d entries and should have %d", logerr.ErrCorrupt, len(c), count)
+		return nil, &MalformedError{fmt.Sprintf("the checkpoint has %d entries and should have %d", len(c), count)}
 	}
 	return c, nil
 }

@@ -22,8 +22,8 @@ type Part struct {
 	sidefile.TopicPartition
 	*partition.Capture
 
-	// Owed is how many offsets a writable open of the copy will use up.
-	Owed int64
+	// PendingOffsets is how many offsets a writable open of the copy will use up.
+	PendingOffsets int64
 }
 
 // Tally counts the bytes of log files.
@@ -119,7 +119,7 @@ func (r *run) copyPartition(part Part) error {
 	if err != nil {
 		return err
 	}
-	r.next.Partitions[dir] = contents{state.Topic, state.Recovery.Offset + part.Owed, state.Truncations, files}
+	r.next.Partitions[dir] = contents{state.Topic, state.Recovery.Offset + part.PendingOffsets, state.Truncations, files}
 	if state.Start > base {
 		r.starts[part.TopicPartition] = state.Start
 	}

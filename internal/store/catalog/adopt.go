@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/furrow/furrow/internal/engine/config"
+
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log/logerr"
@@ -153,7 +155,7 @@ func (r *Root) adopt(name string, partitions []candidate, newID func() ID) error
 		return nil
 	}
 	if !listed {
-		t.Name, t.Settings.Sync = name, "always"
+		t.Name, t.Settings.Sync = name, config.SyncAlways
 		if t.ID == (ID{}) {
 			t.ID = newID()
 		}

@@ -14,11 +14,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
+
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/engine/config"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log/logerr"
-	"github.com/furrow/furrow/segment/batch"
 )
 
 // FileName is the catalog's name in a store's root.
@@ -62,26 +63,7 @@ type Topic struct {
 	// Gaps says that the topic may lack offsets without having lost them.
 	Gaps bool `json:"gaps,omitempty"`
 
-	Settings Settings `json:"settings"`
-}
-
-// Settings are the fields of log.Config as they were given: a zero stands for
-// the default.
-type Settings struct {
-	Sync           string        `json:"sync"`
-	SyncInterval   time.Duration `json:"syncIntervalNanos,omitempty"`
-	SegmentBytes   int64         `json:"segmentBytes,omitempty"`
-	IndexInterval  int           `json:"indexInterval,omitempty"`
-	MaxAppendBytes int           `json:"maxAppendBytes,omitempty"`
-	Compression    batch.Codec   `json:"compression,omitempty"`
-	RetainAge      time.Duration `json:"retainAgeNanos,omitempty"`
-	RetainBytes    int64         `json:"retainBytes,omitempty"`
-	Compact        bool          `json:"compact,omitempty"`
-	TombstoneAge   time.Duration `json:"tombstoneAgeNanos,omitempty"`
-	SegmentAge     time.Duration `json:"segmentAgeNanos,omitempty"`
-	KeyIndex       bool          `json:"keyIndex,omitempty"`
-
-	RetainUntilConsumed bool `json:"retainUntilConsumed,omitempty"`
+	Settings config.Settings `json:"settings"`
 }
 
 // Existing returns the partitions whose directories must be there.
@@ -223,7 +205,7 @@ func Parse(data []byte) (Catalog, error) {
 	}
 	c, err := parse(data)
 	if err != nil {
-		return Catalog{}, fmt.Errorf("%w: %v", logerr.ErrCorrupt, err) //nolint:errorlint // the cause's kind would mislead
+		return Catalog{}, &sidefile.MalformedError{Reason: err.Error()}
 	}
 	return c, nil
 }

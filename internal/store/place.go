@@ -1,7 +1,6 @@
-package log
+package store
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -12,16 +11,16 @@ import (
 )
 
 // place returns the entry with a disk for each of its partitions, but for the
-// settled ones, which are in order and have theirs.
-func (s *Store) place(entry catalog.Topic, settled []int) (catalog.Topic, error) {
+// existing ones, which are in order and have theirs.
+func (s *topicSet) place(entry catalog.Topic, existing []int) (catalog.Topic, error) {
 	ids := slices.DeleteFunc(entry.All(), func(id int) bool {
-		_, ok := slices.BinarySearch(settled, id)
+		_, ok := slices.BinarySearch(existing, id)
 		return ok
 	})
-	if err := s.checkVacant(entry.Name, ids); err != nil {
+	if err := s.disks.checkVacant(entry.Name, ids); err != nil {
 		return entry, err
 	}
-	candidates := s.candidates()
+	candidates := s.disks.candidates()
 	if len(candidates) == 1 || entry.Name == catalog.StateTopic { // which stays with the reserve
 		return entry, nil
 	}
@@ -41,36 +40,8 @@ func (s *Store) place(entry catalog.Topic, settled []int) (catalog.Topic, error)
 	return entry.Place(chosen), nil
 }
 
-// checkVacant refuses to take over a directory that is not the topic's, or to
-// make its twin on another disk. On a file system that ignores case it may be
-// another topic's.
-func (s *Store) checkVacant(topic string, ids []int) error {
-	for _, dir := range s.directories() {
-		for _, id := range ids {
-			path := filepath.Join(dir, catalog.DirName(topic, id))
-			if entries, err := s.env.FS.List(path); len(entries) > 0 {
-				return fmt.Errorf("%w: %s is in the way", ErrConflict, path)
-			} else if vfs.IgnoreMissing(err) != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// candidates returns the directories that take new partitions, the main one first.
-func (s *Store) candidates() []catalog.Disk {
-	all := []catalog.Disk{{Path: s.dir}}
-	for _, d := range s.disks {
-		if !d.unmarked && slices.Contains(s.options.Dirs, d.Path) {
-			all = append(all, d.Disk)
-		}
-	}
-	return all
-}
-
 // weigh measures a disk's free space and its partitions.
-func (s *Store) weigh(d catalog.Disk) (found placement.Disk, err error) {
+func (s *topicSet) weigh(d catalog.Disk) (found placement.Disk, err error) {
 	if !d.IsMain() {
 		// A disk may have been unmounted by force since Open.
 		if _, err := s.env.FS.Stat(filepath.Join(d.Path, catalog.MarkerName)); err != nil {
@@ -78,14 +49,14 @@ func (s *Store) weigh(d catalog.Disk) (found placement.Disk, err error) {
 		}
 	}
 	for _, t := range s.topics {
-		entry, _ := s.catalog.Find(t.name)
-		for _, p := range t.shape.Load().partitions {
-			if entry.Placed[p.id] != d.ID {
+		entry, _ := s.catalog.Find(t.Name)
+		for _, p := range t.Layout().Partitions {
+			if entry.Placed[p.ID] != d.ID {
 				continue
 			}
-			held := placement.Partition{AppendedBytes: p.engine.Appended()}
+			held := placement.Partition{AppendedBytes: p.Engine.Appended()}
 			if limit := entry.Settings.RetainBytes; limit > 0 {
-				size, err := logBytes(s.env.FS, s.partitionPath(entry, p.id))
+				size, err := logBytes(s.env.FS, s.partitionPath(entry, p.ID))
 				if err != nil {
 					return found, err
 				}

@@ -1,4 +1,4 @@
-package log
+package store
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/furrow/furrow/internal/disk/tail"
 	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/log/logerr"
 )
 
 // rootAnchor keeps a store from changing a directory that has taken the place of
@@ -31,7 +32,7 @@ func (r *rootAnchor) check() error {
 		return nil
 	}
 	if err := anchor.Check(0); err != nil {
-		return fmt.Errorf("%w, and the store must be reopened: %w", ErrFailed, err)
+		return fmt.Errorf("%w, and the store must be reopened: %w", logerr.ErrFailed, err)
 	}
 	return nil
 }

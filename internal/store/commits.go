@@ -1,0 +1,112 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Commits is the way to the state log, which holds groups' progress and transactions'
+// decisions. It is safe for concurrent use.
+type Commits struct {
+	keeper *state.Keeper // nil when read-only
+	topics *Registry
+	space  *space.Space
+}
+
+// Usable fails if no commit can succeed.
+func (c *Commits) Usable() error {
+	if c.keeper == nil {
+		return logerr.ErrReadOnly
+	}
+	return c.keeper.Usable()
+}
+
+// Commit durably commits txn. It makes room in a full store, as an append does.
+func (c *Commits) Commit(txn *state.Txn) error {
+	if err := c.ensureStateLog(); err != nil {
+		return err
+	}
+	commit := func() error { return c.keeper.Commit(txn) }
+	return c.space.Retry(commit(), txn.Room, commit)
+}
+
+// ensureStateLog creates the state topic the first time that it is needed.
+func (c *Commits) ensureStateLog() error {
+	if c.keeper != nil && c.keeper.Attached() {
+		return nil
+	}
+	return c.topics.change(func(s *topicSet) error {
+		if s.stateLog() == nil {
+			if err := s.ensure(catalog.StateTopic, stateConfig); err != nil {
+				return err
+			}
+		}
+		c.keeper.Attach(s.stateLog())
+		return nil
+	})
+}
+
+// view calls read with what has been committed, which a read-only store loads anew.
+func (c *Commits) view(read func(*state.Table)) error {
+	if c.keeper != nil {
+		return c.keeper.Look(read)
+	}
+	log, err := c.topics.refreshedStateLog()
+	if err != nil {
+		return err
+	}
+	table, err := state.Read(log)
+	if err != nil {
+		return err
+	}
+	read(table)
+	return nil
+}
+
+// stateSource answers partitions' questions about the state log. They may hold any lock,
+// so it does not use the registry.
+type stateSource struct {
+	env    *partition.Env
+	keeper *state.Keeper
+	dir    string
+	named  []string
+}
+
+func (s stateSource) Consumed(id sidefile.Identity) int64 { return s.keeper.Consumed(id) }
+
+func (s stateSource) Decisions() (committed map[int64]bool, final bool, err error) {
+	if locked, err := s.env.FS.Locked(filepath.Join(s.dir, lockName)); locked || err != nil {
+		return nil, false, err
+	}
+	root, err := catalog.Discover(s.env.FS, s.dir, s.named, noID)
+	if err != nil {
+		return nil, false, err
+	}
+	entry, _ := root.Catalog.Find(catalog.StateTopic)
+	if len(entry.Existing()) == 0 {
+		return nil, true, nil
+	}
+	plan, err := recovery.Survey(root.Source(entry, 0, true))
+	if err != nil {
+		return nil, false, err
+	}
+	log, err := partition.Open(*s.env, plan, stateConfig.forEngine())
+	if err != nil {
+		return nil, false, err
+	}
+	table, err := state.Read(log)
+	err = errors.Join(err, log.Close())
+	if err != nil {
+		return nil, false, fmt.Errorf("the outcome of a transaction is unknown: %w", err)
+	}
+	return table.Committed(), true, nil
+}

@@ -1,0 +1,183 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Group is a named reader of topics. The partitions given to its methods must be its
+// store's. It is safe for concurrent use.
+type Group struct {
+	Name   string
+	Handle Handle
+
+	keeper  *state.Keeper // nil when read-only
+	topics  *Registry
+	commits *Commits
+
+	// mu is held to claim, reset or delete, so that a claim waits for the other
+	// two and does not fail. It comes before all other locks.
+	mu sync.Mutex
+}
+
+// Progress returns what the group has committed in a partition, or ErrNotFound.
+func (g *Group) Progress(p *Partition) (stored state.Progress, err error) {
+	var found bool
+	err = g.commits.view(func(table *state.Table) { stored, found = table.Progress(g.Name, p.Engine.ID()) })
+	if err == nil && !found {
+		err = fmt.Errorf("%v: %w", p.Engine, logerr.ErrNotFound)
+	}
+	return stored, err
+}
+
+// Wait returns once the group has committed all below an offset.
+func (g *Group) Wait(ctx context.Context, p *Partition, offset int64) error {
+	if g.keeper == nil {
+		return logerr.ErrReadOnly
+	}
+	return g.keeper.Wait(ctx, g.Name, p.Engine, offset)
+}
+
+// Delete durably forgets all of the group's progress.
+func (g *Group) Delete() error {
+	if g.keeper == nil {
+		return logerr.ErrReadOnly
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err := g.keeper.DeleteGroup(g.Name); err != nil {
+		return err
+	}
+	wakeRetention(g.topics.List())
+	return nil
+}
+
+// wakeRetention tells the topics that more of them may count as consumed.
+func wakeRetention(topics []*Topic) {
+	for _, p := range partitionsOf(topics) {
+		p.Engine.Consumed()
+	}
+}
+
+// Claim claims all of the partitions or none, and returns the claims in the same order.
+func (g *Group) Claim(partitions []*Partition) (claims []*state.Claim, err error) {
+	if len(partitions) == 0 {
+		return nil, nil
+	}
+	err = g.pauseRemovals(partitions, func(paused pausedGroup) error {
+		claims, err = paused.claimAll(partitions)
+		return err
+	})
+	return claims, err
+}
+
+// Reset durably moves the group to the offset that choose picks within the bounds.
+func (g *Group) Reset(p *Partition, choose func(start, end int64) (int64, error)) error {
+	return g.pauseRemovals([]*Partition{p}, func(paused pausedGroup) error {
+		c, err := paused.claim(p)
+		if err != nil {
+			return err
+		}
+		defer c.Release()
+		offset, err := choose(p.Engine.BoundsAfterRemoval())
+		if err != nil {
+			return err
+		}
+		move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
+		return paused.join([]state.Move{move}, []*Partition{p})
+	})
+}
+
+// pauseRemovals calls do with mu held, while the partitions' topics are neither truncated
+// nor lose records for being consumed. So the bounds that do gets from
+// BoundsAfterRemoval still hold when it has stored the group's place.
+func (g *Group) pauseRemovals(partitions []*Partition, do func(pausedGroup) error) error {
+	if g.keeper == nil {
+		return logerr.ErrReadOnly
+	}
+	var topics [][16]byte
+	for _, p := range partitions {
+		topics = append(topics, p.Engine.ID().Topic)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	err := g.keeper.PauseRemovals(topics, func() error { return do(pausedGroup{g}) })
+	wakeRetention(g.topics.topicsOf(partitions))
+	return err
+}
+
+// pausedGroup has the methods that are safe only within pauseRemovals.
+type pausedGroup struct{ *Group }
+
+func (g pausedGroup) claim(p *Partition) (*state.Claim, error) {
+	return g.keeper.Claim(g.Name, p.Engine)
+}
+
+func (g pausedGroup) claimAll(partitions []*Partition) ([]*state.Claim, error) {
+	var claims []*state.Claim
+	var firstMoves []state.Move
+	var unknown []*Partition
+	for _, p := range partitions {
+		c, err := g.claim(p)
+		if err != nil {
+			releaseAll(claims)
+			return nil, err
+		}
+		claims = append(claims, c)
+		if _, known := c.Progress(); !known {
+			firstMoves = append(firstMoves, state.Move{Claim: c})
+			unknown = append(unknown, p)
+		}
+	}
+	if len(unknown) == 0 {
+		return claims, nil
+	}
+	if err := g.join(firstMoves, unknown); err != nil {
+		releaseAll(claims)
+		return nil, err
+	}
+	return claims, nil
+}
+
+func releaseAll(claims []*state.Claim) {
+	for _, c := range claims {
+		c.Release()
+	}
+}
+
+// join commits a move in each of the partitions. In a topic that is new to the
+// group, the same commit puts it at the start of every partition. So one that it
+// knows nothing of was added later, and the group has yet to read all its records, even if
+// they are gone by then.
+func (g pausedGroup) join(moves []state.Move, partitions []*Partition) error {
+	held := map[*Partition]*state.Claim{}
+	for i, p := range partitions {
+		held[p] = moves[i].Claim
+	}
+	all := g.topics.topicsOf(partitions)
+	err := g.commits.view(func(table *state.Table) {
+		all = slices.DeleteFunc(all, func(t *Topic) bool { return slices.Contains(table.Groups(t.ID), g.Name) })
+	})
+	if err != nil {
+		return err
+	}
+	var starts []state.Move
+	for _, p := range partitionsOf(all) {
+		c := held[p]
+		if c == nil {
+			c, err = g.claim(p)
+			if err != nil {
+				return err
+			}
+			defer c.Release()
+		}
+		start, _ := p.Engine.BoundsAfterRemoval()
+		starts = append(starts, state.Move{Claim: c, Progress: state.Progress{Offset: start}})
+	}
+	return g.commits.Commit(&state.Txn{Moves: append(starts, moves...)})
+}

@@ -1,0 +1,114 @@
+package store
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Lag is how far a group is behind in one partition, as log.Lag describes it.
+type Lag struct {
+	Topic       string
+	Partition   int
+	Offset, End int64
+	Records     int64
+	Missed      int64
+}
+
+// Lag returns the group's lag in every partition of the topics that it reads.
+func (g *Group) Lag() ([]Lag, error) {
+	for {
+		topics := g.topics.List()
+		lags, err := g.lagIn(topics)
+		if errors.Is(err, logerr.ErrClosed) && !slices.Equal(topics, g.topics.List()) {
+			continue // a topic has been deleted meanwhile
+		}
+		return lags, err
+	}
+}
+
+func (g *Group) lagIn(topics []*Topic) ([]Lag, error) {
+	partitions, progress, err := g.progressIn(topics)
+	if err != nil {
+		return nil, err
+	}
+	if len(partitions) == 0 {
+		return nil, logerr.ErrNotFound
+	}
+	lags, starts := make([]Lag, len(partitions)), make([]int64, len(partitions))
+	for i, p := range partitions {
+		start, end := p.Engine.Bounds()
+		starts[i] = start
+		lags[i], err = p.lag(progress[p], start, end)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(lags, func(lag Lag) bool { return lag.Missed > 0 }) {
+		return lags, nil
+	}
+	// The progress is older than the bounds, and the group may have finished those
+	// records before they went.
+	_, progress, err = g.progressIn(topics)
+	if err != nil {
+		return nil, err
+	}
+	for i, p := range partitions {
+		lags[i].Missed = min(lags[i].Missed, progress[p].Unfinished(0, starts[i]))
+	}
+	return lags, nil
+}
+
+// progressIn returns all partitions of those topics that the group reads, and what it
+// has stored in them.
+func (g *Group) progressIn(topics []*Topic) (partitions []*Partition, progress map[*Partition]state.Progress, err error) {
+	progress = map[*Partition]state.Progress{}
+	err = g.commits.view(func(table *state.Table) {
+		for _, t := range topics {
+			all, known := t.Layout().Partitions, len(progress)
+			for _, p := range all {
+				if stored, ok := table.Progress(g.Name, p.Engine.ID()); ok {
+					progress[p] = stored
+				}
+			}
+			if len(progress) > known {
+				partitions = append(partitions, all...)
+			}
+		}
+	})
+	return partitions, progress, err
+}
+
+func (p *Partition) lag(stored state.Progress, start, end int64) (Lag, error) {
+	offset := min(stored.Offset, end) // the end may have been truncated since the progress was read
+	lag := Lag{Topic: p.Topic, Partition: p.ID, Offset: offset, End: end, Missed: stored.Unfinished(0, start)}
+	from := min(max(stored.Offset, start), end)
+	r := p.Engine.NewReader(from, partition.ReadOptions{Reuse: true})
+	const maxCounted, perRecord = 1 << 20, 16
+	for read := 0; read < maxCounted && from < end && p.Engine.HasHolesFrom(from); {
+		recs, err := r.Poll()
+		if len(recs) > 0 {
+			err = nil // the next Poll reports it
+		}
+		if errors.Is(err, logerr.ErrCorrupt) || errors.Is(err, logerr.ErrOutOfRange) || errors.Is(err, logerr.ErrTruncated) {
+			break // the offsets will do
+		} else if err != nil {
+			return lag, err
+		}
+		for i := range recs {
+			read += perRecord + len(recs[i].Key) + len(recs[i].Value)
+			if recs[i].Offset < end && !stored.Has(recs[i].Offset) {
+				lag.Records++
+			}
+		}
+		from = min(r.Offset(), end)
+		if len(recs) == 0 {
+			break
+		}
+	}
+	lag.Records += stored.Unfinished(from, end)
+	return lag, nil
+}

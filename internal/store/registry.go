@@ -1,0 +1,204 @@
+package store
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Registry is a store's topics. It is safe for concurrent use.
+type Registry struct {
+	// mu guards the rest. Reads never take it, and an append only to make room in a full store.
+	mu     sync.Mutex
+	set    *topicSet
+	closed bool
+}
+
+// open holds mu against what it starts in the background.
+func (r *Registry) open() (err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.set.env.ReadOnly {
+		err = r.set.openReadOnly()
+	} else {
+		err = takeOver(r.set)
+	}
+	if err != nil {
+		r.closed = true
+		_ = r.set.close() // the first error is the one that matters
+	}
+	return err
+}
+
+func (r *Registry) close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return nil
+	}
+	r.closed = true
+	if !r.set.env.ReadOnly {
+		r.set.checkpointStarts()
+	}
+	return r.set.close()
+}
+
+func (r *Registry) isClosed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.closed
+}
+
+// refreshLocked brings a read-only store up to date.
+func (r *Registry) refreshLocked() error {
+	switch {
+	case r.closed:
+		return logerr.ErrClosed
+	case r.set.env.ReadOnly:
+		_, err := r.set.reload()
+		return err
+	default:
+		return nil
+	}
+}
+
+func (r *Registry) writableLocked() error {
+	switch {
+	case r.closed:
+		return logerr.ErrClosed
+	case r.set.env.ReadOnly:
+		return logerr.ErrReadOnly
+	default:
+		return nil
+	}
+}
+
+// Writable fails if the store is closed or read-only.
+func (r *Registry) Writable() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.writableLocked()
+}
+
+// change calls do with the topics of a writable store, and mu held.
+func (r *Registry) change(do func(*topicSet) error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.writableLocked(); err != nil {
+		return err
+	}
+	return do(r.set)
+}
+
+// Lookup returns the topic of that name, or ErrNotFound.
+func (r *Registry) Lookup(name string) (*Topic, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.refreshLocked(); err != nil {
+		return nil, err
+	}
+	t := r.set.topics[name]
+	if t == nil || name == catalog.StateTopic {
+		return nil, logerr.ErrNotFound
+	}
+	if !t.lookedUp {
+		t.lookedUp = true
+		for _, p := range t.Layout().Partitions {
+			p.Engine.LookedUp()
+		}
+	}
+	return t, nil
+}
+
+// List returns the topics in the order of their names, without the state topic.
+func (r *Registry) List() []*Topic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := r.refreshLocked()
+	if err != nil && !r.closed {
+		r.set.env.Logger.Warn("cannot look for new topics", "store", r.set.disks.main, "error", err)
+	}
+	return r.set.sorted()
+}
+
+// topicsOf returns the partitions' topics, but for those that have been deleted.
+func (r *Registry) topicsOf(partitions []*Partition) []*Topic {
+	ids := map[[16]byte]bool{}
+	for _, p := range partitions {
+		ids[p.Engine.ID().Topic] = true
+	}
+	return slices.DeleteFunc(r.List(), func(t *Topic) bool { return !ids[t.ID] })
+}
+
+// allPartitions includes the state log.
+func (r *Registry) allPartitions() []*Partition {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return partitionsOf(slices.Collect(maps.Values(r.set.topics)))
+}
+
+// Ensure durably creates a topic, or gives it that Config.
+func (r *Registry) Ensure(name string, cfg Config) (t *Topic, err error) {
+	err = r.change(func(s *topicSet) error {
+		if err := catalog.CheckName(name); err != nil {
+			return err
+		}
+		if err := cfg.validate(); err != nil {
+			return err
+		}
+		if err := s.ensure(name, cfg); err != nil {
+			return err
+		}
+		t = s.topics[name]
+		return nil
+	})
+	return t, err
+}
+
+// AddPartitions durably adds n partitions to a topic.
+func (r *Registry) AddPartitions(t *Topic, n int) error {
+	return r.change(func(s *topicSet) error { return s.addPartitions(t, n) })
+}
+
+// Delete durably deletes a topic.
+func (r *Registry) Delete(name string) error {
+	return r.change(func(s *topicSet) error { return s.delete(name) })
+}
+
+// Epoch returns how often a writer has taken the store over.
+func (r *Registry) Epoch() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	_ = r.refreshLocked() // the epoch last known is the best there is
+	return int(r.set.catalog.Epoch)
+}
+
+// checkpointStarts does nothing in a closed store, since Close has done it.
+func (r *Registry) checkpointStarts() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.closed {
+		r.set.checkpointStarts()
+	}
+}
+
+// stateLog returns nil until the store has needed one.
+func (r *Registry) stateLog() *partition.Partition {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.set.stateLog()
+}
+
+// refreshedStateLog is stateLog after a look for one that the writer has created.
+func (r *Registry) refreshedStateLog() (*partition.Partition, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.refreshLocked(); err != nil {
+		return nil, err
+	}
+	return r.set.stateLog(), nil
+}

@@ -1,0 +1,176 @@
+// Package store is a directory of topics: all that package log does behind its front.
+//
+// A [Store] wires together a [Registry] of topics, which owns the catalog and the disks,
+// the [Groups], and the [Commits] to the state log. A takeover opens it for writing, and
+// an examination verifies or repairs one without opening it.
+//
+// A [Group]'s lock comes before the state keeper's pause of removals, that before the
+// Registry's lock, and that before the keeper's rounds and any partition's lock. Nothing
+// is locked while the lock of Groups is held.
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+
+	"github.com/furrow/furrow/internal/disk/segfile"
+	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// Options are log.Options, already checked. A zero stands for the default.
+type Options struct {
+	ReadOnly         bool
+	Logger           *slog.Logger
+	MaxOpenSegments  int
+	MaxBytes         int64
+	DropOldest       bool
+	CompactionMemory int
+	CompactionRate   int64
+	Dirs             []string
+	NoMappedWrites   bool
+}
+
+// Store wires the parts of an open store together. It is safe for concurrent use, and
+// so are they.
+type Store struct {
+	Topics  *Registry
+	Groups  *Groups
+	Commits *Commits
+
+	env    *partition.Env // only opening the store changes it
+	keeper *state.Keeper  // nil when read-only
+}
+
+// Open opens the store in dir. Unless it is read-only, it creates or recovers it.
+func Open(dir string, opts Options) (*Store, error) {
+	dir, err := absolute(dir)
+	if err != nil {
+		return nil, err
+	}
+	opts.Dirs, err = extraDirs(dir, opts.Dirs)
+	if err != nil {
+		return nil, err
+	}
+	var missing []string
+	if len(opts.Dirs) > 0 && !opts.ReadOnly { // only they can be refused once the directory is made
+		missing = missingDirs(dir)
+	}
+	env, disks, err := newEnv(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	s := assemble(env, disks, opts)
+	err = s.Topics.open()
+	if errors.Is(err, logerr.ErrInvalid) {
+		for _, created := range missing {
+			_ = vfs.For(created).Remove(created) // one that is not empty stays
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// absolute makes a store's path independent of the working directory, which may change
+// while the store is open.
+func absolute(dir string) (string, error) {
+	if dir == "" {
+		return "", fmt.Errorf("%w: the directory has no name", logerr.ErrInvalid)
+	}
+	return filepath.Abs(dir)
+}
+
+// missingDirs returns dir and its parents, as far as they do not exist.
+func missingDirs(dir string) (missing []string) {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if there, err := vfs.Exists(vfs.For(dir), dir); there || err != nil {
+			break
+		}
+		missing = append(missing, dir)
+	}
+	return missing
+}
+
+// newEnv returns what all partitions share, and creates a writable store's directory.
+func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
+	maxOpen := cmp.Or(opts.MaxOpenSegments, 256)
+	env := &partition.Env{
+		Pool:             segfile.NewPool(maxOpen),
+		Writers:          partition.NewWriters(maxOpen - maxOpen/4),
+		Chores:           partition.NewChores(),
+		CompactionMemory: cmp.Or(opts.CompactionMemory, 64<<20),
+		CompactionRate:   opts.CompactionRate,
+		Logger:           cmp.Or(opts.Logger, slog.Default()),
+		ReadOnly:         opts.ReadOnly,
+	}
+	disks := &diskSet{env: env, main: dir, named: opts.Dirs}
+	env.FS = vfs.Checked(vfs.For(dir), disks.anchor.check)
+	if opts.ReadOnly {
+		return env, disks, nil
+	}
+	return env, disks, vfs.MkdirAll(env.FS, dir)
+}
+
+// assemble returns a store that has yet to read its directories.
+func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
+	s := &Store{env: env}
+	spaceConfig := space.Config{
+		Dir: disks.main, Catalog: disks.path(catalog.FileName), StateDir: disks.path(catalog.DirName(catalog.StateTopic, 0)),
+		Logger: env.Logger, DropOldest: opts.DropOldest, Tenants: s.tenants,
+	}
+	if opts.ReadOnly {
+		env.Space = space.New(env.FS, spaceConfig)
+	} else {
+		spaceConfig.MaxBytes = opts.MaxBytes
+		env.Space = space.New(env.FS, spaceConfig)
+		env.FS, s.keeper = env.Space, state.NewKeeper(env.Space)
+		env.Ahead.Least, env.Ahead.NoMapping = env.FS.MapWindow(disks.main), opts.NoMappedWrites
+	}
+	env.Store = stateSource{env: env, keeper: s.keeper, dir: disks.main, named: disks.named}
+	s.Topics = &Registry{set: &topicSet{
+		store: s, env: env, keeper: s.keeper, disks: disks,
+		catalog: catalogFile{path: spaceConfig.Catalog, space: env.Space}, topics: map[string]*Topic{},
+	}}
+	s.Commits = &Commits{keeper: s.keeper, topics: s.Topics, space: env.Space}
+	s.Groups = &Groups{keeper: s.keeper, topics: s.Topics, commits: s.Commits, byName: map[string]*Group{}}
+	return s
+}
+
+// tenants returns the partitions that can be asked for room.
+func (s *Store) tenants() []space.Tenant {
+	var all []space.Tenant
+	for _, p := range partitionsOf(s.Topics.List()) {
+		all = append(all, p.Engine)
+	}
+	return all
+}
+
+// CappedBytes returns the size of the store's files as MaxBytes counts it.
+func (s *Store) CappedBytes() int64 { return s.env.Space.Used() }
+
+// UpkeepError returns a failure in the background that concerns every partition.
+func (s *Store) UpkeepError() error {
+	stateLog := s.Topics.stateLog()
+	if err := s.env.Space.Stuck(); err != nil || stateLog == nil {
+		return err
+	}
+	return stateLog.UpkeepError()
+}
+
+// NeverFits reports whether err refuses an append that not even an empty store has room for.
+func NeverFits(err error) bool {
+	full, ok := errors.AsType[*space.FullError](err)
+	return ok && full.Hopeless()
+}
+
+// Close syncs and closes every partition, and unlocks the directories. A second Close does nothing.
+func (s *Store) Close() error { return s.Topics.close() }

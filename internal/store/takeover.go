@@ -1,0 +1,216 @@
+package store
+
+import (
+	"errors"
+	"math"
+	"path/filepath"
+
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// takeover is one opening of a store for writing.
+type takeover struct {
+	env   *partition.Env
+	disks *diskSet
+	set   *topicSet
+
+	// What the survey has found.
+	root   *catalog.Root
+	topics []surveyed
+}
+
+// takeOver locks the store and recovers it. All is planned before anything
+// changes, so a store that is refused stays as it was.
+func takeOver(set *topicSet) error {
+	o := &takeover{env: set.env, disks: set.disks, set: set}
+	for _, step := range []func() error{
+		o.refuseUntouched,
+		o.lock,
+		o.disks.recoverBackup,
+		o.survey,
+		o.prepareDisks,
+		o.openPartitions,
+		o.saveCatalog,
+		o.markDisks,
+		o.removeKafkaFiles,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	o.removeScratchFiles()
+	o.finishPending()
+	set.checkpointStarts()
+	o.env.Space.Refill()
+	defer o.env.Chores.Opened()
+	return o.recoverState()
+}
+
+// refuseUntouched looks for a reason to refuse a directory that has no lock file
+// yet, since even that file would be a change.
+func (o *takeover) refuseUntouched() error {
+	hasLockFile := func() bool {
+		there, _ := vfs.Exists(o.env.FS, o.disks.path(lockName))
+		return there
+	}
+	if hasLockFile() {
+		return nil
+	}
+	err := o.survey()
+	// A writer that has come since may have been caught halfway through marking its disks.
+	if errors.Is(err, logerr.ErrFormat) || errors.Is(err, logerr.ErrInvalid) && !hasLockFile() {
+		return err
+	}
+	return nil
+}
+
+func (o *takeover) lock() error {
+	if err := o.disks.lock(o.disks.main); err != nil {
+		return err
+	}
+	return o.disks.anchor.set(o.env.FS, o.disks.main)
+}
+
+// survey plans the recovery of every partition.
+func (o *takeover) survey() (err error) {
+	o.root, err = o.disks.discover(catalog.NewID)
+	if err != nil {
+		return err
+	}
+	o.topics, err = survey(o.root, false, func(catalog.Topic) bool { return false })
+	return err
+}
+
+// prepareDisks leaves every directory locked, counted towards the cap, and synced.
+func (o *takeover) prepareDisks() error {
+	warnOfCopies(o.env.Logger, o.root)
+	if err := o.disks.claimFresh(o.root); err != nil {
+		return err
+	}
+	if err := o.env.Space.Add(o.disks.paths()); err != nil {
+		return err
+	}
+	// The last writer may have died between changing a name here and syncing it.
+	for _, dir := range o.disks.paths() {
+		if err := vfs.SyncDir(o.env.FS, dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// openPartitions applies the plans, under a new epoch.
+func (o *takeover) openPartitions() error {
+	o.env.Epoch = nextEpoch(o.root, o.topics)
+	for _, t := range o.topics {
+		if err := o.set.openTopic(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextEpoch also heeds the partitions, since Kafka or a mirror's source may have
+// stamped them, and furrow.json may be an older copy.
+func nextEpoch(root *catalog.Root, topics []surveyed) int32 {
+	last := int64(-1)
+	if root.Dirs[0].Has(catalog.FileName) {
+		last = int64(root.Catalog.Epoch)
+	}
+	for _, t := range topics {
+		for _, plan := range t.plans {
+			last = max(last, plan.Epoch)
+		}
+	}
+	return int32(min(last+1, math.MaxInt32))
+}
+
+// saveCatalog saves the new epoch, and what else the survey has found.
+func (o *takeover) saveCatalog() error {
+	file := &o.set.catalog
+	file.Catalog = o.root.Catalog
+	file.Epoch = o.env.Epoch
+	if o.root.Changed {
+		// A directory is new until a catalog knows of it.
+		for _, dir := range o.disks.paths() {
+			if err := vfs.SyncParents(o.env.FS, dir); err != nil {
+				return err
+			}
+		}
+	}
+	err := file.save(file.Catalog, o.env.Space.Replace)
+	if errors.Is(err, logerr.ErrFull) && !o.root.Changed {
+		o.env.Logger.Warn("no room to save the new epoch, so the next writer may get the same", "store", o.disks.main, "error", err)
+		return nil
+	}
+	return err
+}
+
+func (o *takeover) markDisks() error { return o.disks.mark(o.set.catalog.Catalog) }
+
+// removeKafkaFiles removes Kafka's record of what is on disk, now that it is imported.
+// Kafka then checks the whole log if it comes back, and so do we afterwards.
+func (o *takeover) removeKafkaFiles() error {
+	for _, name := range o.root.KafkaFiles {
+		if err := o.env.FS.Remove(o.disks.path(name)); err != nil {
+			return err
+		}
+	}
+	if len(o.root.KafkaFiles) == 0 {
+		return nil
+	}
+	return vfs.SyncDir(o.env.FS, o.disks.main)
+}
+
+// removeScratchFiles removes what a crash has left of the replacement of a file.
+func (o *takeover) removeScratchFiles() {
+	for _, d := range o.root.Dirs {
+		for _, name := range []string{catalog.FileName, catalog.MarkerName, sidefile.StartCheckpoint} {
+			if d.Has(name + vfs.ScratchSuffix) {
+				_ = o.env.FS.Remove(filepath.Join(d.Path, name+vfs.ScratchSuffix)) // it does no harm where it is
+			}
+		}
+	}
+}
+
+// finishPending finishes the creations and deletions of topics that the catalog records.
+func (o *takeover) finishPending() {
+	for _, entry := range o.set.catalog.Topics {
+		var err error
+		switch {
+		case entry.Deleting:
+			err = o.set.finishDelete(entry)
+		case entry.Creating:
+			err = o.set.finishCreate(entry)
+		}
+		if err != nil {
+			o.env.Logger.Warn("cannot finish creating or deleting a topic", "topic", entry.Name, "error", err)
+		}
+	}
+}
+
+// recoverState leaves a store whose state is damaged open for all else.
+func (o *takeover) recoverState() error {
+	var engines []*partition.Partition
+	for _, p := range partitionsOf(o.set.sorted()) {
+		engines = append(engines, p.Engine)
+	}
+	o.set.keeper.Attach(o.set.stateLog())
+	err := o.set.keeper.Recover(engines)
+	if errors.Is(err, logerr.ErrCorrupt) {
+		o.env.Logger.Error("groups and transactions cannot be used until the store is repaired", "store", o.disks.main, "error", err)
+	} else if err != nil {
+		return err
+	}
+	for _, p := range engines {
+		for _, open := range p.OpenTransactions() {
+			o.env.Logger.Warn("a transaction is open, and readers and retention stop there until it ends or is aborted",
+				"partition", p.String(), "producer", open.Producer.ID, "offset", open.First)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package store
+
+import (
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/store/catalog"
+)
+
+// topicSet keeps the open topics, the catalog and the directories in step. It is not safe
+// for concurrent use: the [Registry] owns it.
+type topicSet struct {
+	store  *Store // for the partitions
+	env    *partition.Env
+	keeper *state.Keeper // nil when read-only
+
+	disks   *diskSet
+	catalog catalogFile
+	topics  map[string]*Topic
+	retired []*Topic // replaced in a read-only store, and perhaps still being read
+}
+
+// sorted leaves out the state topic.
+func (s *topicSet) sorted() []*Topic {
+	all := slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(all, func(t *Topic) bool { return t.Name == catalog.StateTopic })
+}
+
+// stateLog returns nil until the store has needed one.
+func (s *topicSet) stateLog() *partition.Partition {
+	if t := s.topics[catalog.StateTopic]; t != nil {
+		return t.Layout().Partitions[0].Engine
+	}
+	return nil
+}
+
+// home returns the one of the store's directories that holds a partition.
+func (s *topicSet) home(entry catalog.Topic, id int) string {
+	return s.catalog.Home(s.disks.main, entry, id)
+}
+
+// homes returns those that hold any of a topic's.
+func (s *topicSet) homes(entry catalog.Topic) []string {
+	ids := entry.All()
+	return slices.DeleteFunc(s.disks.paths(), func(dir string) bool {
+		return !slices.ContainsFunc(ids, func(id int) bool { return s.home(entry, id) == dir })
+	})
+}
+
+func (s *topicSet) partitionPath(entry catalog.Topic, id int) string {
+	return filepath.Join(s.home(entry, id), catalog.DirName(entry.Name, id))
+}
+
+func (s *topicSet) replace(path string, data []byte) error { return vfs.Replace(s.env.FS, path, data) }
+
+// openTopic opens a surveyed topic's partitions and adds it to the set.
+func (s *topicSet) openTopic(found surveyed) error {
+	t := &Topic{Name: found.entry.Name, ID: found.entry.ID}
+	var partitions []*Partition
+	for i, id := range found.entry.Existing() {
+		engine, err := partition.Open(s.disks.envFor(found.entry, id), found.plans[i], found.cfg.forEngine())
+		if err != nil {
+			return errors.Join(err, closeAll(partitions))
+		}
+		partitions = append(partitions, &Partition{Topic: t.Name, ID: id, Engine: engine, store: s.store})
+	}
+	if found.entry.Creating {
+		found.cfg.Partitions = found.entry.Count()
+	}
+	t.layout.Store(&Layout{found.cfg, partitions})
+	s.topics[t.Name] = t
+	return nil
+}
+
+// close ends the commits, then the partitions, and unlocks the directories last.
+func (s *topicSet) close() error {
+	if s.keeper != nil {
+		s.keeper.Close()
+	}
+	err := closeAll(partitionsOf(slices.AppendSeq(s.retired, maps.Values(s.topics))))
+	s.env.Chores.Close()
+	s.env.Space.Close()
+	return errors.Join(err, s.disks.unlock())
+}
