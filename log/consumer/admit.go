@@ -11,7 +11,6 @@ var keySeed = maphash.MakeSeed()
 
 // fetch keeps the stream's window full, until it halts or a read fails.
 func (s *stream) fetch() {
-	e := s.engine
 	for first := s.inherited.Offset; ; {
 		recs, next, err := s.read(s.ctx)
 		if err != nil {
@@ -22,29 +21,28 @@ func (s *stream) fetch() {
 		if len(recs) > 0 {
 			first = recs[len(recs)-1].Offset + 1
 		}
-		e.lock()
-		ok := s.admit(r, next) && s.awaitRoom(&e.bytes, &s.bytes) > 0
-		e.unlock()
-		if !ok {
+		more := s.engine.admit(s, r, next)
+		if !more {
 			return
 		}
 	}
 }
 
 // admit puts a read into the window, and its tasks into lanes as room comes
-// free. It reports whether the stream goes on.
-func (s *stream) admit(r *read, next int64) bool {
-	e := s.engine
+// free. It then waits for room for another read, and reports whether s goes on.
+func (e *engine) admit(s *stream, r *read, next int64) bool {
+	e.lock()
+	defer e.unlock()
 	s.reached = next
 	if len(r.tasks) == 0 {
 		s.markDirty()
-		return true
+	} else {
+		r.arrived = e.now
+		s.reads = append(s.reads, r)
+		e.bytes.take(&s.bytes, r.memory)
 	}
-	r.arrived = e.now
-	s.reads = append(s.reads, r)
-	e.bytes.take(&s.bytes, r.memory)
 	for tasks := r.tasks; len(tasks) > 0; {
-		n := min(s.awaitRoom(&e.records, &s.records), int64(len(tasks)))
+		n := min(e.awaitRoom(s, &e.records, &s.records), int64(len(tasks)))
 		if n == 0 {
 			return false
 		}
@@ -57,7 +55,7 @@ func (s *stream) admit(r *read, next int64) bool {
 		}
 		tasks = tasks[n:]
 	}
-	return true
+	return e.awaitRoom(s, &e.bytes, &s.bytes) > 0
 }
 
 func (s *stream) laneFor(t *task) *lane {
@@ -71,7 +69,7 @@ func (s *stream) laneFor(t *task) *lane {
 			s.keys[hash] = l
 		}
 		return l
-	case s.lane.loose && t.retry != nil:
+	case s.lane.unordered && t.retry != nil:
 		return &lane{stream: s}
 	default:
 		return &s.lane
@@ -80,22 +78,23 @@ func (s *stream) laneFor(t *task) *lane {
 
 // awaitRoom returns how much the stream may take from a budget, or 0 if it is to
 // stop. It gives up the engine's lock while it waits.
-func (s *stream) awaitRoom(b *budget, a *account) int64 {
+func (e *engine) awaitRoom(s *stream, b *budget, a *account) int64 {
 	for s.ctx.Err() == nil {
-		if room := b.room(a, len(s.engine.streams)); room > 0 {
+		if room := b.room(a, len(e.streams)); room > 0 {
 			return room
 		}
-		b.enlist(a)
+		b.addWaiter(a)
 		s.watchReads()
-		s.sleep()
+		e.sleep(s)
 		a.waits = false
 	}
 	return 0
 }
 
-func (s *stream) sleep() {
-	s.engine.unlock()
-	defer s.engine.lock()
+// sleep gives up the lock until s may have room, or is to stop.
+func (e *engine) sleep(s *stream) {
+	e.unlock()
+	defer e.lock()
 	select {
 	case <-s.room:
 	case <-s.ctx.Done():
@@ -103,21 +102,28 @@ func (s *stream) sleep() {
 }
 
 func (s *stream) fetchFailed(err error) {
-	e := s.engine
 	if s.ctx.Err() != nil || errors.Is(err, log.ErrTruncated) {
 		s.cancel()
 		return
 	}
 	// What was read before goes first, or no Run might ever get as far as the
-	// failure. A retry can take too long to wait for.
-	e.lock()
-	for s.records.used > 0 && s.delayed == 0 && s.ctx.Err() == nil && !errors.Is(err, log.ErrClosed) {
-		s.records.waits = true
-		s.sleep()
-		s.records.waits = false
+	// failure.
+	if !errors.Is(err, log.ErrClosed) {
+		s.engine.awaitFinished(s)
 	}
-	e.unlock()
 	if s.ctx.Err() == nil {
-		e.fail(err)
+		s.engine.fail(err)
+	}
+}
+
+// awaitFinished waits until the records in s's window are finished, or s is to stop.
+// It gives up at a retry, which can take too long to wait for.
+func (e *engine) awaitFinished(s *stream) {
+	e.lock()
+	defer e.unlock()
+	for s.records.used > 0 && s.delayed == 0 && s.ctx.Err() == nil {
+		s.records.waits = true
+		e.sleep(s)
+		s.records.waits = false
 	}
 }

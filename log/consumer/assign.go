@@ -113,10 +113,10 @@ func (h *holdings) level() bool {
 // topicToGive returns the topic that is shared least evenly between two members,
 // among those that one can give to the other, or nobody.
 func (h *holdings) topicToGive(from, to int) int {
-	best, most := nobody, 0
+	best, maxLead := nobody, 0
 	for t, held := range h.partitions[from] {
-		if lead := len(held) - len(h.partitions[to][t]); len(held) > 0 && h.subscribes[to][t] && (best == nobody || lead > most) {
-			best, most = t, lead
+		if lead := len(held) - len(h.partitions[to][t]); len(held) > 0 && h.subscribes[to][t] && (best == nobody || lead > maxLead) {
+			best, maxLead = t, lead
 		}
 	}
 	return best

@@ -27,7 +27,7 @@ func TestJoiningAndLeavingMoveAsFewAsPossible(t *testing.T) {
 	for range 100 {
 		owners, members := unowned(1+rng.IntN(20), 1+rng.IntN(20)), 0
 		for range 20 {
-			joins, least := members < 2 || rng.IntN(3) > 0, 0
+			joins, minMoves := members < 2 || rng.IntN(3) > 0, 0
 			if joins {
 				members++
 			} else {
@@ -37,13 +37,13 @@ func TestJoiningAndLeavingMoveAsFewAsPossible(t *testing.T) {
 				for p, m := range topic {
 					if m == members || m == nobody {
 						topic[p] = nobody
-						least++
+						minMoves++
 					}
 				}
 			}
 			before := slices.Concat(owners...)
 			if joins {
-				least = len(before) / members
+				minMoves = len(before) / members
 			}
 			assign(owners, slices.Repeat([][]bool{{true, true}}, members))
 			moved := 0
@@ -52,8 +52,8 @@ func TestJoiningAndLeavingMoveAsFewAsPossible(t *testing.T) {
 					moved++
 				}
 			}
-			if counts := shares(owners, members); moved != least || slices.Max(counts)-slices.Min(counts) > 1 {
-				t.Fatalf("from %v to %v: %d moved, want %d", before, owners, moved, least)
+			if counts := shares(owners, members); moved != minMoves || slices.Max(counts)-slices.Min(counts) > 1 {
+				t.Fatalf("from %v to %v: %d moved, want %d", before, owners, moved, minMoves)
 			}
 		}
 	}

@@ -59,12 +59,12 @@ func (b *balance) measure(tasks []*task, took time.Duration) {
 func (b *balance) watch() {
 	if !b.watching {
 		b.watching = true
-		b.queued.raise()
+		b.queued.notify()
 	}
 }
 
-// keepBalance runs until the engine stops, and sleeps while no key is queued.
-func (e *engine) keepBalance() {
+// balanceLoop runs until the engine stops, and sleeps while no key is queued.
+func (e *engine) balanceLoop() {
 	var tick <-chan time.Time
 	for {
 		select {
@@ -116,7 +116,7 @@ func (e *engine) rebalance() {
 		})
 	}
 	for _, l := range moved {
-		l.withdraw()
+		l.unschedule()
 		e.enqueue(l)
 	}
 }

@@ -51,7 +51,7 @@ func TestOnlyTheRecordThatFailsAloneIsADeadLetter(t *testing.T) {
 			}
 			return nil
 		})
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		equal(w, "handled", seen.offsets(), append(span(0, 33), span(34, 100)...))
 		equal(w, "dead letters", len(w.records("dead")), 1)

@@ -28,12 +28,12 @@ func (b *budget) take(a *account, n int64) {
 func (b *budget) give(a *account, n int64) {
 	b.take(a, -n)
 	if a.waits {
-		a.wake.raise()
+		a.wake.notify()
 	}
 }
 
-// enlist has an account woken when it or another gives something back.
-func (b *budget) enlist(a *account) {
+// addWaiter has an account woken when it or another gives something back.
+func (b *budget) addWaiter(a *account) {
 	a.waits = true
 	if !a.listed {
 		a.listed = true
@@ -47,7 +47,7 @@ func (b *budget) wakeOne() {
 		b.waiting[0], b.waiting = nil, b.waiting[1:]
 		a.listed = false
 		if a.waits {
-			a.wake.raise()
+			a.wake.notify()
 			return
 		}
 	}

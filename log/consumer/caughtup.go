@@ -8,7 +8,7 @@ import (
 )
 
 // UntilCaughtUp returns a context that also ends once the group has committed all
-// that the member's topics hold now, or what a cut leaves of that. With it, [Run] works
+// that the member's topics hold now, or what a truncation leaves of that. With it, [Run] works
 // off a backlog and returns. Call stop when done with it, as for [context.WithCancel].
 func (m *Member) UntilCaughtUp(ctx context.Context) (_ context.Context, stop context.CancelFunc) {
 	ends := map[*log.Partition]int64{}
@@ -35,8 +35,8 @@ func (m *Member) awaitCommitted(ctx context.Context, p *log.Partition, end int64
 	for {
 		_, now := p.Bounds()
 		end = min(end, now)
-		brief, cancel := context.WithTimeout(ctx, lookEvery)
-		err := m.roster.group.Wait(brief, p, end)
+		brief, cancel := context.WithTimeout(ctx, refreshEvery)
+		err := m.coordinator.group.Wait(brief, p, end)
 		cancel()
 		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
 			return err

@@ -29,8 +29,8 @@ func (f *fate) roll(n int) int {
 	return f.rng.IntN(n)
 }
 
-// doom kills the process, or cuts its power, within so many changes to the disk.
-func (f *fate) doom(disk *simfs.Disk, within int, then func()) {
+// scheduleCrash kills the process, or cuts its power, within so many changes to the disk.
+func (f *fate) scheduleCrash(disk *simfs.Disk, within int, then func()) {
 	left := f.roll(within)
 	disk.Intercept(func(call simfs.Call) error {
 		f.mu.Lock()
@@ -40,7 +40,8 @@ func (f *fate) doom(disk *simfs.Disk, within int, then func()) {
 		}
 		left--
 		if left == -1 {
-			if f.image = disk.Kill(); f.rng.IntN(2) == 0 {
+			f.image = disk.Kill()
+			if f.rng.IntN(2) == 0 {
 				f.image = disk.PowerCut(f.rng.Uint64())
 			}
 			then()
@@ -151,7 +152,7 @@ func TestNothingIsSkippedOrOutOfOrderWhateverHappens(t *testing.T) {
 					}
 					ctx, cancel := context.WithTimeout(w.Context(), time.Second)
 					if crashes {
-						r.doom(w.disk, 60, cancel)
+						r.scheduleCrash(w.disk, 60, cancel)
 					}
 					var members sync.WaitGroup
 					for range 3 {
@@ -254,7 +255,7 @@ func TestEveryTransferHappensExactlyOnceUnder200Kills(t *testing.T) {
 			must(w.topic("in").Append(log.Record{Key: fmt.Append(nil, from), Value: []byte(transfer)}))
 
 			ctx, cancel := context.WithTimeout(w.Context(), 100*time.Millisecond)
-			b.doom(w.disk, 24, cancel)
+			b.scheduleCrash(w.disk, 24, cancel)
 			b.work(ctx, order)
 			cancel()
 			if b.revive(w) {

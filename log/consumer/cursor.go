@@ -55,15 +55,15 @@ func (c *cursor) read(ctx context.Context) (recs []log.Record, next int64, err e
 		return nil, 0, fmt.Errorf("fetching from offset %d: %w", c.offset, err)
 	}
 	if done := c.inherited.Finished; len(done) > 0 && c.offset <= done[len(done)-1].Next {
-		recs = c.sift(recs)
+		recs = c.copyUnfinished(recs)
 	}
 	c.offset = next
 	return recs, next, nil
 }
 
-// sift returns copies of the unfinished records, since those that were read with them
+// copyUnfinished returns copies of the unfinished records, since those that were read with them
 // count against no window.
-func (c *cursor) sift(recs []log.Record) (left []log.Record) {
+func (c *cursor) copyUnfinished(recs []log.Record) (left []log.Record) {
 	for _, rec := range recs {
 		if !c.passFinished(rec.Offset) {
 			left = append(left, detach(rec))

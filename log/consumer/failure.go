@@ -9,57 +9,59 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// verdict is what becomes of the tasks in a worker's hand. In the zero verdict
+// outcome is what becomes of a worker's current tasks. In the zero outcome
 // they are all finished.
-type verdict struct {
-	finished []bool    // for each task
-	due      time.Time // of the others' next attempt; zero if this one does not count
-	void     []*stream // those whose lease has turned out to be void
+type outcome struct {
+	finished  []bool    // for each task
+	due       time.Time // of the others' next attempt; zero if this one does not count
+	truncated []*stream // those whose partition has turned out to be truncated
 }
 
 func (a *attempt) failure() *HandlerError {
-	m := a.inHand[0].message(0)
-	return &HandlerError{m.Topic, m.Partition, m.Offset, m.Attempt, len(a.inHand), a.err, a.stack}
+	m := a.current[0].message(0)
+	return &HandlerError{m.Topic, m.Partition, m.Offset, m.Attempt, len(a.current), a.err, a.stack}
 }
 
-// judge deals with a call that has failed. It runs without the lock, while the
+// handleFailure deals with a call that has failed. It runs without the lock, while the
 // tasks still hold up their lanes.
-func (e *engine) judge(a *attempt) verdict {
-	v := verdict{finished: make([]bool, len(a.inHand))}
+func (e *engine) handleFailure(a *attempt) outcome {
+	out := outcome{finished: make([]bool, len(a.current))}
 	stopping := e.stopping()
 	if stopping && a.stack == nil {
-		return v
+		return out
 	}
-	v.void = voidStreams(a.inHand, a.err)
-	if v.void != nil {
-		return v
+	out.truncated = truncatedStreams(a.current, a.err)
+	if out.truncated != nil {
+		return out
 	}
 	failure := a.failure()
 	if e.opts.OnFailure != nil {
 		e.opts.OnFailure(a.failure())
 	}
-	markCommitted(a.inHand, v.finished)
+	markCommitted(a.current, out.finished)
 	if stopping || !e.opts.retries() {
 		e.fail(failure)
-		return v
+		return out
 	}
 
 	_, permanent := errors.AsType[permanentError](a.err)
-	v.due = time.Now()
+	out.due = time.Now()
 	switch {
 	case !permanent && failure.Attempt < e.opts.Retry.Attempts:
-		v.due = v.due.Add(e.opts.Retry.delay(failure.Attempt))
-	case len(a.inHand) > 1 || v.finished[0]:
+		out.due = out.due.Add(e.opts.Retry.delay(failure.Attempt))
+	case len(a.current) > 1 || out.finished[0]:
 		// Any one record may have failed a batch, so each gets a try of its own.
 	case e.opts.DeadLetter == nil:
 		e.fail(failure)
 	default:
-		err := bury(e.opts.DeadLetter, a.inHand[0], failure)
-		if v.finished[0], v.void = err == nil, voidStreams(a.inHand, err); err != nil && v.void == nil {
+		err := bury(e.opts.DeadLetter, a.current[0], failure)
+		out.finished[0] = err == nil
+		out.truncated = truncatedStreams(a.current, err)
+		if err != nil && out.truncated == nil {
 			e.fail(fmt.Errorf("writing to the dead-letter topic %q: %w; the record is %w", e.opts.DeadLetter.Name(), err, failure))
 		}
 	}
-	return v
+	return out
 }
 
 // markCommitted finds the tasks that the handler has finished in a transaction.
@@ -77,9 +79,9 @@ func markCommitted(tasks []*task, finished []bool) {
 	}
 }
 
-// voidStreams returns the tasks' streams whose truncation explains err. A
+// truncatedStreams returns the tasks' streams whose truncation explains err. A
 // transaction cannot commit their records, through no fault of the handler.
-func voidStreams(tasks []*task, err error) (void []*stream) {
+func truncatedStreams(tasks []*task, err error) (truncated []*stream) {
 	if !errors.Is(err, log.ErrTruncated) {
 		return nil
 	}
@@ -89,9 +91,9 @@ func voidStreams(tasks []*task, err error) (void []*stream) {
 		if l, ok := s.lease.(*lease); ok && !slices.Contains(asked, s) {
 			asked = append(asked, s)
 			if l.claim.Err() != nil {
-				void = append(void, s)
+				truncated = append(truncated, s)
 			}
 		}
 	}
-	return void
+	return truncated
 }

@@ -55,7 +55,7 @@ func (m *Member) Commit() error {
 }
 
 // Skip lets [Member.Fetch] go on after offsets that it has reported as missed. It
-// does nothing if the partition has gone to another member or been cut since.
+// does nothing if the partition has gone to another member or been truncated since.
 func (m *Member) Skip(missed *MissedError) error {
 	m.mu.Lock()
 	l := m.loop
@@ -63,15 +63,19 @@ func (m *Member) Skip(missed *MissedError) error {
 	if missed == nil || l == nil {
 		return m.named(fmt.Errorf("%w: Skip needs an error from Fetch", log.ErrInvalid))
 	}
+	l.skip(missed)
+	return nil
+}
+
+func (l *loop) skip(missed *MissedError) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for f := range l.feeds {
 		if f.topic == missed.Topic && f.partition == missed.Partition {
-			// An error from before a cut may name offsets that have since been used again.
+			// An error from before a truncation may name offsets that have since been used again.
 			f.skipTo.Store(min(missed.Next, f.missedBelow))
 		}
 	}
-	return nil
 }
 
 func (m *Member) startLoop() (*loop, error) {

@@ -41,7 +41,7 @@ func TestOnlyCommitFinishesWhatWasFetched(t *testing.T) {
 		w.check(m.Commit())
 		w.wantFetched(m, span(0, 10))
 		w.add(w.in(0), 5, 1)
-		settle() // they have been read ahead
+		passCommitTime() // they have been read ahead
 		w.check(m.Commit())
 		w.wantFetched(m, span(10, 15))
 		w.check(m.Close())
@@ -70,7 +70,7 @@ func TestHandOverWaitsForCommit(t *testing.T) {
 
 		// A member that is away from Fetch with nothing uncommitted holds up nobody.
 		w.check(errors.Join(b.Commit(), b.Close()))
-		settle()
+		passCommitTime()
 		w.add(w.in(0), 1, 1)
 		w.add(w.in(1), 1, 1)
 		w.wantFetched(w.join(), []int64{12})
@@ -88,7 +88,7 @@ func TestFetchRepeatsMissedOffsetsUntilSkip(t *testing.T) {
 				w.Fatalf("got %v", err)
 			}
 		}
-		settle()
+		passCommitTime()
 		w.wantErr(m.Skip(nil), log.ErrInvalid)
 		w.check(m.Skip(missed))
 		w.wantFetched(m, span(7, 10))
@@ -108,14 +108,14 @@ func TestFetchGoesOnFromATruncation(t *testing.T) {
 	})
 }
 
-func TestFetchReturnsNothingThatWasReadAheadAndCut(t *testing.T) {
+func TestFetchReturnsNothingThatWasReadAheadAndTruncated(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 5, 1)
 		m := w.join()
 		w.wantFetched(m, span(0, 5))
 		w.check(m.Commit())
 		w.add(w.in(0), 5, 1)
-		settle()
+		passCommitTime()
 		w.check(w.in(0).TruncateAfter(6))
 		w.wantFetched(m, span(5, 7))
 	})

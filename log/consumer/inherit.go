@@ -18,21 +18,21 @@ const maxAttempts = math.MaxInt - 2
 func normalized(p log.Progress) log.Progress {
 	ranges := slices.Clone(p.Finished)
 	slices.SortFunc(ranges, func(a, b log.OffsetRange) int { return cmp.Compare(a.First, b.First) })
-	sound := log.Progress{Offset: p.Offset}
+	result := log.Progress{Offset: p.Offset}
 	for _, r := range ranges {
 		r.First = max(r.First, p.Offset)
-		switch last := len(sound.Finished) - 1; {
+		switch last := len(result.Finished) - 1; {
 		case r.First >= r.Next:
-		case last >= 0 && r.First <= sound.Finished[last].Next:
-			sound.Finished[last].Next = max(sound.Finished[last].Next, r.Next)
+		case last >= 0 && r.First <= result.Finished[last].Next:
+			result.Finished[last].Next = max(result.Finished[last].Next, r.Next)
 		default:
-			sound.Finished = append(sound.Finished, r)
+			result.Finished = append(result.Finished, r)
 		}
 	}
 	for _, r := range p.Retries {
 		r.Attempts = min(max(r.Attempts, 0), maxAttempts)
-		sound.Retries = append(sound.Retries, r)
+		result.Retries = append(result.Retries, r)
 	}
-	slices.SortStableFunc(sound.Retries, func(a, b log.RetryState) int { return cmp.Compare(a.Offset, b.Offset) })
-	return sound
+	slices.SortStableFunc(result.Retries, func(a, b log.RetryState) int { return cmp.Compare(a.Offset, b.Offset) })
+	return result
 }

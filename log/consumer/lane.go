@@ -5,14 +5,14 @@ import "time"
 // lane is tasks that must run in order, and have not started. It is in a queue
 // whenever its first may start. All of it is guarded by the engine's lock.
 type lane struct {
-	stream *stream
-	hash   uint64 // of the key, if keyed
-	keyed  bool
-	loose  bool // its tasks need no order, so it stays queued while some run
+	stream    *stream
+	hash      uint64 // of the key, if keyed
+	keyed     bool
+	unordered bool // its tasks need no order, so it stays queued while some run
 
 	head, tail *task
 	load       load
-	running    int // tasks taken from it and not yet settled
+	running    int // tasks taken from it and not yet finished or requeued
 
 	queue *queue
 	rank  int64       // under which it is queued
@@ -39,10 +39,14 @@ func (l *lane) add(t *task) {
 	}
 	l.tail = t
 	l.load.add(1, int64(t.size))
-	if q := l.queue; q == nil {
+	q := l.queue
+	if q == nil {
 		l.schedule()
-	} else if q.load.add(1, int64(t.size)); q.owner != nil {
-		l.stream.engine.rouse(q)
+		return
+	}
+	q.load.add(1, int64(t.size))
+	if q.owner != nil {
+		l.stream.engine.wakeWorkerFor(q)
 	}
 }
 
@@ -59,7 +63,7 @@ func (l *lane) pop() *task {
 
 // restore makes t the first task again. The caller schedules the lane.
 func (l *lane) restore(t *task) {
-	l.withdraw()
+	l.unschedule()
 	if l.head == nil {
 		l.tail = t
 	}
@@ -77,8 +81,8 @@ func (l *lane) replace(copies map[*task]*task) {
 	}
 }
 
-// withdraw undoes schedule.
-func (l *lane) withdraw() {
+// unschedule undoes schedule.
+func (l *lane) unschedule() {
 	if l.queue != nil {
 		l.queue.remove(l)
 	}
@@ -93,20 +97,21 @@ func (l *lane) withdraw() {
 func (l *lane) schedule() {
 	s := l.stream
 	switch {
-	case l.queue != nil || l.delay != nil || s.halted || l.running > 0 && !l.loose:
+	case l.queue != nil || l.delay != nil || s.halted || l.running > 0 && !l.unordered:
 	case l.head == nil:
 		if l.keyed {
 			delete(s.keys, l.hash)
 		}
 	case l.head.retry != nil && s.engine.opts.retries() && time.Until(l.head.retry.Due) > 0:
-		l.postpone()
+		s.engine.postpone(l)
 	default:
 		s.engine.enqueue(l)
 	}
 }
 
-func (l *lane) postpone() {
-	s, e := l.stream, l.stream.engine
+// postpone queues l when the retry of its first task is due.
+func (e *engine) postpone(l *lane) {
+	s := l.stream
 	// A stored time is further off than any delay if the clock has been set back.
 	wait := min(time.Until(l.head.retry.Due), e.opts.Retry.MaxDelay)
 	var timer *time.Timer
@@ -114,11 +119,11 @@ func (l *lane) postpone() {
 		e.lock()
 		defer e.unlock()
 		if l.delay == timer {
-			l.withdraw()
+			l.unschedule()
 			e.enqueue(l)
 		}
 	})
 	l.delay = timer
 	s.delayed++
-	s.room.raise() // for fetchFailed
+	s.room.notify() // for awaitFinished
 }

@@ -35,7 +35,7 @@ func (l *lease) Revoked() <-chan struct{}          { return l.revoked }
 
 func (l *lease) Release() {
 	l.release.Do(func() {
-		l.member.roster.release(l)
+		l.member.coordinator.release(l)
 		l.member.busy.Done()
 	})
 }
@@ -44,19 +44,20 @@ func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, err
 	if from != l.reader.Offset() {
 		l.reader.SetOffset(from)
 	}
-	// A reader that is made or moved after a cut knows nothing of it, but the claim does.
+	// A reader that is made or moved after a truncation knows nothing of it, but the claim does.
 	if err := l.claim.Err(); err != nil {
 		return nil, from, err
 	}
 	recs, err := l.reader.Poll()
 	for len(recs) == 0 && err == nil && l.reader.Offset() == from {
-		if err = l.reader.Wait(ctx); err == nil {
+		err = l.reader.Wait(ctx)
+		if err == nil {
 			recs, err = l.reader.Poll()
 		}
 	}
-	// Records read under a void claim could not be committed, and would come again.
-	if void := l.claim.Err(); void != nil {
-		return nil, from, void
+	// Records read under a claim from before a truncation could not be committed, and would come again.
+	if claimErr := l.claim.Err(); claimErr != nil {
+		return nil, from, claimErr
 	}
 	if err != nil && l.reader.Offset() <= from {
 		return nil, from, err

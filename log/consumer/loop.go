@@ -33,7 +33,7 @@ type feed struct {
 
 	// Fetch has returned the records below delivered, and there is no other below reached.
 	delivered, reached, committed int64
-	void, announced               bool
+	truncated, announced          bool
 	missedBelow                   int64 // the Next of the last MissedError that Fetch has returned
 }
 
@@ -86,9 +86,9 @@ func (l *loop) serve(f *feed) {
 	reading.Wait()
 
 	l.mu.Lock()
-	for !f.void && !f.settled() && l.ctx.Err() == nil {
+	for !f.truncated && !f.allCommitted() && l.ctx.Err() == nil {
 		l.mu.Unlock()
-		l.revoked.raise()
+		l.revoked.notify()
 		select {
 		case <-f.free:
 		case <-l.ctx.Done():
@@ -122,11 +122,11 @@ func (l *loop) awaitsCommit() (waits bool) {
 	defer l.mu.Unlock()
 	for f := range l.feeds {
 		switch {
-		case f.ctx.Err() == nil || f.void || l.ctx.Err() != nil:
+		case f.ctx.Err() == nil || f.truncated || l.ctx.Err() != nil:
 		case errors.Is(f.claim.Err(), log.ErrTruncated): // so no commit can come
 			f.abandon()
-		case f.settled(): // by a transaction
-			f.free.raise()
+		case f.allCommitted(): // by a transaction
+			f.free.notify()
 		case !f.announced:
 			f.announced, waits = true, true
 		}
@@ -157,33 +157,34 @@ func (l *loop) commit(chosen func(*feed) bool) error {
 }
 
 func (f *feed) commit() error {
-	switch err := f.lease.Commit(log.Progress{Offset: f.reached}); {
+	err := f.lease.Commit(log.Progress{Offset: f.reached})
+	switch {
 	case errors.Is(err, log.ErrTruncated):
 		f.abandon()
 	case err != nil:
 		return fmt.Errorf("committing offset %d of %s-%d: %w", f.reached, f.topic, f.partition, err)
 	default:
 		f.committed = f.reached
-		f.free.raise()
+		f.free.notify()
 	}
 	return nil
 }
 
-// abandon gives up a void lease. The next starts at what the cut has left.
+// abandon gives up the lease of a truncated partition. The next starts at what is left.
 func (f *feed) abandon() {
-	f.void = true
+	f.truncated = true
 	f.cancel()
-	f.free.raise()
+	f.free.notify()
 }
 
-// settled reports whether every record that Fetch has returned is committed.
-func (f *feed) settled() bool {
+// allCommitted reports whether every record that Fetch has returned is committed.
+func (f *feed) allCommitted() bool {
 	return f.committed >= f.delivered || f.claim.Progress().Offset >= f.delivered
 }
 
-func (f *feed) uncommitted() bool { return f.reached > f.committed && !f.void }
+func (f *feed) uncommitted() bool { return f.reached > f.committed && !f.truncated }
 
 // inGap reports whether all that is left to commit is a gap.
-func (f *feed) inGap() bool { return f.uncommitted() && f.reached > f.delivered && f.settled() }
+func (f *feed) inGap() bool { return f.uncommitted() && f.reached > f.delivered && f.allCommitted() }
 
 func (f *feed) skips(missed *MissedError) bool { return missed.Next <= f.skipTo.Load() }

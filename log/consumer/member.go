@@ -12,8 +12,8 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// lookEvery is how often a member looks for new partitions, cuts and deleted topics.
-const lookEvery = 500 * time.Millisecond
+// refreshEvery is how often a member looks for new partitions, truncations and deleted topics.
+const refreshEvery = 500 * time.Millisecond
 
 // Member is one of the consumers in a group. It is safe for concurrent use, and
 // serves either one [Run] at a time or [Member.Fetch].
@@ -22,13 +22,13 @@ const lookEvery = 500 * time.Millisecond
 // its first Fetch until Close. Shares are as even as the members' topics allow,
 // and a partition changes hands only after its work in flight has been committed.
 type Member struct {
-	store  *log.Store
-	topics []*log.Topic
-	roster *roster
-	wake   signal         // its partitions may have changed
-	closed chan struct{}  // closed under mu
-	busy   sync.WaitGroup // counts the loop over Leases, and the leases
-	close  sync.Once
+	store       *log.Store
+	topics      []*log.Topic
+	coordinator *coordinator
+	wake        signal         // its partitions may have changed
+	closed      chan struct{}  // closed under mu
+	busy        sync.WaitGroup // counts the loop over Leases, and the leases
+	close       sync.Once
 
 	mu        sync.Mutex // guards the rest
 	consuming bool
@@ -56,9 +56,9 @@ func Join(s *log.Store, group string, topics ...string) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.roster = openRoster(g)
-	if err := m.roster.enrol(m.topics); err != nil {
-		m.roster.close()
+	m.coordinator = openCoordinator(g)
+	if err := m.coordinator.initOffsets(m.topics); err != nil {
+		m.coordinator.close()
 		return nil, fmt.Errorf("joining group %q: %w", group, err)
 	}
 	return m, nil
@@ -76,7 +76,7 @@ func (m *Member) Close() error {
 		close(m.closed)
 		m.mu.Unlock()
 		m.busy.Wait()
-		m.roster.close()
+		m.coordinator.close()
 	})
 	return nil
 }
@@ -109,12 +109,12 @@ func (m *Member) begin() error {
 	}
 	m.consuming = true
 	m.busy.Add(1)
-	m.roster.enter(m)
+	m.coordinator.enter(m)
 	return nil
 }
 
 func (m *Member) end() {
-	m.roster.leave(m)
+	m.coordinator.leave(m)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.consuming = false
@@ -123,13 +123,13 @@ func (m *Member) end() {
 
 // acquire hands over leases as they come, until ctx ends or take has had enough.
 func (m *Member) acquire(ctx context.Context, take func(*lease) (more bool)) error {
-	look := time.NewTicker(lookEvery)
-	defer look.Stop()
+	refresh := time.NewTicker(refreshEvery)
+	defer refresh.Stop()
 	for ctx.Err() == nil {
 		if err := m.usable(); err != nil {
 			return err
 		}
-		leases, err := m.roster.grant(m)
+		leases, err := m.coordinator.grant(m)
 		if err != nil {
 			return err
 		}
@@ -143,8 +143,8 @@ func (m *Member) acquire(ctx context.Context, take func(*lease) (more bool)) err
 		}
 		select {
 		case <-m.wake:
-		case <-look.C:
-			m.roster.revokeVoid(m)
+		case <-refresh.C:
+			m.coordinator.revokeTruncated(m)
 		case <-m.closed:
 		case <-ctx.Done():
 		}
@@ -171,7 +171,7 @@ func (m *Member) usable() error {
 }
 
 func (m *Member) named(err error) error {
-	return fmt.Errorf("group %q: %w", m.roster.group.Name(), err)
+	return fmt.Errorf("group %q: %w", m.coordinator.group.Name(), err)
 }
 
 func (m *Member) subscribes(t *log.Topic) bool { return slices.Contains(m.topics, t) }

@@ -34,7 +34,7 @@ func TestOnlyMembersThatConsumeHaveAShare(t *testing.T) {
 		var runs []running
 		shares := func(want ...int) {
 			w.Helper()
-			settle()
+			passCommitTime()
 			got := []int{len(monitors[0].Stats()), len(monitors[1].Stats()), len(monitors[2].Stats())}
 			equal(w, "shares", slices.Sorted(slices.Values(got)), want)
 		}
@@ -62,12 +62,12 @@ func TestPartitionChangesHandsOnceItsWorkIsCommitted(t *testing.T) {
 			}
 			return ctx.Err()
 		})
-		settle()
+		passCommitTime()
 		w.run(w.join(), consumer.Options{}, second.handle)
-		settle()
+		passCommitTime()
 		early := second.offsets()
 		close(proceed)
-		settle()
+		passCommitTime()
 		equal(w, "while the first is at work", early, nil)
 		equal(w, "afterwards", second.offsets(), span(5, 10))
 	})
@@ -78,7 +78,7 @@ func TestMemberServesOneRunAtATime(t *testing.T) {
 		w.fill(1, 1, 1)
 		m := w.join()
 		r := w.run(m, consumer.Options{}, hang)
-		settle()
+		passCommitTime()
 		w.wantErr(w.run(m, consumer.Options{}, fail).wait(), log.ErrConflict)
 		_, err := m.Fetch(w.Context())
 		w.wantErr(err, log.ErrConflict)
@@ -97,9 +97,9 @@ func TestRunEndsWithWhatItDependsOn(t *testing.T) {
 				w.fill(1, 10, 1)
 				opts := consumer.Options{CommitEvery: time.Hour}
 				busy := w.run(w.join(), opts, new(notes).except(5, hang))
-				settle()
+				passCommitTime()
 				spare := w.run(w.join(), opts, hang)
-				settle()
+				passCommitTime()
 				w.check(end(w))
 				w.wantErr(busy.wait(), log.ErrClosed)
 				w.wantErr(spare.wait(), log.ErrClosed)
@@ -117,7 +117,7 @@ func TestOvertakenGroupIsToldExactlyWhatItMissed(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 10, 10)
 		r := w.run(w.join(), consumer.Options{Workers: 2, Order: consumer.Unordered}, new(notes).except(3, hang))
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		w.add(w.in(0), 10, 10)
 		w.check(w.in(0).TruncateBefore(15))
@@ -164,22 +164,22 @@ func TestGroupGoesOnAfterEverythingIsRemoved(t *testing.T) {
 func TestRunGoesOnFromATruncation(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 10, 1)
-		seen, cut := new(notes), make(chan struct{})
+		seen, truncated := new(notes), make(chan struct{})
 		r := w.run(w.join(), consumer.Options{}, func(ctx context.Context, m consumer.Message) error {
 			if m.Offset == 9 {
-				<-cut
+				<-truncated
 			}
 			if err := w.store.Update(m.Commit); err != nil {
 				return err
 			}
 			return seen.handle(ctx, m)
 		})
-		settle()
+		passCommitTime()
 		err := w.in(0).TruncateAfter(4)
-		close(cut)
+		close(truncated)
 		w.check(err)
 		w.add(w.in(0), 7, 1)
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		equal(w, "handled", seen.offsets(), []int64{0, 1, 2, 3, 4, 5, 5, 6, 6, 7, 7, 8, 8, 9, 10, 11})
 		equal(w, "progress", w.progress(), log.Progress{Offset: 12})
@@ -191,7 +191,7 @@ func TestFailedReadStopsRunAfterTheRecordsBeforeIt(t *testing.T) {
 		p := w.create("in", log.Config{SegmentBytes: 1024}).Partitions()[0]
 		w.add(p, 300, 1)
 		m := w.join()
-		settle()
+		passCommitTime()
 		w.disk.Intercept(func(call simfs.Call) error {
 			if call.Op == simfs.Read && strings.HasSuffix(call.Path, "0200.log") {
 				return simfs.ErrIO

@@ -38,19 +38,24 @@ func (m *Monitor) Stats() []Stats {
 	defer m.mu.Unlock()
 	var all []Stats
 	for _, e := range m.engines {
-		e.lock()
-		for s := range e.streams {
-			all = append(all, Stats{
-				Topic: s.topic, Partition: s.partition, Offset: s.window.offset(), Fetched: s.reached,
-				Records: int(s.records.used), Running: s.running, Delayed: s.delayed, Bytes: s.bytes.used,
-				Full: s.records.waits || s.bytes.waits,
-			})
-		}
-		e.unlock()
+		all = append(all, e.stats()...)
 	}
 	slices.SortFunc(all, func(a, b Stats) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
+	return all
+}
+
+func (e *engine) stats() (all []Stats) {
+	e.lock()
+	defer e.unlock()
+	for s := range e.streams {
+		all = append(all, Stats{
+			Topic: s.topic, Partition: s.partition, Offset: s.window.offset(), Fetched: s.reached,
+			Records: int(s.records.used), Running: s.running, Delayed: s.delayed, Bytes: s.bytes.used,
+			Full: s.records.waits || s.bytes.waits,
+		})
+	}
 	return all
 }
 

@@ -144,7 +144,7 @@ func (r Retry) delay(attempts int) time.Duration {
 }
 
 const (
-	mostWorkers = 1 << 16
+	maxWorkers = 1 << 16
 
 	// noLimit is beyond any memory, and leaves room to multiply.
 	noLimit = 1 << 44
@@ -153,8 +153,8 @@ const (
 func (o Options) validate() error {
 	var problem string
 	switch {
-	case o.Workers < 0 || o.Workers > mostWorkers:
-		problem = fmt.Sprintf("Workers is %d, and not from 0 to %d", o.Workers, mostWorkers)
+	case o.Workers < 0 || o.Workers > maxWorkers:
+		problem = fmt.Sprintf("Workers is %d, and not from 0 to %d", o.Workers, maxWorkers)
 	case o.Order < ByPartition || o.Order > Unordered:
 		problem = fmt.Sprintf("%v is unknown", o.Order)
 	case o.Window.Records < 0 || o.Window.Bytes < 0:

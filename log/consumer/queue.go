@@ -37,14 +37,14 @@ func (e *engine) enqueue(l *lane) {
 	q.lanes.ReplaceOrInsert(l)
 	q.load.add(l.load.records, l.load.bytes)
 	if l.keyed {
-		e.rouse(q)
+		e.wakeWorkerFor(q)
 		e.balance.watch()
 	}
 }
 
-// ripe reports whether a worker should take from q now. If it is only too early,
-// one is roused when the time has come.
-func (e *engine) ripe(q *queue) bool {
+// isReady reports whether a worker should take from q now. If it is only too early,
+// one is woken when the time has come.
+func (e *engine) isReady(q *queue) bool {
 	limits := e.opts.Batch
 	if q.load.records == 0 || limits.Wait == 0 || q.load.records >= limits.Records || q.load.bytes >= limits.Bytes {
 		return q.load.records > 0
@@ -54,30 +54,30 @@ func (e *engine) ripe(q *queue) bool {
 	if oldest.retry != nil || due <= e.now {
 		return true
 	}
-	e.setAlarm(&q.alarm, due, func() { e.rouse(q) })
+	e.setAlarm(&q.alarm, due, func() { e.wakeWorkerFor(q) })
 	return false
 }
 
-// rouse wakes a worker for q, if it needs one and one is idle.
-func (e *engine) rouse(q *queue) {
+// wakeWorkerFor wakes a worker for q, if it needs one and one is idle.
+func (e *engine) wakeWorkerFor(q *queue) {
 	if w := q.owner; w != nil {
-		if w.idle && e.ripe(q) {
-			e.awaken(w)
+		if w.idle && e.isReady(q) {
+			e.wakeWorker(w)
 		}
 		return
 	}
-	for len(e.idle) > 0 && e.ripe(q) {
+	for len(e.idle) > 0 && e.isReady(q) {
 		w := e.idle[len(e.idle)-1]
 		e.idle = e.idle[:len(e.idle)-1]
 		w.listed = false
 		if w.idle {
-			e.awaken(w)
+			e.wakeWorker(w)
 			return
 		}
 	}
 }
 
-func (e *engine) awaken(w *worker) {
+func (e *engine) wakeWorker(w *worker) {
 	w.idle, w.busySince = false, e.now
-	w.wake.raise()
+	w.wake.notify()
 }

@@ -53,7 +53,7 @@ func (l refusing) Commit(p log.Progress) error {
 	return l.Lease.Commit(p)
 }
 
-func TestAFullWindowLearnsOfACut(t *testing.T) {
+func TestAFullWindowLearnsOfATruncation(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 10, 1)
 		var seen notes
@@ -65,35 +65,35 @@ func TestAFullWindowLearnsOfACut(t *testing.T) {
 			}
 			return seen.handle(ctx, m)
 		}))
-		settle()
+		passCommitTime()
 		w.check(w.in(0).TruncateAfter(4))
 		w.add(w.in(0), 2, 1)
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		equal(w, "handled", seen.offsets(), span(0, 7))
 	})
 }
 
-func TestALeaseTakenJustBeforeACutDeliversNothingOutOfOrder(t *testing.T) {
+func TestALeaseTakenJustBeforeATruncationDeliversNothingOutOfOrder(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 10, 1)
 		w.check(must(w.store.Group("g")).Reset(w.in(0), 4))
-		var cut atomic.Bool
+		var truncated atomic.Bool
 		var seen notes
 		r := w.run(altered{w.join(), func(l consumer.Lease) consumer.Lease {
-			if !cut.Swap(true) {
+			if !truncated.Swap(true) {
 				w.check(w.in(0).TruncateAfter(4))
 				w.add(w.in(0), 2, 1)
 			}
 			return l
 		}}, consumer.Options{}, seen.handle)
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		equal(w, "handled", seen.offsets(), span(4, 7))
 	})
 }
 
-func TestAHandOverThatWaitsForACommitEndsAtACut(t *testing.T) {
+func TestAHandOverThatWaitsForACommitEndsAtATruncation(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(2, 5, 1)
 		ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
@@ -102,7 +102,7 @@ func TestAHandOverThatWaitsForACommitEndsAtACut(t *testing.T) {
 		batch := append(must(m.Fetch(ctx)), must(m.Fetch(ctx))...)
 		var seen notes
 		r := w.run(w.join(), consumer.Options{}, seen.handle)
-		settle()
+		passCommitTime()
 		w.check(errors.Join(w.in(0).TruncateAfter(2), w.in(1).TruncateAfter(2)))
 		w.wantErr(w.store.Update(batch.Commit), log.ErrTruncated)
 		for ctx.Err() == nil {
@@ -133,16 +133,16 @@ func TestSkipOfAnErrorFromBeforeALowerResetSkipsNothing(t *testing.T) {
 	})
 }
 
-func TestCatchingUpEndsAtACut(t *testing.T) {
+func TestCatchingUpEndsAtATruncation(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 10, 1)
 		m := w.join()
 		ctx, stop := m.UntilCaughtUp(w.Context())
 		defer stop()
-		settle()
+		passCommitTime()
 		w.check(w.in(0).TruncateAfter(4))
 		r := w.run(m, consumer.Options{}, new(notes).handle)
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		w.wantErr(ctx.Err(), context.Canceled)
 	})

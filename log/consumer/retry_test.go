@@ -44,7 +44,7 @@ func TestWaitingRecordFreesItsWorker(t *testing.T) {
 			}
 			return seen.handle(ctx, m)
 		}))
-		settle()
+		passCommitTime()
 		held := map[consumer.Order]int{consumer.ByPartition: 50, consumer.ByKey: 5, consumer.Unordered: 1}[order]
 		equal(w, "handled meanwhile", len(seen.all()), 200-held)
 		equal(w, "delayed", monitor.Stats()[0].Delayed, 1)
@@ -82,7 +82,7 @@ func TestCancellationIsNoAttempt(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 1, 1)
 		r := w.run(w.join(), consumer.Options{DeadLetter: w.create("dead", log.Config{})}, hang)
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		equal(w, "progress", w.progress(), log.Progress{})
 		equal(w, "dead letters", len(w.records("dead")), 0)
@@ -118,7 +118,7 @@ func TestCancellationThatTheHandlerSeesFirstIsNoAttempt(t *testing.T) {
 					return context.Canceled
 				})
 			})
-			settle()
+			passCommitTime()
 			w.check(r.stop())
 			equal(w, "progress", w.progress(), log.Progress{})
 			equal(w, "dead letters", len(w.records("dead")), 0)
@@ -141,7 +141,7 @@ func TestDeadLetterGivesOriginAndCause(t *testing.T) {
 			}
 			return errBoom
 		})
-		settle()
+		passCommitTime()
 		image := w.disk.PowerCut(1)
 		w.check(r.stop())
 		w.restart(image)
@@ -169,7 +169,7 @@ func TestDeadLetterFromAnotherSourceIsSyncedBeforeItsCommit(t *testing.T) {
 			return nil
 		})
 		r := w.run(src, consumer.Options{DeadLetter: dead}, func(_ context.Context, m consumer.Message) error { return w.store.Update(m.Commit) })
-		settle()
+		passCommitTime()
 		w.check(r.stop())
 		if syncs.Load() == 0 || src.Progress().Offset != 1 {
 			w.Fatalf("%d syncs, and progress %+v", syncs.Load(), src.Progress())
@@ -209,7 +209,7 @@ func TestHandlerThatFailsAfterItsTransactionIsNotTriedAgain(t *testing.T) {
 		for _, retry := range []consumer.Retry{{Attempts: 3}, {}} {
 			r := w.run(w.join(), consumer.Options{Retry: retry, DeadLetter: w.create("dead", log.Config{})}, handle)
 			w.add(w.in(0), 5, 1)
-			settle()
+			passCommitTime()
 			w.check(r.stop())
 		}
 		equal(w, "calls, output, dead letters", []int{calls, len(w.records("out")), len(w.records("dead"))}, []int{15, 15, 0})

@@ -49,7 +49,8 @@ type engine struct {
 	workers     []*worker
 
 	// mu guards the rest, and what changes in the streams, lanes, queues and
-	// workers. It is taken by lock and unlock, and never held during I/O.
+	// workers. Only the engine's methods take it, through lock and unlock, and it
+	// is never held during I/O.
 	mu             sync.Mutex
 	now            time.Duration // since began, when mu was taken
 	err, commitErr error         // the first of each
@@ -67,7 +68,7 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 		return fmt.Errorf("consumer: %w: the source or the handler is nil", log.ErrInvalid)
 	}
 	m, isMember := src.(*Member)
-	if isMember && (m == nil || m.roster == nil) {
+	if isMember && (m == nil || m.coordinator == nil) {
 		return fmt.Errorf("consumer: %w: the member is nil, or not from Join", log.ErrInvalid)
 	}
 	if err := opts.validate(); err != nil {
@@ -84,7 +85,7 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 		workers.Go(func() { e.work(w) })
 	}
 	if e.opts.Order == ByKey && len(e.workers) > 1 {
-		workers.Go(e.keepBalance)
+		workers.Go(e.balanceLoop)
 	}
 	for lease, err := range src.Leases(e.ctx) {
 		if err == nil && lease == nil {
@@ -138,7 +139,7 @@ func (e *engine) lock() {
 // unlock first wakes one worker and one stream that have something to do. Each
 // of them wakes the next when it unlocks, so no more wake than are needed.
 func (e *engine) unlock() {
-	e.rouse(&e.shared)
+	e.wakeWorkerFor(&e.shared)
 	e.records.wakeOne()
 	e.bytes.wakeOne()
 	e.mu.Unlock()

@@ -87,7 +87,7 @@ func TestFailedCommitIsReturned(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.fill(1, 10, 1)
 		r := w.run(w.join(), consumer.Options{CommitEvery: time.Hour}, new(notes).handle)
-		settle()
+		passCommitTime()
 		w.disk.Intercept(func(call simfs.Call) error {
 			if call.Op == simfs.Write {
 				return simfs.ErrIO
@@ -160,7 +160,7 @@ func TestNilKeysAreUnorderedAndTheEmptyKeyIsAKey(t *testing.T) {
 		r := w.run(w.join(), consumer.Options{Workers: 8, Order: consumer.ByKey}, func(ctx context.Context, m consumer.Message) error {
 			return errors.Join(started.handle(ctx, m), hang(ctx, m))
 		})
-		settle()
+		passCommitTime()
 		equal(w, "started", started.offsets(), span(0, 3))
 		w.check(r.stop())
 	})

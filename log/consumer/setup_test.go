@@ -159,8 +159,8 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-// settle is long enough for any commit, and for a member to look around.
-func settle() { pass(3 * time.Second) }
+// passCommitTime is long enough for any commit, and for a member to look around.
+func passCommitTime() { pass(3 * time.Second) }
 
 // running is a call of Run.
 type running struct {
@@ -194,7 +194,7 @@ func (w *world) runBatches(src consumer.Source, opts consumer.Options, handle fu
 func (w *world) drain(opts consumer.Options) *notes {
 	seen := new(notes)
 	r := w.run(w.join(), opts, seen.handle)
-	settle()
+	passCommitTime()
 	w.check(r.stop())
 	return seen
 }

@@ -2,13 +2,13 @@ package consumer
 
 import "time"
 
-// signal wakes one goroutine. Raising it never blocks, and is not lost if nobody
+// signal wakes one goroutine. A notification never blocks, and is not lost if nobody
 // waits yet.
 type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
-func (s signal) raise() {
+func (s signal) notify() {
 	select {
 	case s <- struct{}{}:
 	default:
@@ -16,7 +16,7 @@ func (s signal) raise() {
 }
 
 // alarm is a timer that runs a function under the engine's lock. The function
-// must bear being run early or twice.
+// must tolerate being run early or twice.
 type alarm struct {
 	timer *time.Timer
 	set   bool

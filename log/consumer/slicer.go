@@ -9,7 +9,7 @@ import (
 )
 
 // keySlices gives each key hash to a worker, after Google's Slicer: the hashes
-// are cut into ranges, which are split when hot, merged when cold and moved by
+// are divided into ranges, which are split when hot, merged when cold and moved by
 // their load. It is sorted, begins at 0, and is never changed.
 type keySlices []keySlice
 
@@ -33,9 +33,9 @@ const (
 
 	// Keys move when a worker is this far above the mean, and until none is further
 	// than the second. The distance between them keeps noise from moving keys.
-	tolerated, wanted = 1.10, 1.03
+	maxImbalance, targetImbalance = 1.10, 1.03
 
-	mostSlicesPerWorker = 64
+	maxSlicesPerWorker = 64
 )
 
 func evenSlices(workers int) keySlices {
@@ -72,10 +72,10 @@ func (s keySlices) rebalance(workers int, samples []sample, stalled map[int]uint
 	share := float64(total) / float64(workers-len(stalled))
 	next := s.split(samples, time.Duration(share/grainsPerShare), stalled)
 	next.move(workers, share, stalled)
-	return next.merge(mostSlicesPerWorker * workers)
+	return next.merge(maxSlicesPerWorker * workers)
 }
 
-// split returns the slices with their loads, cut so that each has at most grain
+// split returns the slices with their loads, divided so that each has at most grain
 // or a single key, and so that the key that stalls a worker is apart from others.
 func (s keySlices) split(samples []sample, grain time.Duration, stalled map[int]uint64) keySlices {
 	out := make(keySlices, 0, 2*len(s))
@@ -129,13 +129,13 @@ func (s keySlices) move(workers int, share float64, stalled map[int]uint64) {
 			}
 		}
 	}
-	if float64(loads[slices.MaxFunc(givers, byLoad)]) <= tolerated*share {
+	if float64(loads[slices.MaxFunc(givers, byLoad)]) <= maxImbalance*share {
 		return
 	}
 	// Each move lowers the sum of the squares of the loads, so this ends.
 	for len(givers) > 0 {
 		from, to := slices.MaxFunc(givers, byLoad), slices.MinFunc(takers, byLoad)
-		if float64(loads[from]) <= wanted*share {
+		if float64(loads[from]) <= targetImbalance*share {
 			return
 		}
 		best, peak := -1, loads[from]
@@ -155,7 +155,7 @@ func (s keySlices) move(workers int, share float64, stalled map[int]uint64) {
 
 // merge joins the neighbours that have one worker. While there are still too
 // many slices, the coldest go to their neighbours' workers.
-func (s keySlices) merge(most int) keySlices {
+func (s keySlices) merge(maxSlices int) keySlices {
 	join := func(joins func(left, right keySlice) bool) {
 		out := s[:1]
 		for _, x := range s[1:] {
@@ -169,10 +169,10 @@ func (s keySlices) merge(most int) keySlices {
 	}
 	sameWorker := func(left, right keySlice) bool { return left.worker == right.worker }
 	join(sameWorker)
-	if len(s) <= most {
+	if len(s) <= maxSlices {
 		return s
 	}
-	excess := len(s) - most
+	excess := len(s) - maxSlices
 	coldest := slices.SortedFunc(slices.Values(s[1:]), func(a, b keySlice) int { return cmp.Compare(a.load, b.load) })
 	cold := coldest[excess-1].load
 	atCold := excess - slices.IndexFunc(coldest, func(x keySlice) bool { return x.load == cold })

@@ -41,7 +41,7 @@ func TestSlicesFollowAMovingHotSetAndStayFew(t *testing.T) {
 				t.Fatal("the old slices have changed")
 			}
 			s = next
-			if s[0].first != 0 || len(s) > mostSlicesPerWorker*workers {
+			if s[0].first != 0 || len(s) > maxSlicesPerWorker*workers {
 				t.Fatalf("%d slices from %d on", len(s), s[0].first)
 			}
 			for i := range s[1:] {

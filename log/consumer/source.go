@@ -19,7 +19,7 @@ type Source interface {
 // may run at the same time, but neither beside itself or Release.
 //
 // An error that matches [log.ErrTruncated], from either, says that the lease is
-// void. Its holder releases it, and goes on with the next.
+// no longer valid. Its holder releases it, and goes on with the next.
 type Lease interface {
 	// Partition names what is leased.
 	Partition() (topic string, id int)

@@ -30,7 +30,7 @@ type stream struct {
 	keys           map[uint64]*lane // by hash, while the key has unfinished records
 	running        int              // tasks in turns
 	delayed        int              // lanes that wait for a retry
-	thinning       alarm            // set while reads may be worth thinning
+	shrinkAlarm    alarm            // set while reads may be worth shrinking
 	dirty          bool             // there is something to commit
 	halted         bool             // no more of its tasks may start
 }
@@ -43,7 +43,7 @@ func (e *engine) newStream(l Lease) *stream {
 	s.ctx, s.cancel = context.WithCancel(e.ctx)
 	s.reached = s.inherited.Offset
 	s.records.wake, s.bytes.wake = s.room, s.room
-	s.lane = lane{stream: s, loose: e.opts.Order != ByPartition}
+	s.lane = lane{stream: s, unordered: e.opts.Order != ByPartition}
 	e.lock()
 	defer e.unlock()
 	e.streams[s] = struct{}{}
@@ -67,9 +67,7 @@ func (s *stream) serve() {
 			s.cancel()
 		case <-stopped:
 			stopped = nil
-			e.lock()
-			s.halt()
-			e.unlock()
+			e.haltStream(s)
 		case <-s.changed:
 			// All streams tick together, so that their commits share a sync.
 			tick = time.After(e.opts.CommitEvery - time.Since(e.began)%e.opts.CommitEvery)
@@ -78,31 +76,37 @@ func (s *stream) serve() {
 				soon = time.After(retryCommitDelay)
 			}
 		case <-tick:
-			s.commit()
+			e.commit(s)
 		case <-soon:
 			soon = nil
-			s.commit()
+			e.commit(s)
 		case <-s.drained:
 			drained = true
 		}
 	}
 	<-fetched
-	s.commit()
-	s.leave()
+	e.commit(s)
+	e.removeStream(s)
 	s.lease.Release()
 }
 
-func (s *stream) commit() {
-	e := s.engine
+// takeProgress returns what s has to commit, if anything has changed since the last call.
+func (e *engine) takeProgress(s *stream) (_ log.Progress, changed bool) {
 	e.lock()
+	defer e.unlock()
 	if !s.dirty {
-		e.unlock()
-		return
+		return log.Progress{}, false
 	}
 	s.dirty = false
-	progress := s.progress(s.inherited)
-	e.unlock()
+	return s.progress(s.inherited), true
+}
 
+// commit stores s's progress. A failure halts s, and unless it is a truncation, stops Run.
+func (e *engine) commit(s *stream) {
+	progress, changed := e.takeProgress(s)
+	if !changed {
+		return
+	}
 	err := s.lease.Commit(progress)
 	if err == nil {
 		return
@@ -123,8 +127,14 @@ func (s *stream) commit() {
 func (s *stream) markDirty() {
 	if !s.dirty {
 		s.dirty = true
-		s.changed.raise()
+		s.changed.notify()
 	}
+}
+
+func (e *engine) haltStream(s *stream) {
+	e.lock()
+	defer e.unlock()
+	s.halt()
 }
 
 // halt takes back the tasks that have not started. They stay in the window, so
@@ -140,21 +150,20 @@ func (s *stream) halt() {
 	}
 	for t := range s.unfinished {
 		if t.lane != nil {
-			t.lane.withdraw()
+			t.lane.unschedule()
 		}
 	}
 	if s.running == 0 {
-		s.drained.raise()
+		s.drained.notify()
 	}
 }
 
-// leave gives the stream's part of the window to the others.
-func (s *stream) leave() {
-	e := s.engine
+// removeStream gives s's part of the window to the others.
+func (e *engine) removeStream(s *stream) {
 	e.lock()
 	defer e.unlock()
 	delete(e.streams, s)
-	s.thinning.stop()
+	s.shrinkAlarm.stop()
 	e.records.give(&s.records, s.records.used)
 	e.bytes.give(&s.bytes, s.bytes.used)
 	s.reads, s.keys, s.lane = nil, nil, lane{} // a budget may still list the stream

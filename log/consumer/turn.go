@@ -13,9 +13,9 @@ import (
 // lock. If one of those is slow after all, the turn is recalled: what is finished
 // can be committed, and what has not started goes to other workers.
 const (
-	turnTime    = 100 * time.Microsecond
-	overdueTime = 2 * time.Millisecond
-	mostInTurn  = 1024
+	turnTime     = 100 * time.Microsecond
+	overdueTime  = 2 * time.Millisecond
+	maxTurnTasks = 1024
 
 	// recalled is worker.at when the worker may start no further task.
 	recalled = -1
@@ -30,7 +30,7 @@ type pace struct {
 // beginTurn gives w its next tasks, and reports whether there are any.
 func (e *engine) beginTurn(w *worker) bool {
 	q := &e.shared
-	switch own, shared := e.ripe(&w.own), e.ripe(q); {
+	switch own, shared := e.isReady(&w.own), e.isReady(q); {
 	case own && (!shared || w.own.first().rank < q.first().rank):
 		q = &w.own
 	case !shared:
@@ -39,9 +39,12 @@ func (e *engine) beginTurn(w *worker) bool {
 	if e.handleBatch != nil {
 		w.turn = q.take(w.buffer, load{e.opts.Batch.Records, e.opts.Batch.Bytes})
 		slices.SortFunc(w.turn, func(a, b *task) int { return cmp.Compare(a.rank, b.rank) })
-	} else if w.turn = q.take(w.buffer, load{e.pace.size, noLimit}); len(w.turn) > 1 {
-		w.at.Store(0)
-		e.watchTurn(e.now)
+	} else {
+		w.turn = q.take(w.buffer, load{e.pace.size, noLimit})
+		if len(w.turn) > 1 {
+			w.at.Store(0)
+			e.watchTurn(e.now)
+		}
 	}
 	w.buffer, w.turnBegan = w.turn, e.now
 	return true
@@ -49,11 +52,11 @@ func (e *engine) beginTurn(w *worker) bool {
 
 // take removes tasks up to a limit, but at least one. A task that has failed
 // before goes alone.
-func (q *queue) take(buffer []*task, most load) []*task {
+func (q *queue) take(buffer []*task, limit load) []*task {
 	tasks, bytes := buffer[:0], int64(0)
 	fits := func(t *task) bool {
 		return len(tasks) == 0 ||
-			len(tasks) < most.records && bytes+int64(t.size) <= most.bytes && t.retry == nil && tasks[0].retry == nil
+			len(tasks) < limit.records && bytes+int64(t.size) <= limit.bytes && t.retry == nil && tasks[0].retry == nil
 	}
 	for l := q.first(); l != nil && fits(l.head); l = q.first() {
 		q.remove(l)
@@ -88,49 +91,50 @@ func (e *engine) recallOverdue() {
 	}
 }
 
-// recall cuts w's turn down to the task that it has in hand.
+// recall reduces w's turn to its current task.
 func (e *engine) recall(w *worker) {
-	if at := w.at.Swap(recalled); at != recalled {
+	at := w.at.Swap(recalled)
+	if at != recalled {
 		e.finish(w.turn[:at])
-		e.putBack(w.turn[at+1:])
+		e.requeue(w.turn[at+1:])
 		w.turn = w.turn[at : at+1]
 	}
 }
 
-// endTurn settles the tasks that w has in hand. It got as far as tried.
-func (e *engine) endTurn(w *worker, tried []*task, v verdict) {
+// endTurn finishes or requeues w's tasks. It got as far as tried.
+func (e *engine) endTurn(w *worker, tried []*task, out outcome) {
 	took := max(e.now-w.turnBegan, 1)
-	e.pace.size = int(max(1, min(int64(len(tried))*int64(turnTime)/int64(took), 2*int64(e.pace.size), mostInTurn)))
+	e.pace.size = int(max(1, min(int64(len(tried))*int64(turnTime)/int64(took), 2*int64(e.pace.size), maxTurnTasks)))
 	e.balance.measure(tried, took)
 
 	e.recall(w)
-	if v.finished == nil {
+	if out.finished == nil {
 		e.finish(w.turn)
 	} else {
-		e.settleFailed(w.turn, v)
+		e.applyOutcome(w.turn, out)
 	}
 	clear(w.buffer) // or it would hold on to the records
 	w.turn = nil
 }
 
-func (e *engine) settleFailed(tasks []*task, v verdict) {
-	for _, s := range v.void {
+func (e *engine) applyOutcome(tasks []*task, out outcome) {
+	for _, s := range out.truncated {
 		s.halt()
 	}
 	var again []*task
 	for i, t := range tasks {
-		if v.finished[i] {
+		if out.finished[i] {
 			e.finish(tasks[i : i+1])
 			continue
 		}
 		again = append(again, t)
-		if !v.due.IsZero() {
-			t.retry = &log.RetryState{Offset: t.record.Offset, Attempts: t.attempt(), Due: v.due}
+		if !out.due.IsZero() {
+			t.retry = &log.RetryState{Offset: t.record.Offset, Attempts: t.attempt(), Due: out.due}
 			t.read.stream.markDirty()
-			t.read.stream.failed.raise()
+			t.read.stream.failed.notify()
 		}
 	}
-	e.putBack(again)
+	e.requeue(again)
 }
 
 func (e *engine) finish(tasks []*task) {
@@ -150,31 +154,31 @@ func (e *engine) finish(tasks []*task) {
 			e.bytes.give(&s.bytes, r.memory)
 		}
 		s.markDirty()
-		l.settle(n)
+		l.markStopped(n)
 	}
 }
 
-// putBack returns tasks, which are in order, to the front of their lanes.
-func (e *engine) putBack(tasks []*task) {
+// requeue returns tasks, which are in order, to the front of their lanes.
+func (e *engine) requeue(tasks []*task) {
 	for _, t := range slices.Backward(tasks) {
 		from, to := t.lane, t.lane
-		if from.loose && t.retry != nil {
+		if from.unordered && t.retry != nil {
 			to = &lane{stream: from.stream} // where it holds up no other
 		}
 		to.restore(t)
 		to.schedule()
-		from.settle(1)
+		from.markStopped(1)
 	}
 }
 
-// settle notes that n of the lane's tasks are no longer running.
-func (l *lane) settle(n int) {
+// markStopped notes that n of the lane's tasks are no longer running.
+func (l *lane) markStopped(n int) {
 	l.running -= n
 	l.schedule()
 	s := l.stream
 	s.watchReads()
 	s.running -= n
 	if s.running == 0 && s.halted {
-		s.drained.raise()
+		s.drained.notify()
 	}
 }

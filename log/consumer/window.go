@@ -45,7 +45,7 @@ func (t *task) message(worker int) Message {
 }
 
 // read is the records of one fetch. They share their memory, so it is charged
-// and freed as one, unless the read is thinned.
+// and freed as one, unless the read is shrunk.
 type read struct {
 	stream     *stream
 	tasks      []task

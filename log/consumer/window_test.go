@@ -19,7 +19,7 @@ func TestOneSlowRecordHoldsUpOnlyWhatIsOrderedBehindIt(t *testing.T) {
 		w.fill(1, 5000, 2000)
 		seen, opts := new(notes), consumer.Options{Workers: 3, Order: order}
 		r := w.run(w.join(), opts, seen.except(2500, hang))
-		settle()
+		passCommitTime()
 		want, rest := log.Progress{Offset: 2500}, span(2500, 5000)
 		switch order {
 		case consumer.ByKey:
@@ -45,10 +45,10 @@ func TestStuckPartitionFillsTheWindowAndStarvesNoOther(t *testing.T) {
 				w.add(w.in(0), 20_000, 5)
 				seen, monitor := new(notes), new(consumer.Monitor)
 				r := w.run(w.join(), consumer.Options{Workers: 2, Window: window, Monitor: monitor}, seen.except(0, hang))
-				settle()
+				passCommitTime()
 				w.add(w.in(1), 1000, 5)
 				w.add(w.in(2), 1000, 5)
-				settle()
+				passCommitTime()
 				equal(w, "handled in the others", len(seen.all()), 2000)
 				stats := monitor.Stats()
 				if s := stats[0]; !s.Full || s.Offset != 0 || s.Running != 1 || s.Fetched > 3000 || window.Records > 0 && s.Records != window.Records {
@@ -163,7 +163,7 @@ func TestLagReachesZeroAfterCompactionFromEveryOffset(t *testing.T) {
 		must(p.Append(log.Record{Key: fmt.Append(nil, 'z')}))
 		for range 2 {
 			w.check(p.Compact(w.Context()))
-			settle()
+			passCommitTime()
 		}
 		survivors := []int64{1, 2, 10, 11, 13, 14}
 		for from := range int64(18) {

@@ -13,13 +13,13 @@ type worker struct {
 	id   int
 	wake signal
 
-	// at is the index in the turn of the task in hand; those before are finished.
+	// at is the index in the turn of the current task; those before are finished.
 	// The worker moves it on without the lock, unless it has been recalled.
 	at atomic.Int32
 
 	// Guarded by the engine's lock.
 	own          queue   // the lanes of its keys
-	turn         []*task // the part of buffer that is not settled
+	turn         []*task // the part of buffer that is still running or yet to run
 	buffer       []*task
 	idle, listed bool // listed in engine.idle
 	turnBegan    time.Duration
@@ -28,10 +28,10 @@ type worker struct {
 
 // attempt is how far a worker got in its turn.
 type attempt struct {
-	tried  []*task // all but those in hand are finished
-	inHand []*task
-	err    error
-	stack  []byte // of a panic
+	tried   []*task // all but the current ones are finished
+	current []*task
+	err     error
+	stack   []byte // of a panic
 }
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
@@ -39,12 +39,12 @@ var errGoexit = errors.New("the handler called runtime.Goexit")
 func (e *engine) work(w *worker) {
 	var a attempt
 	defer func() {
-		if a.inHand != nil { // the goroutine is being ended from within a call
+		if a.current != nil { // the goroutine is being ended from within a call
 			a.err, a.stack = errGoexit, debug.Stack()
 			e.fail(a.failure())
 			e.lock()
 			defer e.unlock()
-			e.endTurn(w, a.tried, verdict{finished: make([]bool, len(a.inHand))})
+			e.endTurn(w, a.tried, outcome{finished: make([]bool, len(a.current))})
 		}
 	}()
 	e.lock()
@@ -52,12 +52,12 @@ func (e *engine) work(w *worker) {
 		turn := w.turn
 		e.unlock()
 		e.call(w, turn, &a)
-		var v verdict
+		var out outcome
 		if a.err != nil {
-			v = e.judge(&a)
+			out = e.handleFailure(&a)
 		}
 		e.lock()
-		e.endTurn(w, a.tried, v)
+		e.endTurn(w, a.tried, out)
 		a = attempt{}
 	}
 	e.unlock()
@@ -87,9 +87,9 @@ func (e *engine) awaitTurn(w *worker) bool {
 
 // call runs the handler on a turn, until it is over or recalled, or a call fails.
 func (e *engine) call(w *worker, turn []*task, a *attempt) {
-	first, last := 0, 0 // of the tasks in hand
+	first, last := 0, 0 // of the current tasks
 	defer func() {
-		a.tried, a.inHand = turn[:last+1], turn[first:last+1]
+		a.tried, a.current = turn[:last+1], turn[first:last+1]
 		switch cause := recover().(type) {
 		case nil:
 		case error:
@@ -105,7 +105,7 @@ func (e *engine) call(w *worker, turn []*task, a *attempt) {
 			batch[i] = t.message(w.id)
 			bytes += int(t.size)
 		}
-		a.err = e.clearance(len(turn), bytes)
+		a.err = e.awaitQuota(len(turn), bytes)
 		if a.err == nil {
 			a.err = e.handleBatch(e.ctx, batch)
 		}
@@ -113,7 +113,7 @@ func (e *engine) call(w *worker, turn []*task, a *attempt) {
 	}
 	for ; ; first, last = first+1, last+1 {
 		t := turn[last]
-		a.err = e.clearance(1, int(t.size))
+		a.err = e.awaitQuota(1, int(t.size))
 		if a.err != nil {
 			return
 		}
@@ -124,8 +124,8 @@ func (e *engine) call(w *worker, turn []*task, a *attempt) {
 	}
 }
 
-// clearance waits until a call may begin, and fails if Run is stopping.
-func (e *engine) clearance(records, bytes int) error {
+// awaitQuota waits until a call may begin, and fails if Run is stopping.
+func (e *engine) awaitQuota(records, bytes int) error {
 	if q := e.opts.Quota; q != nil {
 		if err := q.Wait(e.ctx, records, bytes); err != nil {
 			return err

@@ -10,21 +10,21 @@ import (
 )
 
 // One record that waits keeps the memory of its whole read, so a few of them could
-// fill the window. While that is full, reads that are mostly finished are thinned:
+// fill the window. While that is full, reads that are mostly finished are shrunk:
 // what is left of them is copied, and the rest is given back.
 const (
-	thinEvery = 10 * time.Millisecond
-	thinBelow = 4 // a read is thinned when it needs one part in so many of its memory
+	shrinkEvery = 10 * time.Millisecond
+	shrinkRatio = 4 // a read is shrunk when it needs one part in so many of its memory
 )
 
-// watchReads is called when thinning may have come to be of use.
+// watchReads is called when shrinking may have become useful.
 func (s *stream) watchReads() {
-	if s.bytes.waits && !s.thinning.set {
-		s.engine.setAlarm(&s.thinning, s.engine.now+thinEvery, s.thin)
+	if s.bytes.waits && !s.shrinkAlarm.set {
+		s.engine.setAlarm(&s.shrinkAlarm, s.engine.now+shrinkEvery, s.shrinkReads)
 	}
 }
 
-func (s *stream) thin() {
+func (s *stream) shrinkReads() {
 	if s.halted || !slices.ContainsFunc(s.reads, (*read).sparse) {
 		return
 	}
@@ -60,7 +60,7 @@ func (s *stream) thin() {
 	}
 }
 
-func (r *read) sparse() bool { return r.needed <= r.memory/thinBelow }
+func (r *read) sparse() bool { return r.needed <= r.memory/shrinkRatio }
 
 // detach returns a record that shares no memory with those it was read with.
 func detach(rec log.Record) log.Record {

@@ -92,7 +92,7 @@ func notesOn(failure *HandlerError) []log.Header {
 	}
 }
 
-// shorten cuts text to maxErrorBytes without splitting a character. It need not be UTF-8.
+// shorten limits text to maxErrorBytes without splitting a character. It need not be UTF-8.
 func shorten(text string) string {
 	end := 0
 	for end < len(text) {
