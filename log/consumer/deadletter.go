@@ -14,12 +14,12 @@ const (
 	HeaderPartition = "furrow.partition"
 	HeaderOffset    = "furrow.offset"
 	HeaderAttempts  = "furrow.attempts"
-	HeaderError     = "furrow.error" // the last attempt's, cut to 1 KiB
+	HeaderError     = "furrow.error" // the last attempt's, shortened to 1 KiB
 )
 
-// bury stores a task's dead letter durably. Within one store, the same
+// writeDeadLetter stores a task's dead letter durably. Within one store, the same
 // transaction finishes the task.
-func bury(topic *log.Topic, t *task, failure *HandlerError) error {
+func writeDeadLetter(topic *log.Topic, t *task, failure *HandlerError) error {
 	rec := deadLetter(*t.record, failure, batch.MaxSize)
 	p := topic.PartitionFor(rec.Key)
 	if p == nil {

@@ -54,7 +54,7 @@ func (e *engine) handleFailure(a *attempt) outcome {
 	case e.opts.DeadLetter == nil:
 		e.fail(failure)
 	default:
-		err := bury(e.opts.DeadLetter, a.current[0], failure)
+		err := writeDeadLetter(e.opts.DeadLetter, a.current[0], failure)
 		out.finished[0] = err == nil
 		out.truncated = truncatedStreams(a.current, err)
 		if err != nil && out.truncated == nil {
