@@ -171,7 +171,7 @@ func (o Options) validate() error {
 		problem = "Retry has a delay and no Attempts"
 	case o.Retry.MaxDelay > 0 && o.Retry.Delay > o.Retry.MaxDelay:
 		problem = fmt.Sprintf("Retry.Delay %v is above MaxDelay %v", o.Retry.Delay, o.Retry.MaxDelay)
-	case o.DeadLetter != nil && o.DeadLetter.Name() == "":
+	case o.DeadLetter != nil && o.DeadLetter.Store() == nil:
 		problem = "DeadLetter is not a topic of any store"
 	case o.DeadLetter != nil && o.DeadLetter.Config().Compact:
 		problem = fmt.Sprintf("the dead-letter topic %q is compacted, so it would refuse records without a key and drop those that share one", o.DeadLetter.Name())
