@@ -2,7 +2,8 @@ package log
 
 import (
 	"fmt"
-	"sync"
+
+	"github.com/furrow/furrow/internal/base/wire"
 
 	"github.com/furrow/furrow/internal/store"
 
@@ -38,8 +39,8 @@ func (p *Producer) prepare(out *outgoing) (err error) {
 
 	// A batch is never split over segments, so a larger one would defeat retention.
 	limit := min(int64(p.opts.BatchBytes), int64(settings.MaxAppendBytes), settings.SegmentBytes)
-	if most := p.topic.store.options.MaxBytes; most > 0 {
-		limit = min(limit, most/16)
+	if maxBytes := p.topic.store.options.MaxBytes; maxBytes > 0 {
+		limit = min(limit, maxBytes/16)
 	}
 	out.batchLimit = int(limit)
 	out.to, err = p.route(s, &out.rec)
@@ -62,22 +63,14 @@ func (p *Producer) route(s *store.Layout, rec *Record) (*Partition, error) {
 	return p.topic.store.partition(s.Partitions[id]), nil
 }
 
-var trialBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// encodedBound encodes rec on trial, so that the rules for a valid record stay
-// with the encoder, and returns the most that it can add to a batch.
+// encodedBound validates rec, and returns the most that it can add to a batch.
 func encodedBound(rec *Record, maxAppendBytes int) (int, error) {
-	const (
-		// Further into a batch, the time and offset deltas and the length can take
-		// that many more bytes.
-		growth      = 9 + 4 + 1
-		largestKept = 4 << 20
-	)
-	buffer := trialBuffers.Get().(*[]byte)
-	defer trialBuffers.Put(buffer)
-	b, err := batch.Encoding{MaxSize: maxAppendBytes}.Append((*buffer)[:0], 0, 0, *rec)
-	if cap(b) <= largestKept {
-		*buffer = b
+	size, err := wire.FirstRecordSize(rec.Time, rec.Key, rec.Value, rec.Headers)
+	if err != nil {
+		return 0, err
 	}
-	return len(b) - batch.HeaderSize + growth, err
+	if alone := batch.HeaderSize + size; alone > int64(maxAppendBytes) {
+		return 0, wire.SizeError(0, 1, alone, int64(maxAppendBytes))
+	}
+	return int(size) + wire.MaxGrowth, nil
 }

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"math"
 
+	"github.com/furrow/furrow/internal/base/wire"
+
 	"github.com/furrow/furrow/log/logerr"
 )
 
@@ -18,7 +20,7 @@ const (
 
 	// maxHeaders bounds what one decoded record can cost in memory, since a
 	// header takes as little as 2 bytes on disk and 40 in the heap.
-	maxHeaders = 1 << 16
+	maxHeaders = wire.MaxHeaders
 )
 
 // The positions of the header's fields.

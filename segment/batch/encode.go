@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
-	"math/bits"
 	"slices"
-	"unicode/utf8"
+
+	"github.com/furrow/furrow/internal/base/wire"
 
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -95,28 +95,26 @@ func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, 
 	var baseTime, maxTime int64
 	for i := range recs {
 		r := &recs[i]
-		ts, ok := millis(r.Time, now)
+		ts, ok := wire.Millis(r.Time, now)
 		if !ok {
-			return nil, fmt.Errorf("%w: the time of record %d, in the year %d, is before 1970 or too far ahead",
-				logerr.ErrInvalid, i, r.Time.Year())
+			return nil, wire.TimeError(i, r.Time)
 		}
 		if i == 0 {
 			baseTime, maxTime = ts, ts
 		}
 		maxTime = max(maxTime, ts)
 
-		size := 1 + varintSize(ts-baseTime) + varintSize(int64(i)) + fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + 1
+		size := wire.PrefixSize(ts-baseTime, i) + wire.FieldSize(len(r.Key)) + wire.FieldSize(len(r.Value)) + 1
 		if len(r.Headers) > 0 {
-			extra, err := headersSize(i, r.Headers)
+			extra, err := wire.HeadersSize(i, r.Headers)
 			if err != nil {
 				return nil, err
 			}
 			size += extra - 1
 		}
-		whole := varintSize(size) + size
+		whole := wire.VarintSize(size) + size
 		if int64(len(out)-start)+whole > limit {
-			return nil, fmt.Errorf("%w: record %d of %d takes the batch to %d bytes, over the limit of %d",
-				logerr.ErrTooLarge, i, len(recs), int64(len(out)-start)+whole, limit)
+			return nil, wire.SizeError(i, len(recs), int64(len(out)-start)+whole, limit)
 		}
 
 		at := len(out)
@@ -151,33 +149,8 @@ func putHeader(h *[HeaderSize]byte, epoch int32, count int, baseTime, maxTime in
 	be.PutUint32(h[atCount:], uint32(count))
 }
 
-// headersSize validates a record's headers and returns their encoded size,
-// their count included.
-func headersSize(record int, headers []Header) (int64, error) {
-	if len(headers) > maxHeaders {
-		return 0, fmt.Errorf("%w: record %d has %d headers, over the limit of %d", logerr.ErrTooLarge, record, len(headers), maxHeaders)
-	}
-	size := varintSize(int64(len(headers)))
-	for i, h := range headers {
-		if !utf8.ValidString(h.Key) {
-			return 0, fmt.Errorf("%w: the key of header %d of record %d is not UTF-8", logerr.ErrInvalid, i, record)
-		}
-		size += fieldSize(len(h.Key)) + fieldSize(len(h.Value))
-	}
-	return size, nil
-}
-
-func zigzag(v int64) uint64 { return uint64(v<<1) ^ uint64(v>>63) }
-
-// varintSize divides the bit length by 7, rounding up, with a multiplication.
-func varintSize(v int64) int64 { return int64(bits.Len64(zigzag(v))*9+64) >> 6 }
-
-// fieldSize is the size of n bytes with their length. A null field is as long
-// as an empty one.
-func fieldSize(n int) int64 { return varintSize(int64(n)) + int64(n) }
-
 func putVarint(b []byte, at int, v int64) int {
-	u := zigzag(v)
+	u := wire.Zigzag(v)
 	for ; u >= 0x80; u >>= 7 {
 		b[at] = byte(u) | 0x80
 		at++

@@ -3,6 +3,8 @@ package batch
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/furrow/furrow/internal/base/wire"
 )
 
 const flagDeleteHorizon = 0x40
@@ -72,7 +74,7 @@ func (f Filter) rewrite(dst []byte, b Batch, d *Decoder) ([]byte, error) {
 		}
 		timestamp := oldBase + timeDelta
 		timeDelta, offset = timestamp-base, offset-b.BaseOffset()
-		records = binary.AppendVarint(records, 1+varintSize(timeDelta)+varintSize(offset)+int64(len(body)-key))
+		records = binary.AppendVarint(records, 1+wire.VarintSize(timeDelta)+wire.VarintSize(offset)+int64(len(body)-key))
 		records = binary.AppendVarint(binary.AppendVarint(append(records, 0), timeDelta), offset)
 		records, count, latest = append(records, body[key:]...), count+1, max(latest, timestamp)
 	}

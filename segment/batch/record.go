@@ -3,8 +3,9 @@
 package batch
 
 import (
-	"math"
 	"time"
+
+	"github.com/furrow/furrow/internal/base/wire"
 )
 
 // Record is one entry of a log. Nil and empty keys and values stay distinct.
@@ -31,27 +32,6 @@ type Header struct {
 
 // NoTime is the [Record.Time] that stores a record without a timestamp. It is
 // an instant in the year 1 that no clock produces.
-var NoTime = time.Time{}.Add(1)
+var NoTime = wire.NoTime
 
-const (
-	// noTimestamp is how Kafka stores the absence of a time.
-	noTimestamp = -1
-
-	// zeroSeconds is time.Time{}.Unix().
-	zeroSeconds = -62135596800
-
-	// maxSeconds keeps a time in milliseconds within an int64.
-	maxSeconds = math.MaxInt64/1000 - 1
-)
-
-// millis returns the timestamp to store for t, and whether there is one.
-func millis(t time.Time, now int64) (int64, bool) {
-	switch sec := t.Unix(); {
-	case sec >= 0 && sec <= maxSeconds:
-		return sec*1000 + int64(t.Nanosecond()/1e6), true
-	case sec == zeroSeconds && t.Nanosecond() == 0:
-		return now, true
-	default:
-		return noTimestamp, t.Equal(NoTime)
-	}
-}
+const noTimestamp = wire.NoTimestamp
