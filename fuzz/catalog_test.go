@@ -42,7 +42,7 @@ func FuzzCatalog(f *testing.F) {
 		}
 		dirs := map[string]bool{}
 		for _, topic := range c.Topics {
-			if _, ok := c.Find(topic.Name); !ok || len(topic.All()) == 0 || topic.Partitions > catalog.MostPartitions {
+			if _, ok := c.Find(topic.Name); !ok || len(topic.All()) == 0 || topic.Partitions > catalog.MaxPartitions {
 				t.Fatalf("accepted %+v", topic)
 			}
 			for _, id := range topic.All() {

@@ -54,12 +54,12 @@ type Producer struct {
 	topic *Topic
 	opts  ProducerOptions // with the defaults filled in
 
-	closing    chan struct{}   // closed by Close, to turn away the senders that wait
-	patience   context.Context // ends when Close will wait no longer for room in the store
-	giveUp     context.CancelFunc
-	turn       chan struct{} // held by the first of the senders that wait for room
-	freed      chan struct{} // wakes that sender
-	background sync.WaitGroup
+	closing     chan struct{}   // closed by Close, to turn away the senders that wait
+	retryCtx    context.Context // ends when Close will wait no longer for room in the store
+	stopRetries context.CancelFunc
+	turn        chan struct{} // held by the first of the senders that wait for room
+	freed       chan struct{} // wakes that sender
+	background  sync.WaitGroup
 
 	mu       sync.Mutex // guards the rest, the lanes and the batches in them
 	closed   bool
@@ -99,7 +99,7 @@ func (t *Topic) NewProducer(opts ProducerOptions) (*Producer, error) {
 		topic: t, opts: opts, buffer: producerBuffer{limit: opts.BufferBytes}, lanes: map[*Partition]*lane{},
 		closing: make(chan struct{}), turn: make(chan struct{}, 1), freed: make(chan struct{}, 1),
 	}
-	p.patience, p.giveUp = context.WithCancel(context.Background())
+	p.retryCtx, p.stopRetries = context.WithCancel(context.Background())
 	return p, nil
 }
 
@@ -225,7 +225,7 @@ func (p *Producer) Close(ctx context.Context) error {
 	}
 	p.mu.Unlock()
 	_ = p.Flush(ctx) // its failures are among those below
-	p.giveUp()
+	p.stopRetries()
 	p.background.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -9,9 +9,9 @@ import (
 	"github.com/furrow/furrow/internal/store"
 )
 
-// mostAppenders is how many partitions a producer appends to at once, so that
+// maxAppenders is how many partitions a producer appends to at once, so that
 // their syncs overlap.
-const mostAppenders = 16
+const maxAppenders = 16
 
 // lane is a producer's queue for one partition. One appender at a time has it,
 // which keeps the order.
@@ -104,7 +104,7 @@ func (p *Producer) activate(l *lane) {
 		return
 	}
 	l.active, s.ready = true, append(s.ready, l)
-	if s.appenders < mostAppenders {
+	if s.appenders < maxAppenders {
 		s.appenders++
 		p.background.Go(p.appendReady)
 	}
@@ -154,8 +154,8 @@ func (p *Producer) finish(b *pendingBatch) {
 // topic's settings may have changed since, or the store may have room for only
 // some. So a batch that is refused is halved, down to the record at fault.
 func (p *Producer) deliver(l *lane, recs []Record, done []func(Position, error)) {
-	const leastPause, mostPause = 5 * time.Millisecond, 250 * time.Millisecond
-	for pause := leastPause; l.failure == nil; pause = min(2*pause, mostPause) {
+	const minPause, maxPause = 5 * time.Millisecond, 250 * time.Millisecond
+	for pause := minPause; l.failure == nil; pause = min(2*pause, maxPause) {
 		first, err := l.to.Append(recs...)
 		if err == nil {
 			for i, report := range done {
@@ -171,7 +171,7 @@ func (p *Producer) deliver(l *lane, recs []Record, done []func(Position, error))
 			p.deliver(l, recs[half:], done[half:])
 			return
 		}
-		if !full || !p.opts.WaitWhenFull || !sleep(p.patience, pause, nil) {
+		if !full || !p.opts.WaitWhenFull || !sleep(p.retryCtx, pause, nil) {
 			p.fail(l, done, err, !unfit)
 			return
 		}

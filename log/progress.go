@@ -30,12 +30,12 @@ type RetryState struct {
 	Due      time.Time // of the next one, in whole milliseconds
 }
 
-// mostProgress bounds the ranges and retries of one commit.
-const mostProgress = 1 << 20
+// maxProgress bounds the ranges and retries of one commit.
+const maxProgress = 1 << 20
 
 func (p Progress) stored() (state.Progress, error) {
-	if n := len(p.Finished) + len(p.Retries); n > mostProgress {
-		return state.Progress{}, fmt.Errorf("%w: %d ranges and retries, over the limit of %d", ErrTooLarge, n, mostProgress)
+	if n := len(p.Finished) + len(p.Retries); n > maxProgress {
+		return state.Progress{}, fmt.Errorf("%w: %d ranges and retries, over the limit of %d", ErrTooLarge, n, maxProgress)
 	}
 	if p.Offset < 0 {
 		return state.Progress{}, fmt.Errorf("%w: offset %d is negative", ErrOutOfRange, p.Offset)

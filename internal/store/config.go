@@ -27,7 +27,7 @@ func (c Config) validate() error {
 		value, max int64
 		over       error
 	}{
-		{"Partitions", int64(c.Partitions), catalog.MostPartitions, logerr.ErrTooLarge},
+		{"Partitions", int64(c.Partitions), catalog.MaxPartitions, logerr.ErrTooLarge},
 		{"SyncInterval", int64(c.SyncInterval), math.MaxInt64, nil},
 		{"SegmentBytes", c.SegmentBytes, math.MaxInt32, logerr.ErrTooLarge},
 		{"Compression", int64(c.Compression), int64(batch.Zstd), logerr.ErrInvalid},

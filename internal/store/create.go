@@ -120,8 +120,8 @@ func (s *topicSet) addPartitions(t *Topic, n int) error {
 		return fmt.Errorf("%w: cannot add %d partitions", logerr.ErrInvalid, n)
 	case count == 0:
 		return fmt.Errorf("%w: only some of its partitions are here; give EnsureTopic their count", logerr.ErrInvalid)
-	case n > catalog.MostPartitions-count:
-		return limitError{fmt.Sprintf("%d partitions and %d more are over %d", count, n, catalog.MostPartitions), logerr.ErrTooLarge}
+	case n > catalog.MaxPartitions-count:
+		return limitError{fmt.Sprintf("%d partitions and %d more are over %d", count, n, catalog.MaxPartitions), logerr.ErrTooLarge}
 	case count+n < old.Partitions:
 		return fmt.Errorf("%w: an earlier call that failed is still to add %d partitions", logerr.ErrConflict, old.Partitions-count)
 	}

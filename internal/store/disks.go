@@ -210,7 +210,7 @@ func (s *diskSet) candidates() []catalog.Disk {
 // Without the lock, it only changes how the directory is seen.
 func (s *diskSet) recoverBackup() (err error) {
 	if len(s.locks) > 0 {
-		return backup.Settle(vfs.For(s.main), s.main)
+		return backup.Recover(vfs.For(s.main), s.main)
 	}
 	s.env.FS, err = backup.View(s.env.FS, s.main)
 	return err

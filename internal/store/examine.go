@@ -125,7 +125,7 @@ func (e *examination) absences(root *catalog.Root) error {
 // garbled deals with a file in the root that cannot be parsed.
 func (e *examination) garbled(path string, cause error) error {
 	reason := cause.Error()
-	if malformed, ok := errors.AsType[*sidefile.MalformedError](cause); ok {
+	if malformed, ok := errors.AsType[*vfs.MalformedError](cause); ok {
 		reason = malformed.Reason
 	}
 	e.Damage = append(e.Damage, &logerr.CorruptError{File: path, Reason: reason})
@@ -200,7 +200,7 @@ func (e *examination) partition(ctx context.Context, root *catalog.Root, entry c
 			return err
 		}
 	}
-	lost, err := found.Mend()
+	lost, err := found.Repair()
 	e.SetAside = append(e.SetAside, lost...)
 	return err
 }

@@ -91,7 +91,7 @@ func (p *Partition) lag(stored state.Progress, start, end int64) (Lag, error) {
 	for read := 0; read < maxCounted && from < end && p.Engine.HasHolesFrom(from); {
 		recs, err := r.Poll()
 		if len(recs) > 0 {
-			err = nil // the next Poll reports it
+			err = nil // the records before a failure count
 		}
 		if errors.Is(err, logerr.ErrCorrupt) || errors.Is(err, logerr.ErrOutOfRange) || errors.Is(err, logerr.ErrTruncated) {
 			break // the offsets will do

@@ -27,7 +27,7 @@ func (s *topicSet) place(entry catalog.Topic, existing []int) (catalog.Topic, er
 	disks := make([]placement.Disk, len(candidates))
 	for i, d := range candidates {
 		var err error
-		disks[i], err = s.weigh(d)
+		disks[i], err = s.measure(d)
 		if err != nil {
 			s.env.Logger.Warn("passing over a disk for new partitions", "disk", d.Path, "error", err)
 			disks[i].FreeBytes = 0
@@ -40,8 +40,8 @@ func (s *topicSet) place(entry catalog.Topic, existing []int) (catalog.Topic, er
 	return entry.Place(chosen), nil
 }
 
-// weigh measures a disk's free space and its partitions.
-func (s *topicSet) weigh(d catalog.Disk) (found placement.Disk, err error) {
+// measure measures a disk's free space and its partitions.
+func (s *topicSet) measure(d catalog.Disk) (found placement.Disk, err error) {
 	if !d.IsMain() {
 		// A disk may have been unmounted by force since Open.
 		if _, err := s.env.FS.Stat(filepath.Join(d.Path, catalog.MarkerName)); err != nil {

@@ -34,7 +34,7 @@ func (l *Layout) Count() int {
 	if l.Config.Partitions > 0 {
 		return len(l.Partitions)
 	}
-	n := slices.IndexFunc(l.Partitions, func(p *Partition) bool { return p.ID >= catalog.MostPartitions })
+	n := slices.IndexFunc(l.Partitions, func(p *Partition) bool { return p.ID >= catalog.MaxPartitions })
 	if n < 1 || l.Partitions[n-1].ID != n-1 {
 		return 0
 	}

@@ -152,7 +152,7 @@ type configFlags struct {
 
 // register adds --partitions, and the settings named, or all if none is.
 func (f *configFlags) register(cmd *cobra.Command, partitionsUsage string, names ...string) {
-	f.partitions = numberFlag{minValue: 1, maxValue: catalog.MostPartitions}
+	f.partitions = numberFlag{minValue: 1, maxValue: catalog.MaxPartitions}
 	cmd.Flags().Var(&f.partitions, "partitions", partitionsUsage)
 	for _, s := range settings {
 		if len(names) == 0 || slices.Contains(names, s.name) {

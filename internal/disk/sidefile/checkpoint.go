@@ -67,11 +67,11 @@ func ParseCheckpoint(data []byte) (Checkpoint, error) {
 			ok = c.add(strings.Fields(line))
 		}
 		if !ok {
-			return nil, &MalformedError{fmt.Sprintf("line %d of the checkpoint is malformed", number)}
+			return nil, &vfs.MalformedError{Reason: fmt.Sprintf("line %d of the checkpoint is malformed", number)}
 		}
 	}
 	if len(c) != count {
-		return nil, &MalformedError{fmt.Sprintf("the checkpoint has %d entries and should have %d", len(c), count)}
+		return nil, &vfs.MalformedError{Reason: fmt.Sprintf("the checkpoint has %d entries and should have %d", len(c), count)}
 	}
 	return c, nil
 }

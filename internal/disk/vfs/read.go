@@ -14,7 +14,7 @@ import (
 const TrustedBytes = 16 << 20
 
 // ErrWrongKind is a large file that cannot be what its name says. It matches ErrCorrupt.
-var ErrWrongKind = fmt.Errorf("%w: the file is garbled, or of another kind", logerr.ErrCorrupt)
+var ErrWrongKind error = &MalformedError{"the file is garbled, or of another kind"}
 
 // ReadWhole returns all of a file, however large. So that a file of the wrong kind
 // cannot exhaust memory, one over [TrustedBytes] must first pass plausible, which

@@ -1,4 +1,4 @@
-// Package audit checks all of a partition, and mends one that is damaged.
+// Package audit checks all of a partition, and repairs one that is damaged.
 package audit
 
 import (
@@ -24,8 +24,8 @@ type Findings struct {
 	Notes          []string // of what the next writable open, or use, sets right
 
 	// Holes are in the unsynced tail, with intact batches after them. A power cut
-	// leaves such, so they are no damage, and recovery cuts the log at the first.
-	// Mend keeps the batches, and so makes gaps of the holes.
+	// leaves such, so they are no damage, and the torn tail starts at the first.
+	// Repair keeps the batches, and so makes gaps of the holes.
 	Holes []*logerr.CorruptError
 
 	plan      *recovery.Plan
@@ -52,7 +52,7 @@ type extent struct {
 }
 
 // Inspect reads and decodes every batch of a planned partition, those that
-// recovery would cut included. It tells progress of the bytes that it gets
+// recovery would set aside included. It tells progress of the bytes that it gets
 // through, and changes nothing.
 func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progress func(bytes int64)) (*Findings, error) {
 	in := inspection{Findings: &Findings{plan: plan, end: plan.End.Offset}, dir: dir, progress: progress}
@@ -115,7 +115,8 @@ func (in *inspection) segment(ctx context.Context, seg *segfile.Segment) error {
 	f := finding{base: seg.Base, unsynced: seg.Limit() == 0 || seg.Limit() > in.plan.Durable}
 	err := in.read(ctx, seg, &f)
 	if damage, ok := errors.AsType[*logerr.CorruptError](err); ok {
-		if err = nil; damage.Next > damage.First { // a missing segment that held nothing is no loss
+		err = nil
+		if damage.Next > damage.First { // a missing segment that held nothing is no loss
 			f.damage = append(f.damage, damage)
 		}
 	}
@@ -189,7 +190,8 @@ func (in *inspection) batch(seg *segfile.Segment) (*logerr.CorruptError, error) 
 		// A live writer may have been in the middle of that batch.
 		after := scan.Span
 		scan.Reset(seg, before)
-		if b, err = scan.Next(); errors.Is(err, logerr.ErrCorrupt) {
+		b, err = scan.Next()
+		if errors.Is(err, logerr.ErrCorrupt) {
 			scan.Reset(seg, after)
 			return damage, nil
 		}
@@ -232,7 +234,7 @@ func (in *inspection) classify() {
 			case in.plan.State == nil:
 				// The recovery point is lost, or is a broker's, which lags by up to
 				// a segment. These bytes may well have been on disk.
-				d.Reason += "; unless it is repaired first, the next writable open cuts the log here"
+				d.Reason += "; unless it is repaired first, the next writable open sets aside the log from here on"
 				in.Damage = append(in.Damage, d)
 			default:
 				in.Holes = append(in.Holes, d)
@@ -242,7 +244,7 @@ func (in *inspection) classify() {
 }
 
 // pastPoint reports whether d, found in the segment with that base, is in the part
-// of the log that recovery cuts off.
+// of the log that recovery sets aside as a torn tail.
 func (in *inspection) pastPoint(base int64, d *logerr.CorruptError) bool {
 	end := in.plan.End
 	if in.plan.Short || d.First < in.plan.Durable {
@@ -262,5 +264,5 @@ func (f *Findings) HoleNotes() []string {
 	return notes
 }
 
-// Losses returns all that [Findings.Mend] makes a gap of: the damage, then the holes.
+// Losses returns all that [Findings.Repair] makes a gap of: the damage, then the holes.
 func (f *Findings) Losses() []*logerr.CorruptError { return slices.Concat(f.Damage, f.Holes) }

@@ -3,7 +3,7 @@
 //
 // A run first records the sizes of the files that it may grow. Then it grows those,
 // and stages all else that has changed under names that a store ignores. Replacing
-// the record with the new manifest is the switch. Before it, [Settle] takes the
+// the record with the new manifest is the switch. Before it, [Recover] takes the
 // directory back; after it, forward; and [View] shows the outcome without writing.
 package backup
 

@@ -58,13 +58,14 @@ func (t *Target) Write(ctx context.Context, snapshot Snapshot, progress func(don
 	}
 	if err != nil {
 		// This gives space back. If it fails, it is left to the next claim or open.
-		if failure := t.settle(); failure != nil && errors.Is(err, partition.ErrCaptureLost) {
+		failure := t.recoverRun()
+		if failure != nil && errors.Is(err, partition.ErrCaptureLost) {
 			err = failure
 		}
 		return Tally{}, err
 	}
 	progress(r.Copied+r.Kept, r.Copied+r.Kept)
-	return r.Tally, t.settle()
+	return r.Tally, t.recoverRun()
 }
 
 // begin records the sizes of the files that may grow: those of each partition's

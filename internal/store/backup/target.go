@@ -35,7 +35,8 @@ func Claim(fsys vfs.FS, dir string, store catalog.ID) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = t.settle(); err == nil {
+	err = t.recoverRun()
+	if err == nil {
 		err = t.inspect()
 	}
 	if err != nil {

@@ -52,7 +52,8 @@ func (r *run) begins(f partition.CapturedFile, path string, size int64) (same bo
 		for at := int64(0); at < size; at += piece {
 			n := min(size-at, piece)
 			ours, theirs := r.buffer[:n], r.buffer[piece:piece+n]
-			if err := errors.Join(r.ctx.Err(), readFull(old, ours, at), readFull(f.From, theirs, at)); err != nil || !bytes.Equal(ours, theirs) {
+			err := errors.Join(r.ctx.Err(), readFull(old, ours, at), readFull(f.From, theirs, at))
+			if err != nil || !bytes.Equal(ours, theirs) {
 				return err
 			}
 		}
@@ -63,7 +64,8 @@ func (r *run) begins(f partition.CapturedFile, path string, size int64) (same bo
 }
 
 func readFull(from io.ReaderAt, p []byte, at int64) error {
-	switch n, err := from.ReadAt(p, at); {
+	n, err := from.ReadAt(p, at)
+	switch {
 	case n == len(p):
 		return nil
 	case errors.Is(err, io.EOF):

@@ -11,7 +11,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
-// View returns a file system, for reading, that shows dir as [Settle] would leave
+// View returns a file system, for reading, that shows dir as [Recover] would leave
 // it. That is fsys itself unless a run was interrupted there.
 func View(fsys vfs.FS, dir string) (vfs.FS, error) {
 	d := directory{fsys, dir}
@@ -38,7 +38,7 @@ type view struct {
 	dirs     map[string]map[string]file // by path
 }
 
-// outdated reports whether somebody has settled the directory since.
+// outdated reports whether somebody has recovered the directory since.
 func (v *view) outdated() bool {
 	info, err := v.FS.Stat(v.dir.path(pendingName))
 	return errors.Is(err, fs.ErrNotExist) || err == nil && info.Stamp() != v.stamp
@@ -55,7 +55,8 @@ func resolve[T any](v *view, op, path string, use func(path string) (T, error)) 
 		return found, &fs.PathError{Op: op, Path: path, Err: fs.ErrNotExist}
 	}
 	if f.Staged || dir == v.dir.root && slices.Contains(rootFiles, name) {
-		if found, err = use(path + stagedSuffix); !errors.Is(err, fs.ErrNotExist) {
+		found, err = use(path + stagedSuffix)
+		if !errors.Is(err, fs.ErrNotExist) {
 			return found, err
 		}
 	}

@@ -17,24 +17,24 @@ import (
 	"github.com/furrow/furrow/segment"
 )
 
-// sighting is a directory with a partition's name.
-type sighting struct {
+// partitionDir is a directory with a partition's name.
+type partitionDir struct {
 	topic string
 	id    int
 	disk  Disk
 }
 
-func (s sighting) path() string { return filepath.Join(s.disk.Path, DirName(s.topic, s.id)) }
+func (s partitionDir) path() string { return filepath.Join(s.disk.Path, DirName(s.topic, s.id)) }
 
-// candidate is a sighting that holds a log.
+// candidate is a partitionDir that holds a log.
 type candidate struct {
-	sighting
+	partitionDir
 	directory
 }
 
 // adoptAll squares the catalog with the partitions' directories.
 func (r *Root) adoptAll(newID func() ID) error {
-	all := r.sightings()
+	all := r.partitionDirs()
 	logs, err := r.candidates(all)
 	if err != nil {
 		return err
@@ -42,8 +42,8 @@ func (r *Root) adoptAll(newID func() ID) error {
 	for _, name := range adoptionOrder(logs) {
 		var partitions []candidate
 		for _, c := range logs[name] {
-			if why := r.whyCopy(c.sighting, c.directory, all); why != "" {
-				r.leaveAlone(c.path(), why)
+			if why := r.copyReason(c.partitionDir, c.directory, all); why != "" {
+				r.noteCopy(c.path(), why)
 			} else {
 				partitions = append(partitions, c)
 			}
@@ -53,18 +53,18 @@ func (r *Root) adoptAll(newID func() ID) error {
 		}
 	}
 	r.reviewStrays()
-	r.separateTwins()
+	r.separateDuplicateIDs()
 	return nil
 }
 
-func (r *Root) sightings() (all []sighting) {
+func (r *Root) partitionDirs() (all []partitionDir) {
 	for _, d := range r.Dirs {
 		for _, e := range d.entries {
 			if !e.IsDir {
 				continue
 			}
 			if name, id, ok := ParseDirName(e.Name); ok {
-				all = append(all, sighting{name, id, d.Disk})
+				all = append(all, partitionDir{name, id, d.Disk})
 			} else {
 				r.noteIfCopy(d.Path, e.Name)
 			}
@@ -75,22 +75,22 @@ func (r *Root) sightings() (all []sighting) {
 
 // candidates returns the logs of each topic that has a directory which the catalog
 // does not expect.
-func (r *Root) candidates(all []sighting) (map[string][]candidate, error) {
-	surprising := map[string]bool{}
+func (r *Root) candidates(all []partitionDir) (map[string][]candidate, error) {
+	unexpected := map[string]bool{}
 	for _, s := range all {
 		if t, _ := r.Catalog.Find(s.topic); t.Deleting || !t.expects(s) {
-			surprising[s.topic] = true
+			unexpected[s.topic] = true
 		}
 	}
 	logs := map[string][]candidate{}
 	for _, s := range all {
-		if !surprising[s.topic] {
+		if !unexpected[s.topic] {
 			continue
 		}
 		found, err := inspect(r.fsys, s.path())
 		switch {
-		case err != nil && r.mayPassOver(s, err):
-			r.leaveAlone(s.path(), fmt.Sprintf("%s does not list it, and it cannot be read: %v", FileName, err))
+		case err != nil && r.maySkip(s, err):
+			r.noteCopy(s.path(), fmt.Sprintf("%s does not list it, and it cannot be read: %v", FileName, err))
 		case err != nil:
 			return nil, err
 		case found.isLog:
@@ -101,7 +101,7 @@ func (r *Root) candidates(all []sighting) (map[string][]candidate, error) {
 }
 
 // expects reports whether the entry lists that partition on that disk.
-func (t Topic) expects(s sighting) bool { return t.lists(s.id) && t.Placed[s.id] == s.disk.ID }
+func (t Topic) expects(s partitionDir) bool { return t.lists(s.id) && t.Placed[s.id] == s.disk.ID }
 
 // adoptionOrder puts a topic before any copy of it, since the first to be adopted
 // gets the id that they share: by how far the logs reach, and then the shorter name.
@@ -140,7 +140,7 @@ func (r *Root) adopt(name string, partitions []candidate, newID func() ID) error
 		}
 		logs[c.id] = c.disk.ID
 		if t.lists(c.id) {
-			moved = moved || !t.expects(c.sighting)
+			moved = moved || !t.expects(c.partitionDir)
 			continue
 		}
 		unlisted = true

@@ -15,7 +15,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/engine/config"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
@@ -96,7 +95,7 @@ func (t Topic) lists(id int) bool {
 // is unknown. While partitions are being added it is the old number.
 func (t Topic) Count() int {
 	ids := t.Existing()
-	if n := len(ids); n > 0 && n <= MostPartitions && ids[n-1] == n-1 {
+	if n := len(ids); n > 0 && n <= MaxPartitions && ids[n-1] == n-1 {
 		return n
 	}
 	return 0
@@ -205,7 +204,7 @@ func Parse(data []byte) (Catalog, error) {
 	}
 	c, err := parse(data)
 	if err != nil {
-		return Catalog{}, &sidefile.MalformedError{Reason: err.Error()}
+		return Catalog{}, &vfs.MalformedError{Reason: err.Error()}
 	}
 	return c, nil
 }
@@ -258,7 +257,7 @@ func (t Topic) check() error {
 	if err := checkStored(t.Name); err != nil {
 		return err
 	}
-	sound := t.Partitions >= 0 && t.Partitions <= MostPartitions && len(t.All()) > 0
+	sound := t.Partitions >= 0 && t.Partitions <= MaxPartitions && len(t.All()) > 0
 	for i, id := range t.Held {
 		sound = sound && id >= 0 && (id < t.Partitions || t.Partitions == 0) && (i == 0 || id > t.Held[i-1])
 	}

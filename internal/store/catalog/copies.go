@@ -23,13 +23,13 @@ type Copy struct {
 	Reason string // why it is taken for one, and what becomes of it
 }
 
-func (r *Root) leaveAlone(path, why string) {
+func (r *Root) noteCopy(path, why string) {
 	r.Copies = append(r.Copies, Copy{path, "it is no part of the store and is left alone, because " + why})
 }
 
-// whyCopy says why a log is a copy, or returns "" if it is a partition.
+// copyReason says why a log is a copy, or returns "" if it is a partition.
 // All is every directory with a partition's name.
-func (r *Root) whyCopy(s sighting, found directory, all []sighting) string {
+func (r *Root) copyReason(s partitionDir, found directory, all []partitionDir) string {
 	t, _ := r.Catalog.Find(s.topic)
 	switch {
 	case t.expects(s):
@@ -59,12 +59,12 @@ func (r *Root) whyCopy(s sighting, found directory, all []sighting) string {
 // isStray reports whether Furrow never makes such a partition. Its number is more
 // likely a date.
 func isStray(topic string, id int) bool {
-	return id >= MostPartitions || topic == StateTopic && id != 0
+	return id >= MaxPartitions || topic == StateTopic && id != 0
 }
 
-// mayPassOver reports whether a directory that cannot be read, such as root's copy,
+// maySkip reports whether a directory that cannot be read, such as root's copy,
 // need not keep the store from opening.
-func (r *Root) mayPassOver(s sighting, cause error) bool {
+func (r *Root) maySkip(s partitionDir, cause error) bool {
 	t, listed := r.Catalog.Find(s.topic)
 	if !errors.Is(cause, fs.ErrPermission) || t.lists(s.id) || len(r.KafkaFiles) > 0 {
 		return false
@@ -81,8 +81,8 @@ func (c Catalog) nameOf(topic ID) string {
 
 // hasLaterPartition reports whether the topic really has a higher partition than s,
 // and so must have had that one too.
-func (r *Root) hasLaterPartition(s sighting, all []sighting) bool {
-	return slices.ContainsFunc(all, func(other sighting) bool {
+func (r *Root) hasLaterPartition(s partitionDir, all []partitionDir) bool {
+	return slices.ContainsFunc(all, func(other partitionDir) bool {
 		if other.topic != s.topic || other.id <= s.id || isStray(other.topic, other.id) {
 			return false
 		}
@@ -93,21 +93,21 @@ func (r *Root) hasLaterPartition(s sighting, all []sighting) bool {
 
 // originalOf looks for a partition that s is named after, and in which one of the
 // newest segments of s begins with the same batch.
-func (r *Root) originalOf(s sighting, segments []string, all []sighting) (sighting, bool) {
-	const mostCompared = 2 // the newest may be empty
+func (r *Root) originalOf(s partitionDir, segments []string, all []partitionDir) (partitionDir, bool) {
+	const maxCompared = 2 // the newest may be empty
 	for _, other := range all {
 		t, _ := r.Catalog.Find(other.topic)
 		established := t.lists(other.id) || isStray(s.topic, s.id) && !isStray(other.topic, other.id)
 		if !established || !strings.Contains(s.topic, other.topic) {
 			continue
 		}
-		for _, name := range segments[max(len(segments)-mostCompared, 0):] {
+		for _, name := range segments[max(len(segments)-maxCompared, 0):] {
 			if r.beginAlike(filepath.Join(other.path(), name), filepath.Join(s.path(), name)) {
 				return other, true
 			}
 		}
 	}
-	return sighting{}, false
+	return partitionDir{}, false
 }
 
 // beginAlike compares the headers, checksums included, of two segments' first batches.
@@ -131,7 +131,7 @@ func (r *Root) noteIfCopy(dir, name string) {
 		isLog = slices.ContainsFunc(entries, func(e vfs.Entry) bool { return strings.HasSuffix(e.Name, segment.Log) })
 	}
 	if isLog {
-		r.leaveAlone(path, "its name is not a partition's")
+		r.noteCopy(path, "its name is not a partition's")
 	}
 }
 
@@ -177,10 +177,10 @@ func (r *Root) reviewStrays() {
 	}
 }
 
-// separateTwins gives an id of its own to a renamed copy that an earlier version has
+// separateDuplicateIDs gives an id of its own to a renamed copy that an earlier version has
 // adopted as a topic. While two share one, a group's progress in either is taken
 // back to the end of the other, and deleting one forgets the progress in both.
-func (r *Root) separateTwins() {
+func (r *Root) separateDuplicateIDs() {
 	byID := map[ID][]Topic{}
 	for _, t := range r.Catalog.Topics {
 		if t.ID != (ID{}) {

@@ -31,7 +31,7 @@ type Root struct {
 
 	fsys           vfs.FS
 	garbled        func(path string, cause error) error
-	troubles       map[string]error                 // why a path is not among Dirs
+	probeErrs      map[string]error                 // why a path is not among Dirs
 	forgotten      []Disk                           // known only from the main directory's marker
 	foreign        map[sidefile.TopicPartition]bool // unlisted, and with no trace of Furrow
 	recoveryPoints sidefile.Checkpoint
@@ -71,7 +71,7 @@ func Discover(fsys vfs.FS, dir string, named []string, newID func() ID) (*Root, 
 	if err := root.Complete(); err != nil {
 		return nil, err
 	}
-	return root, root.sortOut(named)
+	return root, root.classifyNamed(named)
 }
 
 // Salvage is Discover for a store that may be damaged. It tells garbled of each
@@ -93,7 +93,7 @@ func discover(fsys vfs.FS, dir string, named []string, newID func() ID, garbled 
 	}
 	r := &Root{
 		Dirs: []Dir{{Disk: Disk{Path: dir}, entries: entries}},
-		fsys: fsys, garbled: garbled, troubles: map[string]error{}, foreign: map[sidefile.TopicPartition]bool{},
+		fsys: fsys, garbled: garbled, probeErrs: map[string]error{}, foreign: map[sidefile.TopicPartition]bool{},
 	}
 	if err := r.load(named, newID); err != nil {
 		return nil, err
@@ -117,7 +117,8 @@ func (r *Root) load(named []string, newID func() ID) error {
 	var marked, found bool
 	var err error
 	if main.Has(MarkerName) {
-		if own, marked, err = readMarker(r.fsys, main.Path); err != nil {
+		own, marked, err = readMarker(r.fsys, main.Path)
+		if err != nil {
 			return err
 		}
 	}
@@ -125,7 +126,7 @@ func (r *Root) load(named []string, newID func() ID) error {
 		return fmt.Errorf("%w: it is an extra directory of store %v; open that store's main one", logerr.ErrInvalid, own.Store)
 	}
 	r.Catalog, found, err = Load(r.fsys, main.Path)
-	if err := r.excuse(main.Path, FileName, err); err != nil {
+	if err := r.reportIfGarbled(main.Path, FileName, err); err != nil {
 		return err
 	}
 	r.Changed = !found
@@ -155,7 +156,7 @@ func (r *Root) load(named []string, newID func() ID) error {
 	return nil
 }
 
-func (r *Root) excuse(dir, name string, err error) error {
+func (r *Root) reportIfGarbled(dir, name string, err error) error {
 	if errors.Is(err, logerr.ErrCorrupt) {
 		return r.garbled(filepath.Join(dir, name), err)
 	}
@@ -169,7 +170,7 @@ func (r *Root) readCheckpoints() (err error) {
 		if !imports && errors.Is(err, logerr.ErrCorrupt) {
 			continue // it is only a second copy of what the state files say
 		}
-		if err := r.excuse(d.Path, sidefile.StartCheckpoint, err); err != nil {
+		if err := r.reportIfGarbled(d.Path, sidefile.StartCheckpoint, err); err != nil {
 			return err
 		}
 	}
@@ -179,7 +180,7 @@ func (r *Root) readCheckpoints() (err error) {
 	r.markGaps()
 	main := r.Dirs[0].Path
 	r.recoveryPoints, err = sidefile.ReadCheckpoint(r.fsys, filepath.Join(main, sidefile.RecoveryCheckpoint))
-	return r.excuse(main, sidefile.RecoveryCheckpoint, err)
+	return r.reportIfGarbled(main, sidefile.RecoveryCheckpoint, err)
 }
 
 // markGaps allows for Kafka's cleaner having run on any topic.

@@ -52,7 +52,7 @@ func (r *Root) locate(named []string, recalled []Disk) error {
 	for _, path := range paths {
 		d, err := r.probe(path)
 		if err != nil {
-			r.troubles[path] = err
+			r.probeErrs[path] = err
 		} else if twin, ok := r.found(d.ID); !ok {
 			r.Dirs = append(r.Dirs, d)
 		} else if slices.Contains(named, path) {
@@ -139,17 +139,17 @@ func refuse(path string, cause error) error {
 	return cause
 }
 
-// sortOut refuses the named directories that cannot be the store's, and notes
+// classifyNamed refuses the named directories that cannot be the store's, and notes
 // those that can become so.
-func (r *Root) sortOut(named []string) error {
+func (r *Root) classifyNamed(named []string) error {
 	for _, path := range named {
 		var why mismatch
-		switch trouble := r.troubles[path]; {
-		case trouble == nil:
-		case errors.Is(trouble, errBlank), !errors.As(trouble, &why) && r.Catalog.Remembers(path):
+		switch err := r.probeErrs[path]; {
+		case err == nil:
+		case errors.Is(err, errBlank), !errors.As(err, &why) && r.Catalog.Remembers(path):
 			r.Fresh = append(r.Fresh, path)
 		default:
-			return refuse(path, trouble)
+			return refuse(path, err)
 		}
 	}
 	return nil
@@ -177,10 +177,10 @@ func (a Absence) Reason() string {
 
 // Err matches ErrCorrupt, unless the directory could not even be read.
 func (a Absence) Err() error {
-	const mostNamed = 20
+	const maxNamed = 20
 	what := "the partitions that " + FileName + " does not list"
-	if n := len(a.Partitions); n > mostNamed {
-		what = fmt.Sprintf("%s and %d more", strings.Join(a.Partitions[:mostNamed], ", "), n-mostNamed)
+	if n := len(a.Partitions); n > maxNamed {
+		what = fmt.Sprintf("%s and %d more", strings.Join(a.Partitions[:maxNamed], ", "), n-maxNamed)
 	} else if n > 0 {
 		what = strings.Join(a.Partitions, ", ")
 	}
@@ -197,7 +197,7 @@ func (r *Root) noteAbsences() {
 			continue
 		}
 		if held := r.Catalog.heldBy(d.ID); len(held) > 0 || slices.Contains(r.forgotten, d) {
-			cause := cmp.Or[error](r.troubles[d.Path], mismatch("is another of the store's disks"))
+			cause := cmp.Or[error](r.probeErrs[d.Path], mismatch("is another of the store's disks"))
 			r.Absent = append(r.Absent, Absence{d, held, cause})
 		}
 	}

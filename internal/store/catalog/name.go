@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// MostPartitions is how many partitions a topic may have.
-	MostPartitions = 10_000
+	// MaxPartitions is how many partitions a topic may have.
+	MaxPartitions = 10_000
 
-	longestName = 249
+	maxNameLength = 249
 
 	// reservedPrefix starts the names of the store's own topics.
 	reservedPrefix = "__furrow"
@@ -28,8 +28,8 @@ func CheckName(name string) error {
 	}
 	var why string
 	switch {
-	case name == "" || len(name) > longestName:
-		why = fmt.Sprintf("must have 1 to %d characters", longestName)
+	case name == "" || len(name) > maxNameLength:
+		why = fmt.Sprintf("must have 1 to %d characters", maxNameLength)
 	case name == "." || name == "..":
 		why = "is the name of a directory"
 	case strings.ContainsFunc(name, illegal):

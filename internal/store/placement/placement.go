@@ -19,8 +19,8 @@ type Partition struct {
 	GrowthBytes   int64 // what it will still take up, as far as that is known
 }
 
-// leastTraffic keeps the first few records from passing for a heavy load.
-const leastTraffic = 1 << 20
+// minTraffic keeps the first few records from passing for a heavy load.
+const minTraffic = 1 << 20
 
 // tally is a disk as the partitions placed so far leave it. It counts in floats
 // because limits on size may add up to more than an integer holds.
@@ -32,7 +32,7 @@ type tally struct{ free, promised, load float64 }
 // A disk that cannot hold a partition besides what it has promised to the others
 // is passed over, unless that goes for all of them.
 func Place(disks []Disk, n int, retainBytes int64) []int {
-	tallies, size := weigh(disks), float64(retainBytes)
+	tallies, size := measure(disks), float64(retainBytes)
 	chosen := make([]int, n)
 	for i := range chosen {
 		best := 0
@@ -48,9 +48,9 @@ func Place(disks []Disk, n int, retainBytes int64) []int {
 	return chosen
 }
 
-// weigh gives each partition a load of one unit, and shares out as many units
+// measure gives each partition a load of one unit, and shares out as many units
 // again by the bytes appended.
-func weigh(disks []Disk) []tally {
+func measure(disks []Disk) []tally {
 	var count, traffic float64
 	for _, d := range disks {
 		for _, p := range d.Partitions {
@@ -61,7 +61,7 @@ func weigh(disks []Disk) []tally {
 	for i, d := range disks {
 		tallies[i].free = float64(max(d.FreeBytes, 0))
 		for _, p := range d.Partitions {
-			tallies[i].load += 1 + count*float64(p.AppendedBytes)/max(traffic, leastTraffic)
+			tallies[i].load += 1 + count*float64(p.AppendedBytes)/max(traffic, minTraffic)
 			tallies[i].promised += float64(p.GrowthBytes)
 		}
 	}
@@ -72,10 +72,10 @@ func (t tally) beats(other tally, size float64) bool {
 	if t.holds(size) != other.holds(size) {
 		return t.holds(size)
 	}
-	return t.strain() < other.strain()
+	return t.pressure() < other.pressure()
 }
 
 func (t tally) holds(size float64) bool { return t.promised+max(size, 1) <= t.free }
 
-// strain counts the new partition in, so that empty disks differ too.
-func (t tally) strain() float64 { return (t.load + 1) / math.Sqrt(t.free) }
+// pressure counts the new partition in, so that empty disks differ too.
+func (t tally) pressure() float64 { return (t.load + 1) / math.Sqrt(t.free) }

@@ -16,14 +16,14 @@ import (
 // rootFiles are those that every run stages in the root.
 var rootFiles = []string{catalog.FileName, sidefile.StartCheckpoint}
 
-// Settle makes a plain store of a directory in which a run was interrupted, and
+// Recover makes a plain store of a directory in which a run was interrupted, and
 // leaves any other alone. It needs the directory's lock, and no free space.
-func Settle(fsys vfs.FS, dir string) error {
+func Recover(fsys vfs.FS, dir string) error {
 	d := directory{fsys, dir}
 	if m, err := d.interrupted(); m == nil {
 		return err
 	}
-	return d.settle()
+	return d.recoverRun()
 }
 
 // interrupted returns the manifest of an unfinished run, if there is one, and fails
@@ -50,8 +50,8 @@ func (d directory) isFirst() (bool, error) {
 	return true, nil
 }
 
-// settle can be repeated after a crash at any step.
-func (d directory) settle() error {
+// recoverRun can be repeated after a crash at any step.
+func (d directory) recoverRun() error {
 	// The last run may have died between changing a manifest's name and syncing that.
 	if err := vfs.SyncDir(d.fsys, d.root); err != nil {
 		return err
@@ -61,9 +61,9 @@ func (d directory) settle() error {
 		return err
 	}
 	if m.Complete {
-		err = d.forward(m)
+		err = d.rollForward(m)
 	} else {
-		err = d.back(m)
+		err = d.rollBack(m)
 	}
 	if err != nil {
 		return err
@@ -101,14 +101,14 @@ func isLost(name string) bool { return strings.HasSuffix(name, recovery.LostSuff
 
 // prune removes some of the store's files from a partition's directory, and that
 // too if they were all.
-func (d directory) prune(dir string, doomed func(name string) bool) error {
+func (d directory) prune(dir string, unwanted func(name string) bool) error {
 	entries, err := d.fsys.List(d.path(dir))
 	if err != nil {
 		return err
 	}
 	left := len(entries)
 	for _, e := range entries {
-		if !isStoreFile(e) || !doomed(e.Name) {
+		if !isStoreFile(e) || !unwanted(e.Name) {
 			continue
 		}
 		if err := d.fsys.Remove(d.path(dir, e.Name)); err != nil {
@@ -122,8 +122,8 @@ func (d directory) prune(dir string, doomed func(name string) bool) error {
 	return d.fsys.Remove(d.path(dir))
 }
 
-// back undoes a run. A staged file that a power cut brings back does no harm.
-func (d directory) back(m *manifest) error {
+// rollBack undoes a run. A staged file that a power cut brings back does no harm.
+func (d directory) rollBack(m *manifest) error {
 	dirs, err := d.partitions()
 	if err != nil {
 		return err
@@ -168,8 +168,8 @@ func (d directory) shrink(dir string, before map[string]file) error {
 	return err
 }
 
-// forward finishes a run that has made its switch.
-func (d directory) forward(m *manifest) error {
+// rollForward finishes a run that has made its switch.
+func (d directory) rollForward(m *manifest) error {
 	dirs, err := d.partitions()
 	if err != nil {
 		return err

@@ -10,19 +10,19 @@ import (
 	"github.com/furrow/furrow/segment"
 )
 
-// mended ends the name of a segment's replacement. Recovery and Kafka both
+// replacementSuffix ends the name of a segment's replacement. Recovery and Kafka both
 // remove such a file, should it be left behind.
-const mended = segment.Log + recovery.CleanedSuffix
+const replacementSuffix = segment.Log + recovery.CleanedSuffix
 
-// Mend keeps every intact batch at its offset, moves all other bytes to .lost
+// Repair keeps every intact batch at its offset, moves all other bytes to .lost
 // files, whose paths it returns, and records the lost offsets as a gap. The
 // caller holds the store's lock, and has not opened the partition.
 //
-// After a crash every intact batch is still readable, and Mend can be run again.
-func (f *Findings) Mend() (lost []string, err error) {
-	m := mender{Findings: f, fsys: f.plan.Source.FS}
+// After a crash every intact batch is still readable, and Repair can be run again.
+func (f *Findings) Repair() (lost []string, err error) {
+	m := repairer{Findings: f, fsys: f.plan.Source.FS}
 	if len(f.Losses()) > 0 {
-		if err := m.mend(); err != nil {
+		if err := m.repair(); err != nil {
 			return m.lost, err
 		}
 	}
@@ -30,7 +30,7 @@ func (f *Findings) Mend() (lost []string, err error) {
 	return m.lost, vfs.SyncDir(m.fsys, f.plan.Source.Path)
 }
 
-func (m *mender) mend() error {
+func (m *repairer) repair() error {
 	if err := m.plan.FinishSwaps(); err != nil {
 		return err
 	}
@@ -64,18 +64,18 @@ func (m *mender) mend() error {
 	return m.install()
 }
 
-type mender struct {
+type repairer struct {
 	*Findings
 	fsys vfs.FS
 	lost []string
 }
 
-func (m *mender) path(base int64, suffix string) string {
+func (m *repairer) path(base int64, suffix string) string {
 	return filepath.Join(m.plan.Source.Path, segment.Name(base, suffix))
 }
 
 // prepare does all that leaves the log reading as it did.
-func (m *mender) prepare() error {
+func (m *repairer) prepare() error {
 	for _, seg := range m.strays {
 		log := m.path(seg.Base, segment.Log)
 		to, err := recovery.LostName(m.fsys, log, 0)
@@ -109,7 +109,7 @@ func (m *mender) prepare() error {
 	return m.plan.StateFile.Touch()
 }
 
-func (m *mender) setAside(seg finding) error {
+func (m *repairer) setAside(seg finding) error {
 	log := m.path(seg.base, segment.Log)
 	for _, bad := range seg.bad {
 		if bad.padding {
@@ -127,12 +127,12 @@ func (m *mender) setAside(seg finding) error {
 	return nil
 }
 
-func (m *mender) writeReplacement(seg finding) error {
+func (m *repairer) writeReplacement(seg finding) error {
 	if seg.missing {
-		return vfs.Touch(m.fsys, m.path(seg.base, mended))
+		return vfs.Touch(m.fsys, m.path(seg.base, replacementSuffix))
 	}
 	return vfs.With(m.fsys, m.path(seg.base, segment.Log), vfs.Read, func(old vfs.File) error {
-		return vfs.With(m.fsys, m.path(seg.base, mended), vfs.CreateNew, func(file vfs.File) error {
+		return vfs.With(m.fsys, m.path(seg.base, replacementSuffix), vfs.CreateNew, func(file vfs.File) error {
 			out, from := io.NewOffsetWriter(file, 0), int64(0)
 			for _, bad := range append(seg.bad, extent{from: seg.size}) {
 				if _, err := io.CopyN(out, io.NewSectionReader(old, from, bad.from-from), bad.from-from); err != nil {
@@ -146,10 +146,10 @@ func (m *mender) writeReplacement(seg finding) error {
 }
 
 // install replaces the segments, and removes the seals that tell of the loss.
-func (m *mender) install() error {
+func (m *repairer) install() error {
 	for _, seg := range m.segments {
 		if len(seg.bad) > 0 || seg.missing {
-			if err := m.fsys.Rename(m.path(seg.base, mended), m.path(seg.base, segment.Log)); err != nil {
+			if err := m.fsys.Rename(m.path(seg.base, replacementSuffix), m.path(seg.base, segment.Log)); err != nil {
 				return err
 			}
 		} else if len(seg.damage) == 0 {

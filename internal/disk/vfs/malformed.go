@@ -1,8 +1,8 @@
-package sidefile
+package vfs
 
 import "github.com/furrow/furrow/log/logerr"
 
-// MalformedError is a small file that cannot be parsed. It matches ErrCorrupt.
+// MalformedError is a file that cannot be parsed. It matches ErrCorrupt.
 type MalformedError struct{ Reason string }
 
 func (e *MalformedError) Error() string { return logerr.ErrCorrupt.Error() + ": " + e.Reason }
