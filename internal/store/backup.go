@@ -129,7 +129,7 @@ func (s *topicSet) snapshot(captures map[*Partition]*partition.Capture) (backup.
 	}
 	strays := s.keeper.Still(func(topic [16]byte) bool { return exists[topic] }, func() { partition.Take(all) })
 	for i, part := range snapshot.Parts {
-		snapshot.Parts[i].PendingOffsets = part.Capture.Owed()
+		snapshot.Parts[i].PendingOffsets = part.Owed()
 		if part.Topic == catalog.StateTopic {
 			snapshot.Parts[i].PendingOffsets += strays
 		}
