@@ -2,6 +2,7 @@ package log_test
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,6 +21,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/segment/batch"
 )
 
 func compactCreate(t *testing.T, dir string, opts log.Options, cfg log.Config) (*log.Store, *log.Partition) {
@@ -93,11 +95,33 @@ func compactWantSound(t *testing.T, dir string) {
 	}
 }
 
+// recordsInFiles decodes the segments of t-0 without a store, which might hide some
+// records. The files must hold whole batches and nothing else.
+func recordsInFiles(t *testing.T, dir string) (recs []log.Record) {
+	t.Helper()
+	for _, path := range partitionFiles(t, dir, ".log") {
+		for rest := must(os.ReadFile(path)); len(rest) > 0; {
+			size := 12 + binary.BigEndian.Uint32(rest[8:]) // the length counts from its own end
+			b := batch.Batch(rest[:size])
+			rest = rest[size:]
+			check(t, b.Check())
+			var d batch.Decoder
+			check(t, d.Reset(b))
+			for d.More() {
+				var r log.Record
+				check(t, d.Next(&r))
+				recs = append(recs, r)
+			}
+		}
+	}
+	return recs
+}
+
 func TestCompactionKeepsTheNewestOfEachKey(t *testing.T) {
-	for _, codec := range franzCodecs {
-		t.Run(codec.name, func(t *testing.T) {
+	for _, codec := range allCodecs {
+		t.Run(codec.String(), func(t *testing.T) {
 			dir, rng := t.TempDir(), seeded.Rand(t)
-			s, p := compactCreate(t, dir, log.Options{}, log.Config{Compression: codec.codec, SegmentBytes: 3000, IndexInterval: 200})
+			s, p := compactCreate(t, dir, log.Options{}, log.Config{Compression: codec, SegmentBytes: 3000, IndexInterval: 200})
 			var all []log.Record
 			for range 3 {
 				all = append(all, compactFill(t, p, rng, 20, 30)...)
@@ -109,18 +133,7 @@ func TestCompactionKeepsTheNewestOfEachKey(t *testing.T) {
 			check(t, s.Close())
 			compactWantSound(t, dir)
 
-			var decoded []log.Record
-			for _, path := range partitionFiles(t, dir, ".log") {
-				data := must(os.ReadFile(path))
-				franzBatches(t, data)
-				decoded = append(decoded, franzFetch(t, data)...)
-			}
-			for i, r := range decoded {
-				if r.Time.UnixMilli() == -1 {
-					decoded[i].Time = time.Time{}
-				}
-			}
-			fixtureSameRecords(t, "decoded by franz-go", decoded, want)
+			fixtureSameRecords(t, "in the files", recordsInFiles(t, dir), want)
 
 			_, p = reopen(t, dir, log.Options{})
 			wantLog(t, p, want)
@@ -441,10 +454,7 @@ func compactWithOlderStates(t *testing.T, then func(t *testing.T, p *log.Partiti
 			}
 			then(t, p, compactModel(all))
 			check(t, s.Close())
-			var decoded []log.Record
-			for _, path := range partitionFiles(t, copied, ".log") {
-				decoded = append(decoded, franzFetch(t, must(os.ReadFile(path)))...)
-			}
+			decoded := recordsInFiles(t, copied)
 			if !slices.EqualFunc(decoded, compactModel(all), func(a, b log.Record) bool { return a.Offset == b.Offset }) {
 				t.Fatalf("the files hold %d records, want %d", len(decoded), len(compactModel(all)))
 			}

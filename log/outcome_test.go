@@ -16,9 +16,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
@@ -57,7 +54,7 @@ func withAnAbort(t *testing.T, cfg log.Config, test func(t *testing.T, disk *sim
 	})
 }
 
-func TestFranzGoReadsTransactionsByTheirIndex(t *testing.T) {
+func TestAnAbortIsInTheTransactionIndex(t *testing.T) {
 	withAnAbort(t, log.Config{KeyIndex: true}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, _ *log.Partition) {
 		wantValues(t, a, "one", "two")
 		check(t, s.Close())
@@ -69,15 +66,6 @@ func TestFranzGoReadsTransactionsByTheirIndex(t *testing.T) {
 		index := files["00000000000000000000.txnindex"]
 		if n, err := binary.Decode(index, binary.BigEndian, &entry); err != nil || n != len(index) || entry.Marker != 3 || entry.Stable != 4 {
 			t.Fatalf("the index is %x", index)
-		}
-		response := kmsg.FetchResponseTopicPartition{
-			RecordBatches: files["00000000000000000000.log"], HighWatermark: 6, LastStableOffset: 6,
-			AbortedTransactions: []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: entry.Producer, FirstOffset: entry.First}},
-		}
-		got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{IsolationLevel: kgo.ReadCommitted()}, &response, kgo.DefaultDecompressor(), nil)
-		check(t, got.Err)
-		if next != 6 || len(got.Records) != 2 || string(got.Records[1].Value) != "two" || !got.Records[1].Attrs.IsTransactional() {
-			t.Fatalf("franz-go reads %d records, up to %d", len(got.Records), next)
 		}
 	})
 }

@@ -42,13 +42,14 @@ func page(name string) string {
 }
 
 type listed struct {
-	ImportPath, Export string
-	Imports, Deps      []string
+	ImportPath, Export        string
+	Imports, Deps             []string
+	TestImports, XTestImports []string
 }
 
 // packages are the module's and all that they import, compiled.
 var packages = sync.OnceValue(func() map[string]listed {
-	list := exec.Command("go", "list", "-export", "-deps", "-json=ImportPath,Export,Imports,Deps", "./...", "expvar")
+	list := exec.Command("go", "list", "-export", "-deps", "-json=ImportPath,Export,Imports,Deps,TestImports,XTestImports", "./...", "expvar")
 	list.Dir, list.Stderr = root, os.Stderr
 	all := map[string]listed{}
 	for d := json.NewDecoder(bytes.NewReader(must(list.Output()))); d.More(); {
@@ -112,13 +113,39 @@ func TestPackagesImportOnlyLowerOnes(t *testing.T) {
 	}
 }
 
+// isExtra reports whether a package is from a module that the log does not need.
+func isExtra(path string) bool {
+	host, _, _ := strings.Cut(path, "/")
+	return strings.Contains(host, ".") &&
+		!under(path, module, "golang.org/x/sys", "github.com/klauspost/compress", "github.com/pierrec/lz4/v4", "github.com/google/btree")
+}
+
 func TestTheLogAndItsConsumerHaveFewDependencies(t *testing.T) {
 	for _, path := range packages()[module+"/log/consumer"].Deps {
-		host, _, _ := strings.Cut(path, "/")
-		if strings.Contains(host, ".") &&
-			!under(path, module, "golang.org/x/sys", "github.com/klauspost/compress", "github.com/pierrec/lz4/v4", "github.com/google/btree") {
+		if isExtra(path) {
 			t.Errorf("every user would link %s", path)
 		}
+	}
+}
+
+// For each package that a program links, go mod tidy records what its tests import.
+func TestTestsAddNothingToAUsersGoSum(t *testing.T) {
+	const consumer = module + "/log/consumer"
+	checked := 0
+	for _, path := range slices.Concat([]string{consumer}, packages()[consumer].Deps) {
+		if !under(path, module) {
+			continue
+		}
+		for _, imported := range slices.Concat(packages()[path].TestImports, packages()[path].XTestImports) {
+			checked++
+			needed := slices.Concat([]string{imported}, packages()[imported].Deps)
+			if i := slices.IndexFunc(needed, isExtra); i >= 0 {
+				t.Errorf("the tests of %s need %s; move them under internal/testing", path, needed[i])
+			}
+		}
+	}
+	if checked < 50 {
+		t.Fatalf("found only %d imports", checked)
 	}
 }
 

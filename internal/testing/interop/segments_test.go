@@ -1,14 +1,10 @@
-package log_test
-
-// These tests hand Furrow's segment files to franz-go, a Kafka client that
-// shares no record-format code with Furrow.
+package interop
 
 import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"maps"
-	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -19,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 )
 
@@ -39,9 +36,7 @@ var franzCodecs = []struct {
 // they will get. The first append is large and compresses well.
 func franzAppends(t *testing.T) [][]log.Record {
 	t.Helper()
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	rng := rand.New(rand.NewPCG(seed, 0))
+	rng := seeded.Rand(t)
 	noise := func(n int) []byte {
 		b := make([]byte, n)
 		for i := range b {
@@ -94,30 +89,41 @@ func franzAppends(t *testing.T) [][]log.Record {
 func franzSegments(t *testing.T, cfg log.Config, appends [][]log.Record) [][]byte {
 	t.Helper()
 	dir := t.TempDir()
-	s := fixtureOpen(t, dir, false)
+	s := openStore(t, dir)
 	cfg.SegmentBytes = 256 << 10
 	topic, err := s.EnsureTopic("events", cfg)
-	fixtureMust(t, err)
+	check(t, err)
 	for _, recs := range appends {
 		_, err := topic.Partitions()[0].Append(recs...)
-		fixtureMust(t, err)
+		check(t, err)
 	}
-	fixtureMust(t, s.Close())
+	check(t, s.Close())
 
-	var segments [][]byte
-	files := fixtureSnapshot(t, filepath.Join(dir, "events-0"))
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if filepath.Ext(name) != ".log" || files[name] == "" {
-			continue
+	segments := readSegments(t, filepath.Join(dir, "events-0"))
+	for _, data := range segments {
+		name := fmt.Sprintf("%020d.log", binary.BigEndian.Uint64(data))
+		named, err := os.ReadFile(filepath.Join(dir, "events-0", name))
+		if err != nil || !bytes.Equal(named, data) {
+			t.Errorf("a segment should be named %s, after its first batch: %v", name, err)
 		}
-		data := []byte(files[name])
-		if want := fmt.Sprintf("%020d.log", binary.BigEndian.Uint64(data)); name != want {
-			t.Errorf("segment %s should be named %s, after its first batch", name, want)
-		}
-		segments = append(segments, data)
 	}
 	if len(segments) < 2 {
 		t.Fatalf("%d segments, want a roll", len(segments))
+	}
+	return segments
+}
+
+// readSegments returns a partition's .log files in order, but for the empty ones.
+func readSegments(t *testing.T, dir string) (segments [][]byte) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(dir, "*.log"))
+	check(t, err)
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		check(t, err)
+		if len(data) > 0 {
+			segments = append(segments, data)
+		}
 	}
 	return segments
 }
@@ -143,7 +149,7 @@ func franzFetch(t *testing.T, segment []byte) []log.Record {
 	t.Helper()
 	fetched, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
 		&kmsg.FetchResponseTopicPartition{RecordBatches: segment}, kgo.DefaultDecompressor(), nil)
-	fixtureMust(t, fetched.Err)
+	check(t, fetched.Err)
 	recs := make([]log.Record, len(fetched.Records))
 	for i, r := range fetched.Records {
 		recs[i] = log.Record{Offset: r.Offset, Time: r.Timestamp, Key: r.Key, Value: r.Value}
@@ -183,6 +189,7 @@ func TestFranzGoDecodesSegments(t *testing.T) {
 		// The two modes write by different paths.
 		for mode, sync := range map[string]log.SyncMode{"always": log.SyncAlways, "periodic": log.SyncPeriodic} {
 			t.Run(tc.name+"/"+mode, func(t *testing.T) {
+				t.Parallel()
 				appends := franzAppends(t)
 				var (
 					recs    []log.Record
@@ -192,7 +199,7 @@ func TestFranzGoDecodesSegments(t *testing.T) {
 					recs = append(recs, franzFetch(t, segment)...)
 					batches = append(batches, franzBatches(t, segment)...)
 				}
-				fixtureSameRecords(t, "decoded by franz-go", recs, slices.Concat(appends...))
+				wantRecords(t, recs, slices.Concat(appends...))
 
 				if len(batches) != len(appends) {
 					t.Fatalf("%d batches from %d appends", len(batches), len(appends))
@@ -219,6 +226,7 @@ func TestCompressedFramingIsKafkas(t *testing.T) {
 		"lz4":    {log.LZ4, franzLZ4Blocks},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			appends := franzAppends(t)
 			batches := func(codec log.Codec) []kmsg.RecordBatch {
 				segments := franzSegments(t, log.Config{Compression: codec, Sync: log.SyncManual}, appends)
@@ -264,7 +272,7 @@ func franzXerialBlocks(t *testing.T, frame []byte) (blocks [][]byte) {
 		size := binary.BigEndian.Uint32(franzTake(t, &frame, 4))
 		// Strictly: the ordinary decoder also takes S2's extensions, which Kafka cannot read.
 		block, err := snappy.DecodeStrict(nil, franzTake(t, &frame, size))
-		fixtureMust(t, err)
+		check(t, err)
 		if len(block) > 32<<10 {
 			t.Fatalf("a block holds %d bytes, want at most 32 KiB", len(block))
 		}
@@ -294,7 +302,7 @@ func franzLZ4Blocks(t *testing.T, frame []byte) (blocks [][]byte) {
 			// With no dictionary, a block that refers to the one before it fails.
 			decoded := make([]byte, 64<<10)
 			n, err := lz4.UncompressBlock(block, decoded)
-			fixtureMust(t, err)
+			check(t, err)
 			block = decoded[:n]
 		}
 		blocks = append(blocks, block)
