@@ -50,12 +50,14 @@ const (
 )
 
 func TestCapStopsOverspending(t *testing.T) {
+	t.Parallel()
 	if out, err := runCapped(t, jobOverspend, ""); err == nil || !strings.Contains(out, "memory") {
 		t.Fatalf("the child outlived the cap: %v\n%s", err, out)
 	}
 }
 
 func TestFalseSizesAreRefusedUnderCap(t *testing.T) {
+	t.Parallel()
 	const (
 		tooLarge  = "decompresses to more than"
 		malformed = "a record is malformed"

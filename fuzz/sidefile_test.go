@@ -111,6 +111,7 @@ func FuzzState(f *testing.F) {
 }
 
 func TestCheckpointRefusesRepeatedPartition(t *testing.T) {
+	t.Parallel()
 	for _, text := range []string{"0\n1\nt 0 5\nt 0 9\n", "0\n2\nt 0 5\nt 0 9\n", "0\n1\nt 0 5\nt 00 5\n"} {
 		_, err := sidefile.ParseCheckpoint([]byte(text))
 		wantKind(t, err, logerr.ErrCorrupt)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestAddPartitionsKeepsRecordsAndRoutesByTheNewCount(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	s, reader := sh.open(t), openStore(t, sh.dirs[0], log.Options{ReadOnly: true})
 	topic := must(s.Topic("t"))
@@ -37,6 +38,7 @@ func TestAddPartitionsKeepsRecordsAndRoutesByTheNewCount(t *testing.T) {
 }
 
 func TestAddPartitionsRefuses(t *testing.T) {
+	t.Parallel()
 	dir := tree{"k-1/00000000000000000000.log": plainBatches(0, 1), "u-1/notes": []byte("somebody's")}.write(t)
 	s, _ := create(t, dir, log.Config{})
 	topic := must(s.Topic("t"))
@@ -59,6 +61,7 @@ func TestAddPartitionsRefuses(t *testing.T) {
 }
 
 func TestAFailedAddPartitionsLeavesTheTopicWorking(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	var full atomic.Bool
 	spyOn(t, dir, func(c fileCall) error {
@@ -90,6 +93,7 @@ func TestAFailedAddPartitionsLeavesTheTopicWorking(t *testing.T) {
 }
 
 func TestAddPartitionsUnderLiveAppendsAndAReader(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	s, reader := sh.open(t), openStore(t, sh.dirs[0], log.Options{ReadOnly: true})
 	topic := must(s.Topic("t"))

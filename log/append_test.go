@@ -22,6 +22,7 @@ import (
 )
 
 func TestConcurrentAppendsGetTheOffsetsTheyAreTold(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		t.Run(mode.String(), func(t *testing.T) {
 			const writers, each = 16, 150
@@ -63,6 +64,7 @@ func TestConcurrentAppendsGetTheOffsetsTheyAreTold(t *testing.T) {
 }
 
 func TestAppendAtLetsOneWriterWinEachOffset(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		const end = 200
 		_, p := create(t, t.TempDir(), log.Config{Sync: mode})
@@ -98,6 +100,7 @@ func TestAppendAtLetsOneWriterWinEachOffset(t *testing.T) {
 }
 
 func TestAppendKeepsNoReferenceAndStampsTheTime(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		synctest.Test(t, func(t *testing.T) {
 			_, p := create(t, t.TempDir(), log.Config{Sync: mode})
@@ -118,6 +121,7 @@ func TestAppendKeepsNoReferenceAndStampsTheTime(t *testing.T) {
 }
 
 func TestSegmentsRollAtTheirSizeAndAreNamedByOffset(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		const size = 1000
 		rng, dir := seeded.Rand(t), t.TempDir()
@@ -151,6 +155,7 @@ func TestSegmentsRollAtTheirSizeAndAreNamedByOffset(t *testing.T) {
 }
 
 func TestRefusedAppendsStoreNothing(t *testing.T) {
+	t.Parallel()
 	good := log.Record{Key: []byte("k")}
 	for _, mode := range allModes {
 		_, p := create(t, t.TempDir(), log.Config{Sync: mode, Compact: true, MaxAppendBytes: 1 << 20})
@@ -197,6 +202,7 @@ func skipUnlessMappable(t *testing.T, dir string) {
 // The clock stands still under synctest, so the stream counts as busy however
 // slow the machine is.
 func TestOnlyABusyStreamOfSmallAppendsIsMapped(t *testing.T) {
+	t.Parallel()
 	skipUnlessMappable(t, t.TempDir())
 	for name, c := range map[string]struct {
 		mode   log.SyncMode
@@ -232,6 +238,7 @@ func TestOnlyABusyStreamOfSmallAppendsIsMapped(t *testing.T) {
 }
 
 func TestMappedAndPlainAppendsMix(t *testing.T) {
+	t.Parallel()
 	rng, dir := seeded.Rand(t), t.TempDir()
 	s, p := create(t, dir, log.Config{Sync: log.SyncPeriodic, SyncInterval: 5 * time.Millisecond, SegmentBytes: 3 << 20})
 	sizes := make([]int, 60_000)
@@ -271,6 +278,7 @@ func TestSmallAppendsDoNotAllocate(t *testing.T) {
 }
 
 func TestAnIdlePartitionLetsGoAndComesBack(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		synctest.Test(t, func(t *testing.T) {
 			rng, dir := seeded.Rand(t), t.TempDir()

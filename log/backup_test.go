@@ -90,6 +90,7 @@ func sameSize(t *testing.T, p *log.Partition, letters string) {
 }
 
 func TestBackupIsConsistentBesideWriters(t *testing.T) {
+	t.Parallel()
 	s, dir := openStore(t, t.TempDir(), log.Options{}), t.TempDir()
 	in := backupPartition(s, "in", log.Config{Sync: log.SyncManual, SegmentBytes: 2 << 10, RetainUntilConsumed: true})
 	accounts := must(s.EnsureTopic("accounts", log.Config{Partitions: 3, Sync: log.SyncPeriodic, SegmentBytes: 8 << 10})).Partitions()
@@ -156,6 +157,7 @@ func TestBackupIsConsistentBesideWriters(t *testing.T) {
 }
 
 func TestBackupCopiesOnlyWhatIsNew(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	for _, segmentBytes := range []int64{0, 20 << 10} {
 		home, dir, rng := t.TempDir(), filepath.Join(t.TempDir(), "not", "yet"), seeded.Rand(t)
@@ -182,6 +184,7 @@ func TestBackupCopiesOnlyWhatIsNew(t *testing.T) {
 }
 
 func TestBackupDoesNotReadWhatItKeeps(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, root string) {
 		home, dir := filepath.Join(root, "store"), filepath.Join(root, "copy")
 		s, p := create(t, home, log.Config{SegmentBytes: 1000})
@@ -209,6 +212,7 @@ func TestBackupDoesNotReadWhatItKeeps(t *testing.T) {
 }
 
 func TestBackupFollowsEveryChange(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	cfg := log.Config{Sync: log.SyncManual, SegmentBytes: 1000}
 	for name, change := range map[string]func(*testing.T, *log.Store, *log.Partition){
@@ -267,6 +271,7 @@ func TestBackupFollowsEveryChange(t *testing.T) {
 }
 
 func TestBackupPutsBackWhatTheCopyHasLost(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(t *testing.T, dir string){
 		"a changed byte": func(t *testing.T, dir string) {
 			path := partitionFiles(t, dir, ".log")[0]
@@ -296,6 +301,7 @@ func TestBackupPutsBackWhatTheCopyHasLost(t *testing.T) {
 }
 
 func TestBackupOfADamagedStoreKeepsTheGoodCopy(t *testing.T) {
+	t.Parallel()
 	for _, harm := range []func(path string) error{os.Remove, func(path string) error { return os.Truncate(path, 300) }} {
 		for i := range 3 {
 			home, dir := t.TempDir(), t.TempDir()
@@ -317,6 +323,7 @@ func TestBackupOfADamagedStoreKeepsTheGoodCopy(t *testing.T) {
 }
 
 func TestBackupOverwritesNothingThatIsNotItsOwn(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{})
 	sameSize(t, p, "abc")
 	check(t, must(s.Group("g")).Reset(p, 1))
@@ -374,6 +381,7 @@ func TestBackupOverwritesNothingThatIsNotItsOwn(t *testing.T) {
 }
 
 func TestBackupOfSeveralDisksIsOneDirectory(t *testing.T) {
+	t.Parallel()
 	home, extra, dir := t.TempDir(), t.TempDir(), t.TempDir()
 	s := openStore(t, home, log.Options{Dirs: []string{extra}})
 	for _, p := range must(s.EnsureTopic("t", log.Config{Partitions: 4})).Partitions() {
@@ -399,6 +407,7 @@ func TestBackupOfSeveralDisksIsOneDirectory(t *testing.T) {
 }
 
 func TestBackupDoesNotCountAgainstMaxBytes(t *testing.T) {
+	t.Parallel()
 	s := openStore(t, t.TempDir(), log.Options{MaxBytes: 256 << 10})
 	p := backupPartition(s, "t", log.Config{Sync: log.SyncManual})
 	sameSize(t, p, strings.Repeat("a", 600))
@@ -409,6 +418,7 @@ func TestBackupDoesNotCountAgainstMaxBytes(t *testing.T) {
 }
 
 func TestBackupOfKafkasDirectories(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	fixtureEach(t, "read", func(t *testing.T, c *fixtureCase) {
 		s, dir := fixtureOpen(t, c.copy(t), false), t.TempDir()
@@ -426,6 +436,7 @@ func TestBackupOfKafkasDirectories(t *testing.T) {
 }
 
 func TestBackupHasTheProducersOfItsMoment(t *testing.T) {
+	t.Parallel()
 	for _, newStart := range []int64{0, 7, log.Newest} {
 		s, p := create(t, t.TempDir(), log.Config{SegmentBytes: 200})
 		sameSize(t, backupPartition(s, "a", log.Config{}), "a")
@@ -458,6 +469,7 @@ func TestBackupHasTheProducersOfItsMoment(t *testing.T) {
 }
 
 func TestBackupKeepsArrivalTimes(t *testing.T) {
+	t.Parallel()
 	for _, sealed := range []bool{true, false} {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, root string) {
 			home, dir := filepath.Join(root, "store"), filepath.Join(root, "copy")
@@ -491,6 +503,7 @@ func TestBackupKeepsArrivalTimes(t *testing.T) {
 }
 
 func TestBackupHoldsOffRetentionAndCompaction(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, root string) {
 		s, dir := openStore(t, filepath.Join(root, "store"), log.Options{}), filepath.Join(root, "copy")
 		sameSize(t, backupPartition(s, "a", log.Config{}), "a")
@@ -530,6 +543,7 @@ func TestBackupHoldsOffRetentionAndCompaction(t *testing.T) {
 }
 
 func TestBackupHasWhatIsTruncatedAfterItsMoment(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, root string) {
 		s, dir := openStore(t, filepath.Join(root, "store"), log.Options{}), filepath.Join(root, "copy")
 		sameSize(t, backupPartition(s, "a", log.Config{}), "a")
@@ -552,6 +566,7 @@ func TestBackupHasWhatIsTruncatedAfterItsMoment(t *testing.T) {
 }
 
 func TestBackupHasTransactionsWhoseMarkersAreOwed(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{Plain: true}, func(t *testing.T, disk *simfs.Disk, root string) {
 		home, dir := filepath.Join(root, "store"), filepath.Join(root, "copy")
 		s, p := create(t, home, log.Config{})
@@ -580,6 +595,7 @@ func TestBackupHasTransactionsWhoseMarkersAreOwed(t *testing.T) {
 }
 
 func TestBackupLeavesOutUnfinishedChangesToTopics(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, root string) {
 		s, p := create(t, filepath.Join(root, "store"), log.Config{})
 		sameSize(t, p, "ab")
@@ -602,6 +618,7 @@ func TestBackupLeavesOutUnfinishedChangesToTopics(t *testing.T) {
 }
 
 func TestBackupStartsOverAfterACutOrADeletion(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{})
 	sameSize(t, backupPartition(s, "a", log.Config{}), "a")
 	sameSize(t, backupPartition(s, "u", log.Config{}), "a")
@@ -621,6 +638,7 @@ func TestBackupStartsOverAfterACutOrADeletion(t *testing.T) {
 }
 
 func TestBackupEndsWithItsContextOrItsStore(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{SegmentBytes: 1000})
 	sameSize(t, p, "abcd")
 	dir := t.TempDir()
@@ -646,6 +664,7 @@ func TestBackupEndsWithItsContextOrItsStore(t *testing.T) {
 }
 
 func TestTwoBackupsAtOnce(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{SegmentBytes: 1000})
 	sameSize(t, p, "abcd")
 	first, second, want := t.TempDir(), t.TempDir(), describeStore(t, s)

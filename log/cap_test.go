@@ -52,6 +52,7 @@ func capFill(t *testing.T, p *log.Partition, each func()) (stored []log.Record) 
 }
 
 func TestCapRefusesAndResumes(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 			opts := log.Options{MaxBytes: capBytes}
@@ -80,6 +81,7 @@ func TestCapRefusesAndResumes(t *testing.T) {
 }
 
 func TestCapDropsTheOldestOfAnyTopic(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 			s, p := upkeepCreate(t, dir, log.Options{MaxBytes: capBytes, WhenFull: log.DropOldest}, log.Config{Sync: mode})
@@ -102,6 +104,7 @@ func TestCapDropsTheOldestOfAnyTopic(t *testing.T) {
 }
 
 func TestCapDropsNothingForAnAppendThatCannotFit(t *testing.T) {
+	t.Parallel()
 	for _, size := range []int{capBytes*7/8 - 1000, capBytes} {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
 			_, p := upkeepCreate(t, dir, log.Options{MaxBytes: capBytes, WhenFull: log.DropOldest}, log.Config{})
@@ -114,6 +117,7 @@ func TestCapDropsNothingForAnAppendThatCannotFit(t *testing.T) {
 }
 
 func TestCapStopsDroppingWhileThatFreesNothing(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		s, p := upkeepCreate(t, dir, log.Options{MaxBytes: capBytes, WhenFull: log.DropOldest}, log.Config{SegmentBytes: 10 * upkeepBatch})
 		mend := upkeepFailUnlinks(disk)
@@ -129,6 +133,7 @@ func TestCapStopsDroppingWhileThatFreesNothing(t *testing.T) {
 }
 
 func TestCapNeverRefusesConcurrentAppendsThatMayDrop(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 			opts := log.Options{MaxBytes: capBytes, WhenFull: log.DropOldest}
@@ -156,6 +161,7 @@ func TestCapNeverRefusesConcurrentAppendsThatMayDrop(t *testing.T) {
 }
 
 func TestCapOfAFullDiskOpensDrainsAndResumes(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]func(*log.Partition) error{
 		"TruncateBefore": func(p *log.Partition) error { return p.TruncateBefore(20) },
 		"everything":     func(p *log.Partition) error { return p.TruncateBefore(log.Newest) },

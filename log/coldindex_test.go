@@ -12,6 +12,7 @@ import (
 // The active segment's index shares a lock with its appender, so a search must
 // not read all of it to check it, as it does for a rolled segment.
 func TestASearchDoesNotReadTheActiveIndexThrough(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	skipUnlessMappable(t, dir)
 	var reads atomic.Int64

@@ -118,6 +118,7 @@ func recordsInFiles(t *testing.T, dir string) (recs []log.Record) {
 }
 
 func TestCompactionKeepsTheNewestOfEachKey(t *testing.T) {
+	t.Parallel()
 	for _, codec := range allCodecs {
 		t.Run(codec.String(), func(t *testing.T) {
 			dir, rng := t.TempDir(), seeded.Rand(t)
@@ -146,6 +147,7 @@ func TestCompactionKeepsTheNewestOfEachKey(t *testing.T) {
 }
 
 func TestCompactionInLittleMemoryTakesSeveralPasses(t *testing.T) {
+	t.Parallel()
 	for _, memory := range []int{1, 500} {
 		synctest.Test(t, func(t *testing.T) {
 			_, p := compactCreate(t, t.TempDir(), log.Options{CompactionMemory: memory}, log.Config{SegmentBytes: 4000, TombstoneAge: time.Hour})
@@ -159,6 +161,7 @@ func TestCompactionInLittleMemoryTakesSeveralPasses(t *testing.T) {
 }
 
 func TestCompactionKeepsATombstoneForItsAge(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s, p := compactCreate(t, dir, log.Options{}, log.Config{TombstoneAge: time.Hour})
@@ -182,6 +185,7 @@ func TestCompactionKeepsATombstoneForItsAge(t *testing.T) {
 }
 
 func TestCompactionCanRemoveEveryRecord(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s, p := compactCreate(t, dir, log.Options{}, log.Config{SegmentBytes: 1, TombstoneAge: time.Minute})
@@ -200,6 +204,7 @@ func TestCompactionCanRemoveEveryRecord(t *testing.T) {
 }
 
 func TestCompactionNeedsItsSettingAndKeys(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{})
 	wantErr(t, p.Compact(t.Context()), log.ErrInvalid)
 	_, p = compactCreate(t, t.TempDir(), log.Options{}, log.Config{})
@@ -216,6 +221,7 @@ func compactOneKey(t *testing.T, p *log.Partition, count int) (all []log.Record)
 }
 
 func TestCompactionRunsInTheBackgroundOnRolledSegments(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		_, p := compactCreate(t, t.TempDir(), log.Options{}, log.Config{SegmentBytes: 4500})
 		all := compactOneKey(t, p, 7)
@@ -225,6 +231,7 @@ func TestCompactionRunsInTheBackgroundOnRolledSegments(t *testing.T) {
 }
 
 func TestCompactionRateIsKept(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		_, p := compactCreate(t, t.TempDir(), log.Options{CompactionRate: 100_000}, log.Config{})
 		all, began := compactOneKey(t, p, 1000), time.Now()
@@ -238,6 +245,7 @@ func TestCompactionRateIsKept(t *testing.T) {
 }
 
 func TestCompactionStopsAtOnceWhenToldTo(t *testing.T) {
+	t.Parallel()
 	for _, after := range []time.Duration{5 * time.Second, 15 * time.Second} { // while it reads, and while it writes
 		for _, want := range []error{context.Canceled, log.ErrClosed} {
 			synctest.Test(t, func(t *testing.T) {
@@ -288,6 +296,7 @@ func compactWantTrouble(t *testing.T, s *log.Store, want string) {
 }
 
 func TestCompactionIsRetriedAfterAPassingError(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir, fsys, logged := t.TempDir(), &compactFaultyFS{FS: vfs.Host}, new(messages)
 		t.Cleanup(vfs.Mount(dir, fsys))
@@ -312,6 +321,7 @@ func TestCompactionIsRetriedAfterAPassingError(t *testing.T) {
 }
 
 func TestCompactionReportsABadSegmentUntilRetentionTakesIt(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir, cfg := t.TempDir(), log.Config{SegmentBytes: 4500, Sync: log.SyncManual}
 		s, p := create(t, dir, cfg)
@@ -335,7 +345,10 @@ func TestCompactionReportsABadSegmentUntilRetentionTakesIt(t *testing.T) {
 	})
 }
 
-func TestCompactionBesideReadersAndWriters(t *testing.T) { compactBesideReaders(t, false) }
+func TestCompactionBesideReadersAndWriters(t *testing.T) {
+	t.Parallel()
+	compactBesideReaders(t, false)
+}
 
 func compactBesideReaders(t *testing.T, readOnly bool) {
 	const keys, total = 7, 700
@@ -406,6 +419,7 @@ func compactBesideReaders(t *testing.T, readOnly bool) {
 }
 
 func TestCompactionUnderAReadOnlyStore(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir, rng := t.TempDir(), seeded.Rand(t)
 		_, p := compactCreate(t, dir, log.Options{}, log.Config{SegmentBytes: 3000})
@@ -463,10 +477,12 @@ func compactWithOlderStates(t *testing.T, then func(t *testing.T, p *log.Partiti
 }
 
 func TestCompactionThenAnOlderStateDeletesNothing(t *testing.T) {
+	t.Parallel()
 	compactWithOlderStates(t, func(t *testing.T, p *log.Partition, _ []log.Record) { readAround(t, p) })
 }
 
 func TestCompactionOfKafkasLogs(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"compacted", "compacted-transactional"} {
 		t.Run(name, func(t *testing.T) {
 			c := fixtureLoad(t, name)
@@ -490,7 +506,11 @@ func TestCompactionOfKafkasLogs(t *testing.T) {
 }
 
 func TestCompactionThenAnOlderStateHidesNothing(t *testing.T) {
+	t.Parallel()
 	compactWithOlderStates(t, func(t *testing.T, p *log.Partition, want []log.Record) { wantLog(t, p, want) })
 }
 
-func TestCompactionBesideALiveReadOnlyStore(t *testing.T) { compactBesideReaders(t, true) }
+func TestCompactionBesideALiveReadOnlyStore(t *testing.T) {
+	t.Parallel()
+	compactBesideReaders(t, true)
+}

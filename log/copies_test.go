@@ -34,6 +34,7 @@ func wantOnlyTheOriginal(t *testing.T, s *log.Store) {
 }
 
 func TestACopyOfAPartitionIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	const state = catalog.StateTopic
 	for to, from := range map[string]string{
 		"t-20261225": "t-0", "t-1225": "t-0", "t-1": "t-0", "t-0.bak": "t-0", "t-old-0": "t-0", "t-0-20261225": "t-0",
@@ -71,6 +72,7 @@ func TestACopyOfAPartitionIsLeftAlone(t *testing.T) {
 }
 
 func TestACopyIsToldFromItsOriginalWithoutTheCatalog(t *testing.T) {
+	t.Parallel()
 	for _, to := range []string{"t-20261225", "t-1", "old-0"} {
 		dir, _ := storeWithCopy(t, "t-0", to)
 		check(t, os.Remove(filepath.Join(dir, catalog.FileName)))
@@ -79,6 +81,7 @@ func TestACopyIsToldFromItsOriginalWithoutTheCatalog(t *testing.T) {
 }
 
 func TestAnAdoptedCopyIsKeptUntilItIsRemoved(t *testing.T) {
+	t.Parallel()
 	dir, copied := storeWithCopy(t, "t-0", "t-20261225")
 	c, _, err := catalog.Load(vfs.Host, dir)
 	check(t, err)
@@ -112,6 +115,7 @@ func TestAnAdoptedCopyIsKeptUntilItIsRemoved(t *testing.T) {
 }
 
 func TestACopyAdoptedAsATopicDoesNotTakeGroupsBack(t *testing.T) {
+	t.Parallel()
 	dir, _ := storeWithCopy(t, "t-0", "t-old-0")
 	s, p := reopen(t, dir, log.Options{})
 	appendAll(t, p, keyedOrder)

@@ -74,6 +74,7 @@ func wantLogsKept(t *testing.T, dir string, before tree) {
 }
 
 func TestAFlippedBitInAnyFieldCostsOnlyItsBatch(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	rng, st := seeded.Rand(t), buildStore(t, 50)
 	for place, name := range st.places() {
@@ -102,6 +103,7 @@ func TestAFlippedBitInAnyFieldCostsOnlyItsBatch(t *testing.T) {
 
 // No checksum covers the leader epoch, and nothing that is read depends on it.
 func TestAFlippedLeaderEpochCostsNothing(t *testing.T) {
+	t.Parallel()
 	rng, st := seeded.Rand(t), buildStore(t, 50)
 	for _, name := range st.places() {
 		damaged := bytes.Clone(st.files[name])
@@ -116,6 +118,7 @@ func TestAFlippedLeaderEpochCostsNothing(t *testing.T) {
 }
 
 func TestAShortenedOrRemovedSegmentCostsOnlyItsOffsets(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	st := buildStore(t, 80)
 	for place, name := range st.places() {
@@ -147,6 +150,7 @@ func TestAShortenedOrRemovedSegmentCostsOnlyItsOffsets(t *testing.T) {
 }
 
 func TestShorteningTheActiveSegmentFromOutsideGivesErrors(t *testing.T) {
+	t.Parallel()
 	for _, path := range writePaths {
 		for _, size := range []int64{0, 8 << 10, 100_001} {
 			t.Run(fmt.Sprint(path, " to ", size), func(t *testing.T) {

@@ -112,6 +112,7 @@ func wantMention(t *testing.T, err, kind error, words ...string) {
 }
 
 func TestASmallDiskIsNotOverfilled(t *testing.T) {
+	t.Parallel()
 	sh := newShelf(t, 25<<30, 400<<30)
 	s := sh.open(t)
 	must(s.EnsureTopic("bounded", log.Config{Partitions: 15, RetainBytes: 10 << 30}))
@@ -124,6 +125,7 @@ func TestASmallDiskIsNotOverfilled(t *testing.T) {
 }
 
 func TestALargeDiskIsNotOverloaded(t *testing.T) {
+	t.Parallel()
 	sh := newShelf(t, 100<<30, 900<<30)
 	s := sh.open(t)
 	first := must(s.EnsureTopic("first", log.Config{Partitions: 8}))
@@ -139,6 +141,7 @@ func TestALargeDiskIsNotOverloaded(t *testing.T) {
 }
 
 func TestDisksAreRemembered(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	before := readTree(t, sh.top)
 	sh.wantWhole(t)
@@ -163,6 +166,7 @@ func TestDisksAreRemembered(t *testing.T) {
 }
 
 func TestAMissingDiskIsAnError(t *testing.T) {
+	t.Parallel()
 	for name, leave := range map[string]func(t *testing.T, path, away string){
 		"nothing":              func(*testing.T, string, string) {},
 		"an empty mount point": func(t *testing.T, path, _ string) { check(t, os.Mkdir(path, 0o777)) },
@@ -198,6 +202,7 @@ func TestAMissingDiskIsAnError(t *testing.T) {
 }
 
 func TestDisksMayChangePlaces(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	away := filepath.Join(sh.top, "away")
 	check(t, errors.Join(os.Rename(sh.dirs[0], away), os.Rename(sh.dirs[1], sh.dirs[0]), os.Rename(away, sh.dirs[1])))
@@ -206,6 +211,7 @@ func TestDisksMayChangePlaces(t *testing.T) {
 }
 
 func TestAMissingMainDiskIsAnError(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	check(t, os.RemoveAll(sh.dirs[0]))
 	before := readTree(t, sh.dirs[1])
@@ -214,6 +220,7 @@ func TestAMissingMainDiskIsAnError(t *testing.T) {
 }
 
 func TestAMissingDiskThatHoldsNothingIsNoError(t *testing.T) {
+	t.Parallel()
 	sh := newShelf(t, 1<<30, 1<<30)
 	away := filepath.Join(sh.top, "away")
 	check(t, sh.open(t).Close())
@@ -236,6 +243,7 @@ func TestAMissingDiskThatHoldsNothingIsNoError(t *testing.T) {
 }
 
 func TestADeadDiskIsGivenUpOnlyByHand(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	_, rest, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(sh.dirs[0], "furrow.json")))), `"store": "`)
 	store := rest[:22]
@@ -255,6 +263,7 @@ func TestADeadDiskIsGivenUpOnlyByHand(t *testing.T) {
 }
 
 func TestAnOlderOrLostListOfDisksLosesNothing(t *testing.T) {
+	t.Parallel()
 	sh := newShelf(t, 1<<30, 1<<30)
 	catalogPath := filepath.Join(sh.dirs[0], "furrow.json")
 	copies := map[string][]byte{"missing": nil}
@@ -304,6 +313,7 @@ func TestAnOlderOrLostListOfDisksLosesNothing(t *testing.T) {
 }
 
 func TestAPartitionMayBeMovedButNotDoubled(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	for _, name := range []string{"t-1", "t-3"} {
 		check(t, os.CopyFS(filepath.Join(sh.dirs[0], name), os.DirFS(filepath.Join(sh.dirs[1], name))))
@@ -316,6 +326,7 @@ func TestAPartitionMayBeMovedButNotDoubled(t *testing.T) {
 }
 
 func TestSomeDirectoriesCannotBeExtraOnes(t *testing.T) {
+	t.Parallel()
 	sh, other := twoDisks(t), twoDisks(t)
 	before := readTree(t, sh.top)
 	for _, dir := range []string{
@@ -334,6 +345,7 @@ func TestSomeDirectoriesCannotBeExtraOnes(t *testing.T) {
 }
 
 func TestEachDirectoryHasItsOwnStartCheckpoint(t *testing.T) {
+	t.Parallel()
 	const name = "log-start-offset-checkpoint"
 	sh := newShelf(t, 1<<30, 1<<30)
 	check(t, sh.open(t).Close())
@@ -368,6 +380,7 @@ func (m mapsOnlyIn) MapWindow(dir string) int64 {
 }
 
 func TestADiskThatCannotBeMappedSafelyIsNot(t *testing.T) {
+	t.Parallel()
 	sh := twoDisks(t)
 	var mu sync.Mutex
 	var mapped []string

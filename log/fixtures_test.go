@@ -422,6 +422,7 @@ func (c *fixtureCase) extend(t *testing.T, p *log.Partition) {
 }
 
 func TestKafkaFixturesReadOnly(t *testing.T) {
+	t.Parallel()
 	fixtureEach(t, "read", func(t *testing.T, c *fixtureCase) {
 		dir := c.copy(t)
 		s := fixtureOpen(t, dir, true)
@@ -432,6 +433,7 @@ func TestKafkaFixturesReadOnly(t *testing.T) {
 }
 
 func TestKafkaFixturesWritable(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	fixtureEach(t, "read", func(t *testing.T, c *fixtureCase) {
 		dir := c.copy(t)
@@ -462,6 +464,7 @@ func TestKafkaFixturesWritable(t *testing.T) {
 // Indexes are checked at first use, so a writer that has read nothing takes
 // another path to its first append.
 func TestKafkaFixturesAppendBeforeAnyRead(t *testing.T) {
+	t.Parallel()
 	fixtureEach(t, "read", func(t *testing.T, c *fixtureCase) {
 		dir := c.copy(t)
 		s := fixtureOpen(t, dir, false)
@@ -475,6 +478,7 @@ func TestKafkaFixturesAppendBeforeAnyRead(t *testing.T) {
 }
 
 func TestKafkaFixturesInOlderFormatsAreRefused(t *testing.T) {
+	t.Parallel()
 	fixtureEach(t, "refuse", func(t *testing.T, c *fixtureCase) {
 		for name, readOnly := range map[string]bool{"read-only": true, "writable": false} {
 			t.Run(name, func(t *testing.T) {
@@ -493,6 +497,7 @@ func TestKafkaFixturesInOlderFormatsAreRefused(t *testing.T) {
 }
 
 func TestKafkaFixtureIndexesAreRebuiltByteForByte(t *testing.T) {
+	t.Parallel()
 	c := fixtureLoad(t, "plain")
 	indexes := func(root string) map[string]string {
 		files := fixtureSnapshot(t, filepath.Join(root, c.PartitionDir))
@@ -554,6 +559,7 @@ func fixtureRoutes(t *testing.T, topic *log.Topic, count int, keys []fixtureKey)
 }
 
 func TestKafkaFixtureKeysAreRoutedAsKafkaDoes(t *testing.T) {
+	t.Parallel()
 	keys := fixtureKeys(t)
 	s := fixtureOpen(t, t.TempDir(), false)
 	for count := range keys[0].Partitions {
@@ -565,6 +571,7 @@ func TestKafkaFixtureKeysAreRoutedAsKafkaDoes(t *testing.T) {
 }
 
 func TestKafkaFixtureWithSomePartitionsNeedsACountToRouteByKey(t *testing.T) {
+	t.Parallel()
 	const count = 12
 	c := fixtureLoad(t, "mixed-codecs") // holds partition 3 alone
 	dir := c.copy(t)

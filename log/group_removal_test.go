@@ -77,6 +77,7 @@ var placings = map[string]func(groupRig) error{
 }
 
 func TestAClaimDuringACutShowsWhatTheCutLeaves(t *testing.T) {
+	t.Parallel()
 	r := newGroupRig(t)
 	check(t, r.group.Reset(r.p, log.Newest))
 	var began log.Progress
@@ -93,6 +94,7 @@ func TestAClaimDuringACutShowsWhatTheCutLeaves(t *testing.T) {
 }
 
 func TestAClaimKnowsOfACutThatReadersSee(t *testing.T) {
+	t.Parallel()
 	r := newGroupRig(t)
 	c := claim(t, r.store, "g", r.p)
 	var err error
@@ -108,6 +110,7 @@ func TestAClaimKnowsOfACutThatReadersSee(t *testing.T) {
 }
 
 func TestAGroupIsPlacedDuringACut(t *testing.T) {
+	t.Parallel()
 	for name, place := range placings {
 		t.Run(name, func(t *testing.T) {
 			r := newGroupRig(t)
@@ -124,6 +127,7 @@ func TestAGroupIsPlacedDuringACut(t *testing.T) {
 }
 
 func TestAGroupPlacedDuringRetentionMissesNothing(t *testing.T) {
+	t.Parallel()
 	for name, place := range placings {
 		t.Run(name, func(t *testing.T) {
 			r := newGroupRig(t)
@@ -140,6 +144,7 @@ func TestAGroupPlacedDuringRetentionMissesNothing(t *testing.T) {
 }
 
 func TestRetentionSparesAGroupThatIsBeingPlaced(t *testing.T) {
+	t.Parallel()
 	for name, place := range placings {
 		t.Run(name, func(t *testing.T) {
 			r := newGroupRig(t)
@@ -160,6 +165,7 @@ func TestRetentionSparesAGroupThatIsBeingPlaced(t *testing.T) {
 }
 
 func TestACutThatFailsStillTakesGroupsBack(t *testing.T) {
+	t.Parallel()
 	faults := map[string]func(simfs.Call) error{
 		"the clamp": func(c simfs.Call) error {
 			if changesState(c) && c.Op == simfs.Write {
@@ -193,6 +199,7 @@ func TestACutThatFailsStillTakesGroupsBack(t *testing.T) {
 }
 
 func TestWaitingForTheEndFollowsACut(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := newGroupRig(t)
 		check(t, r.group.Reset(r.p, 5))
@@ -207,6 +214,7 @@ func TestWaitingForTheEndFollowsACut(t *testing.T) {
 }
 
 func TestAClaimEndsWithItsTopic(t *testing.T) {
+	t.Parallel()
 	r := newGroupRig(t)
 	c := claim(t, r.store, "g", r.p)
 	check(t, r.store.DeleteTopic("t"))
@@ -221,6 +229,7 @@ func TestAClaimEndsWithItsTopic(t *testing.T) {
 // Lag reads a partition that has a marker, and so can be held up between reading the
 // progress and the bounds of the next topic.
 func TestLagAllowsForWhatChangesMeanwhile(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		change func(r groupRig) error
 		topics int
@@ -251,6 +260,7 @@ func TestLagAllowsForWhatChangesMeanwhile(t *testing.T) {
 }
 
 func TestCommitRefusesImpossibleRetries(t *testing.T) {
+	t.Parallel()
 	r := newGroupRig(t)
 	c := claim(t, r.store, "g", r.p)
 	for retry, want := range map[log.RetryState]error{

@@ -42,6 +42,7 @@ func wantLag(t testing.TB, s *log.Store, records, missed int64) {
 }
 
 func TestCommitsMergeAndLast(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s, p := create(t, dir, log.Config{Sync: log.SyncManual})
 	appendMany(t, p, 20)
@@ -66,6 +67,7 @@ func TestCommitsMergeAndLast(t *testing.T) {
 }
 
 func TestGroupsAreResetListedAndDeleted(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{})
 	appendMany(t, p, 10)
 	wantErr(t, errOf(s.Group("")), log.ErrInvalid)
@@ -101,6 +103,7 @@ func TestGroupsAreResetListedAndDeleted(t *testing.T) {
 }
 
 func TestACutTakesGroupsBackAndVoidsTheirClaims(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{})
 	appendMany(t, p, 10)
 	c := claim(t, s, "g", p)
@@ -114,6 +117,7 @@ func TestACutTakesGroupsBackAndVoidsTheirClaims(t *testing.T) {
 }
 
 func TestARecordIsConsumedOnce(t *testing.T) {
+	t.Parallel()
 	s, in, out := pair(t, t.TempDir(), log.Config{})
 	for range 3 {
 		check(t, appendBoth(s, value("in"), in))
@@ -139,6 +143,7 @@ func TestARecordIsConsumedOnce(t *testing.T) {
 }
 
 func TestRetainUntilConsumedWaitsForEveryGroup(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s, p, other := pair(t, dir, log.Config{RetainUntilConsumed: true, SegmentBytes: 500})
@@ -167,6 +172,7 @@ func TestRetainUntilConsumedWaitsForEveryGroup(t *testing.T) {
 }
 
 func TestAFullDiskTakesANewGroupAndItsCommits(t *testing.T) {
+	t.Parallel()
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
 		p := s.Topics()[0].Partitions()[0]
 		appendMany(t, p, 300)
@@ -182,6 +188,7 @@ func TestAFullDiskTakesANewGroupAndItsCommits(t *testing.T) {
 }
 
 func TestTheStateStaysSmall(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
 		p := s.Topics()[0].Partitions()[0]
@@ -205,6 +212,7 @@ func TestTheStateStaysSmall(t *testing.T) {
 }
 
 func TestDamagedStateStopsOnlyGroupsAndTransactions(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s, p := create(t, dir, log.Config{})
 	appendMany(t, p, 5)
@@ -224,6 +232,7 @@ func TestDamagedStateStopsOnlyGroupsAndTransactions(t *testing.T) {
 }
 
 func TestWaitEndsWithTheCommitTheContextOrTheTopic(t *testing.T) {
+	t.Parallel()
 	onSimulatedDisk(t, func(t *testing.T, _ *simfs.Disk, _ string, s *log.Store) {
 		p, g := s.Topics()[0].Partitions()[0], must(s.Group("g"))
 		appendMany(t, p, 5)

@@ -21,6 +21,7 @@ func handlesWantAtMost(t *testing.T, disk *simfs.Disk, most int) {
 }
 
 func TestHandlesStayBoundedOverThousandsOfSegments(t *testing.T) {
+	t.Parallel()
 	const segments = 2000
 	files := tree{kafkaCheckpoint: checkpointAt(segments)}
 	for base := range int64(segments) {
@@ -66,6 +67,7 @@ func TestHandlesStayBoundedOverThousandsOfSegments(t *testing.T) {
 }
 
 func TestHandlesStayBoundedOverManyPartitions(t *testing.T) {
+	t.Parallel()
 	const most = 4*4 + 4 // a segment's files and mappings, and the store's own
 	for _, mode := range allModes {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
@@ -99,6 +101,7 @@ func TestHandlesStayBoundedOverManyPartitions(t *testing.T) {
 }
 
 func TestHandlesComeBackUnderTheLimitAfterManyReadsAtOnce(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		const limit = 4
 		s, _ := upkeepCreate(t, dir, log.Options{MaxOpenSegments: limit}, log.Config{Partitions: 40})

@@ -58,6 +58,7 @@ func wantOffsets(t testing.TB, recs []log.Record, want ...int64) {
 }
 
 func TestALogThatEndsBeforeKafkasCheckpointIsDamaged(t *testing.T) {
+	t.Parallel()
 	for _, readOnly := range []bool{true, false} {
 		dir := tree{logFile(0): plainBatches(0, 2), kafkaCheckpoint: checkpointAt(10)}.write(t)
 		_, p := reopen(t, dir, log.Options{ReadOnly: readOnly})
@@ -70,6 +71,7 @@ func TestALogThatEndsBeforeKafkasCheckpointIsDamaged(t *testing.T) {
 }
 
 func TestDamageThatMayHideAMarkerCostsOnlyItsTransaction(t *testing.T) {
+	t.Parallel()
 	data := slices.Concat(transactionBatch(0), plainBatches(1, 3), flipped(plainBatches(3, 4), 80), commitMarker(4), plainBatches(5, 6))
 	_, p := reopen(t, tree{logFile(0): data, kafkaCheckpoint: checkpointAt(6)}.write(t), log.Options{})
 	got, missed := readAround(t, p)
@@ -80,6 +82,7 @@ func TestDamageThatMayHideAMarkerCostsOnlyItsTransaction(t *testing.T) {
 }
 
 func TestBackwardStartsBeforeAnOpenTransaction(t *testing.T) {
+	t.Parallel()
 	files := tree{logFile(0): slices.Concat(plainBatches(0, 2), transactionBatch(2), plainBatches(3, 5)), logFile(5): plainBatches(5, 6)}
 	_, p := reopen(t, files.write(t), log.Options{})
 	wantOffsets(t, must(drain(p.Backward(log.Newest, log.ReadOptions{}))), 1, 0)
@@ -95,6 +98,7 @@ func besideBroker(t *testing.T) (p *log.Partition, dir string, rename func(from,
 }
 
 func TestReadingBesideKafkasCleaner(t *testing.T) {
+	t.Parallel()
 	p, dir, rename := besideBroker(t)
 	check(t, errOf(p.Get(0)))
 	check(t, os.WriteFile(filepath.Join(dir, logFile(0)+".swap"), slices.Concat(plainBatches(0, 1), plainBatches(2, 6)), 0o666))
@@ -111,6 +115,7 @@ func TestReadingBesideKafkasCleaner(t *testing.T) {
 }
 
 func TestReadingBesideKafkasRetention(t *testing.T) {
+	t.Parallel()
 	p, _, rename := besideBroker(t)
 	rename(logFile(0), logFile(0)+".deleted")
 	wantErr(t, errOf(p.Get(1)), log.ErrOutOfRange)
@@ -118,6 +123,7 @@ func TestReadingBesideKafkasRetention(t *testing.T) {
 }
 
 func TestDurableOnlyFollowsWhoeverOwnsAKafkaDirectory(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p, dir, _ := besideBroker(t)
 		r := p.NewReader(6, log.ReadOptions{DurableOnly: true})
@@ -132,6 +138,7 @@ func TestDurableOnlyFollowsWhoeverOwnsAKafkaDirectory(t *testing.T) {
 }
 
 func TestTheStartOutlivesALostState(t *testing.T) {
+	t.Parallel()
 	dir := tree{logFile(0): plainBatches(0, 4), kafkaCheckpoint: checkpointAt(4), "log-start-offset-checkpoint": checkpointAt(2)}.write(t)
 	s, _ := reopen(t, dir, log.Options{})
 	check(t, s.Close())
@@ -141,6 +148,7 @@ func TestTheStartOutlivesALostState(t *testing.T) {
 }
 
 func TestAGuessedPartitionCountCanBeCorrectedOnce(t *testing.T) {
+	t.Parallel()
 	s, _ := reopen(t, tree{logFile(0): plainBatches(0, 1)}.write(t), log.Options{})
 	topic := must(s.EnsureTopic("t", log.Config{Partitions: 3}))
 	if len(topic.Partitions()) != 3 || topic.Config().Partitions != 3 {

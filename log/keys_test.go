@@ -59,6 +59,7 @@ func keysWantScan(t *testing.T, p *log.Partition, count int) {
 }
 
 func TestKeyLookupsAgreeWithAScan(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir, rng := t.TempDir(), seeded.Rand(t)
 		cfg := log.Config{KeyIndex: true, Sync: log.SyncManual, SegmentBytes: 200_000}
@@ -103,6 +104,7 @@ func TestKeyLookupsAgreeWithAScan(t *testing.T) {
 }
 
 func TestKeyLookupsOutliveTheirFiles(t *testing.T) {
+	t.Parallel()
 	dir, rng := t.TempDir(), seeded.Rand(t)
 	s, p := create(t, dir, log.Config{KeyIndex: true, Sync: log.SyncManual, SegmentBytes: 50_000})
 	for _, thousands := range []int{10, 1} {
@@ -155,6 +157,7 @@ func TestKeyLookupsOutliveTheirFiles(t *testing.T) {
 }
 
 func TestKeyLookupsTellEmptyFromNone(t *testing.T) {
+	t.Parallel()
 	for _, indexed := range []bool{false, true} {
 		_, p := create(t, t.TempDir(), log.Config{KeyIndex: indexed})
 		wantErr(t, errOf(p.Latest([]byte{})), log.ErrNotFound)
@@ -165,6 +168,7 @@ func TestKeyLookupsTellEmptyFromNone(t *testing.T) {
 }
 
 func TestAppendIfLatestLetsOneRacerWin(t *testing.T) {
+	t.Parallel()
 	const racers, wins = 16, 10
 	_, p := create(t, t.TempDir(), log.Config{KeyIndex: true, SegmentBytes: 5000})
 	var wg sync.WaitGroup

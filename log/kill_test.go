@@ -265,6 +265,7 @@ func TestAStoreIsLockedUntilItsOwnerDies(t *testing.T) {
 }
 
 func TestOneOfManyRacingOpensWins(t *testing.T) {
+	t.Parallel()
 	for range 10 {
 		dir := t.TempDir() + "/new"
 		stores, errs := make([]*log.Store, 8), make([]error, 8)

@@ -41,12 +41,17 @@ func wantNothingHeld(t *testing.T, files *spy, dir string) {
 
 // wantNoGoroutines checks that the caller is alone in its synctest bubble, but
 // for the goroutines of package testing. The clock does not move meanwhile, so
-// one that would leave at its next timer is caught too.
+// one that would leave at its next timer is caught too. It sees every bubble, so
+// its caller cannot be a parallel test.
 func wantNoGoroutines(t *testing.T) {
 	t.Helper()
 	synctest.Wait()
-	stacks := make([]byte, 256<<10)
-	for _, stack := range strings.Split(string(stacks[:runtime.Stack(stacks, true)]), "\n\n")[1:] {
+	stacks := make([]byte, 1<<20) // the parallel tests that wait for their turn are in it
+	size := runtime.Stack(stacks, true)
+	if size == len(stacks) {
+		t.Fatal("the stacks do not fit in their buffer")
+	}
+	for _, stack := range strings.Split(string(stacks[:size]), "\n\n")[1:] {
 		if strings.Contains(stack, "synctest bubble") && !strings.Contains(stack, "created by testing") {
 			t.Fatalf("still running: %s", stack)
 		}
@@ -268,6 +273,7 @@ func TestACallThatRacesCloseSucceedsOrSaysClosed(t *testing.T) {
 
 // The store closes at a chosen file call, while the readers rebuild its indexes.
 func TestAReadThatRacesCloseSucceedsOrSaysClosed(t *testing.T) {
+	t.Parallel()
 	rng, st := seeded.Rand(t), buildStore(t, 80)
 	bare := maps.Clone(st.files)
 	maps.DeleteFunc(bare, func(name string, _ []byte) bool { return strings.HasSuffix(name, "index") })

@@ -25,6 +25,7 @@ func lowerLimits(t *testing.T, s *log.Store) {
 }
 
 func TestWhatWasAcceptedAtALimitOutlivesALowerOne(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	const limit = 200_000
 	for _, mode := range allModes {
@@ -106,6 +107,7 @@ func logAt(t *testing.T, base, offset int64) (string, []log.Record) {
 }
 
 func TestASegmentRollsWhenItsOffsetsAreUsedUp(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		dir, want := logAt(t, 0, math.MaxInt32-1)
 		s, p := create(t, dir, log.Config{Sync: mode, IndexInterval: 1})
@@ -125,6 +127,7 @@ func TestASegmentRollsWhenItsOffsetsAreUsedUp(t *testing.T) {
 }
 
 func TestTheLastOffsetIsStoredAndNoneAfterIt(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		dir, want := logAt(t, math.MaxInt64-4, math.MaxInt64-4)
 		s, p := create(t, dir, log.Config{Sync: mode})

@@ -15,6 +15,7 @@ import (
 )
 
 func TestNoSecondWriterGetsInWithoutTheLockFile(t *testing.T) {
+	t.Parallel()
 	for name, mishap := range map[string]func(path string) error{
 		"removed":  os.Remove,
 		"replaced": func(path string) error { return vfs.Replace(vfs.Host, path, nil) },
@@ -51,6 +52,7 @@ func TestNoSecondWriterGetsInWithoutTheLockFile(t *testing.T) {
 }
 
 func TestAHolderOfOnlyTheLockFileKeepsWritersOut(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	f, err := os.Create(filepath.Join(dir, ".lock"))
 	check(t, err)

@@ -30,6 +30,7 @@ func resume(t testing.TB, source, mirror *log.Partition) error {
 }
 
 func TestAMirrorResumesAfterABreakAnywhere(t *testing.T) {
+	t.Parallel()
 	rng := seeded.Rand(t)
 	for _, mode := range allModes {
 		cfg := log.Config{Sync: mode, SegmentBytes: 3000, Compression: allCodecs[rng.IntN(len(allCodecs))]}
@@ -64,6 +65,7 @@ func TestAMirrorResumesAfterABreakAnywhere(t *testing.T) {
 }
 
 func TestAMirrorHoldsATransactionUntilItsMarkerComes(t *testing.T) {
+	t.Parallel()
 	s, source := create(t, t.TempDir(), log.Config{})
 	check(t, errors.Join(appendBoth(s, value("one"), source), appendBoth(s, value("two"), source)))
 	stream, dir := sent(t, source, 0), t.TempDir()
@@ -82,6 +84,7 @@ func TestAMirrorHoldsATransactionUntilItsMarkerComes(t *testing.T) {
 }
 
 func TestAMirrorKeepsGapsOnlyWhereCompactionLeavesThem(t *testing.T) {
+	t.Parallel()
 	rng, cfg := seeded.Rand(t), log.Config{Compact: true, SegmentBytes: 2000}
 	_, source := create(t, t.TempDir(), cfg)
 	appendAll(t, source, keyedValue("stays", "x"))
@@ -101,6 +104,7 @@ func TestAMirrorKeepsGapsOnlyWhereCompactionLeavesThem(t *testing.T) {
 }
 
 func TestAMirrorRefusesASourceThatHasDiverged(t *testing.T) {
+	t.Parallel()
 	for name, diverge := range map[string]func(source, mirror *log.Partition) error{
 		"the source is cut and goes on": func(source, _ *log.Partition) error {
 			return errors.Join(source.TruncateAfter(1), errOf(source.Append(value("other"))), errOf(source.Append(value("more"))))
@@ -130,6 +134,7 @@ func TestAMirrorRefusesASourceThatHasDiverged(t *testing.T) {
 }
 
 func TestAMirrorStoresNothingThatWasDamagedOnTheWay(t *testing.T) {
+	t.Parallel()
 	_, source := create(t, t.TempDir(), log.Config{})
 	for range 3 {
 		appendAll(t, source, value("abc"))
@@ -151,6 +156,7 @@ func TestAMirrorStoresNothingThatWasDamagedOnTheWay(t *testing.T) {
 }
 
 func TestMirrorsThatSawDifferentGapsCanFollowEachOther(t *testing.T) {
+	t.Parallel()
 	cfg := log.Config{Compact: true}
 	_, source := create(t, t.TempDir(), cfg)
 	_, early := create(t, t.TempDir(), cfg)
@@ -169,6 +175,7 @@ func TestMirrorsThatSawDifferentGapsCanFollowEachOther(t *testing.T) {
 }
 
 func TestAMirrorThatLostItsStateShowsNothingUncommitted(t *testing.T) {
+	t.Parallel()
 	s, source := create(t, t.TempDir(), log.Config{})
 	check(t, appendBoth(s, value("open"), source))
 	stream, dir := sent(t, source, 0), t.TempDir()
@@ -183,6 +190,7 @@ func TestAMirrorThatLostItsStateShowsNothingUncommitted(t *testing.T) {
 }
 
 func TestAReadOnlyStoreDoesNotAbortWhatWasMirroredDuringItsLook(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		s, source := create(t, t.TempDir(), log.Config{})
 		check(t, appendBoth(s, value("one"), source))

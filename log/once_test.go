@@ -32,6 +32,7 @@ func wantExpected(t testing.TB, p *log.Partition, sequence, expected int64) {
 }
 
 func TestAppendOnceKeepsToTheSequence(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		_, p := create(t, t.TempDir(), log.Config{Sync: mode})
 		wantExpected(t, p, 3, 0)
@@ -50,6 +51,7 @@ func TestAppendOnceKeepsToTheSequence(t *testing.T) {
 }
 
 func TestRacingRepeatsAreStoredOnce(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{})
 	for sequence := range int64(20) {
 		var all sync.WaitGroup
@@ -66,6 +68,7 @@ func TestRacingRepeatsAreStoredOnce(t *testing.T) {
 }
 
 func TestARepeatIsKnownAfterItsRecordsAreGone(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]func(*log.Partition) error{
 		"truncated": func(p *log.Partition) error { return p.TruncateBefore(log.Newest) },
 		"compacted": func(p *log.Partition) error { return p.Compact(t.Context()) },
@@ -89,6 +92,7 @@ func TestARepeatIsKnownAfterItsRecordsAreGone(t *testing.T) {
 }
 
 func TestACutTakesSequencesBack(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{})
 	for i := range int64(10) {
 		wantOnce(t, p, 7, 2*i, 2, 2*i)
@@ -103,6 +107,7 @@ func TestACutTakesSequencesBack(t *testing.T) {
 }
 
 func TestProducersAreFoundAgainWithoutTheirFile(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s, p := create(t, dir, log.Config{})
 	wantOnce(t, p, 7, 0, 1, 0)
@@ -121,6 +126,7 @@ func TestProducersAreFoundAgainWithoutTheirFile(t *testing.T) {
 }
 
 func TestTheFileOfProducersIsNeverAheadOfTheDisk(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		_, p := create(t, dir, log.Config{Sync: log.SyncManual})
 		wantOnce(t, p, 7, 0, 1, 0)

@@ -92,6 +92,7 @@ func openCosts(t *testing.T, segments int64) (costs []openCost, tail int64) {
 }
 
 func TestOpenReadsOnlyTheUnsyncedTailHoweverLongTheLog(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	few, tail := openCosts(t, 10)
 	many, _ := openCosts(t, 10_000)

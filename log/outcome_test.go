@@ -55,6 +55,7 @@ func withAnAbort(t *testing.T, cfg log.Config, test func(t *testing.T, disk *sim
 }
 
 func TestAnAbortIsInTheTransactionIndex(t *testing.T) {
+	t.Parallel()
 	withAnAbort(t, log.Config{KeyIndex: true}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, _ *log.Partition) {
 		wantValues(t, a, "one", "two")
 		check(t, s.Close())
@@ -71,6 +72,7 @@ func TestAnAbortIsInTheTransactionIndex(t *testing.T) {
 }
 
 func TestCompactionRemovesAbortedRecordsAndSpentMarkers(t *testing.T) {
+	t.Parallel()
 	withAnAbort(t, log.Config{Compact: true}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, _ *log.Partition) {
 		wantErr(t, failing(disk, simfs.Write, "t-1", simfs.ErrNoSpace, func() error {
 			return appendBoth(s, log.Record{Key: []byte("k")}, s.Topics()[0].Partitions()...)
@@ -93,6 +95,7 @@ func TestCompactionRemovesAbortedRecordsAndSpentMarkers(t *testing.T) {
 }
 
 func TestAMarkerWaitsForRoomAndItsOutcomeDoesNot(t *testing.T) {
+	t.Parallel()
 	withAnAbort(t, log.Config{}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, b *log.Partition) {
 		var full atomic.Bool
 		disk.Intercept(func(call simfs.Call) error {
@@ -120,6 +123,7 @@ func TestAMarkerWaitsForRoomAndItsOutcomeDoesNot(t *testing.T) {
 }
 
 func TestADecisionThatMayBeOnDiskIsNotAborted(t *testing.T) {
+	t.Parallel()
 	withAnAbort(t, log.Config{}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, b *log.Partition) {
 		wantErr(t, failing(disk, simfs.Sync, "__furrow_state", simfs.ErrIO, func() error { return appendBoth(s, value("three"), a, b) }), log.ErrFailed)
 		wantValues(t, a, "one", "two")
@@ -132,6 +136,7 @@ func TestADecisionThatMayBeOnDiskIsNotAborted(t *testing.T) {
 }
 
 func TestAReadOnlyStoreFollowsTransactions(t *testing.T) {
+	t.Parallel()
 	const updates = 200
 	dir := t.TempDir()
 	s, a, b := pair(t, dir, log.Config{SegmentBytes: 2000})
@@ -159,6 +164,7 @@ func TestAReadOnlyStoreFollowsTransactions(t *testing.T) {
 }
 
 func TestATransactionThatKafkaLeftOpenHoldsAllUntilItIsAborted(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir := tree{logFile(0): slices.Concat(plainBatches(0, 2), transactionBatch(2)), logFile(3): plainBatches(3, 5)}.write(t)
 		var said messages
@@ -193,6 +199,7 @@ func TestATransactionThatKafkaLeftOpenHoldsAllUntilItIsAborted(t *testing.T) {
 }
 
 func TestTheTransactionIndexIsNeverTrustedOverAMarker(t *testing.T) {
+	t.Parallel()
 	data := slices.Concat(transactionBatch(0), abortMarker(1), transactionBatch(2), commitMarker(3), transactionBatch(4), abortMarker(5))
 	wrong := slices.Concat(make([]byte, 9), []byte{7}, make([]byte, 7), []byte{2}, make([]byte, 7), []byte{3}, make([]byte, 8))
 	for _, index := range [][]byte{nil, wrong} {
@@ -202,6 +209,7 @@ func TestTheTransactionIndexIsNeverTrustedOverAMarker(t *testing.T) {
 }
 
 func TestAnAbortOutlivesTheRepairOfItsMarker(t *testing.T) {
+	t.Parallel()
 	dir := tree{logFile(0): slices.Concat(plainBatches(0, 1), transactionBatch(1))}.write(t)
 	s, p := reopen(t, dir, log.Options{})
 	check(t, p.AbortTransaction(7))
@@ -216,6 +224,7 @@ func TestAnAbortOutlivesTheRepairOfItsMarker(t *testing.T) {
 }
 
 func TestKafkasProducersGoOnWhereTheyWere(t *testing.T) {
+	t.Parallel()
 	c := fixtureLoad(t, "idempotent")
 	var last struct {
 		Producers []struct{ ProducerID, LastSequence int64 }
@@ -247,6 +256,7 @@ func afterPowerCuts(t *testing.T, disk *simfs.Disk, visit func(p *log.Partition,
 }
 
 func TestAnAbortOutlivesItsMarkerBehindTheRecoveryPoint(t *testing.T) {
+	t.Parallel()
 	withAnAbort(t, log.Config{Sync: log.SyncManual}, func(t *testing.T, disk *simfs.Disk, _ string, s *log.Store, a, b *log.Partition) {
 		wantErr(t, failing(disk, simfs.Write, "t-1", simfs.ErrNoSpace, func() error { return appendBoth(s, value("aborted"), a, b) }), log.ErrFull)
 		upkeepPass(2 * time.Second) // the recovery point is saved between the batch and its marker
@@ -255,6 +265,7 @@ func TestAnAbortOutlivesItsMarkerBehindTheRecoveryPoint(t *testing.T) {
 }
 
 func TestAPowerCutKeepsOwnAndMirroredTransactionsApart(t *testing.T) {
+	t.Parallel()
 	withAnAbort(t, log.Config{Sync: log.SyncManual}, func(t *testing.T, disk *simfs.Disk, _ string, s *log.Store, a, _ *log.Partition) {
 		foreign := transactionBatch(6)
 		binary.BigEndian.PutUint32(foreign[12:], 1) // its epoch

@@ -39,6 +39,7 @@ func wantOwner(t *testing.T, dir string, uid, gid uint32) {
 }
 
 func TestWhatRootCreatesBelongsToTheStoresOwner(t *testing.T) {
+	t.Parallel()
 	dir, backup := serviceDir(t), serviceDir(t)
 	s, p := create(t, dir, log.Config{SegmentBytes: 1})
 	appendAll(t, p, value("a"))
@@ -56,6 +57,7 @@ func TestWhatRootCreatesBelongsToTheStoresOwner(t *testing.T) {
 }
 
 func TestRootFindsTheOwnerOfAStoreInASharedDirectory(t *testing.T) {
+	t.Parallel()
 	dir := serviceDir(t)
 	check(t, openStore(t, dir, log.Options{}).Close())
 	check(t, os.Chown(dir, 0, serviceGroup))
@@ -66,6 +68,7 @@ func TestRootFindsTheOwnerOfAStoreInASharedDirectory(t *testing.T) {
 }
 
 func TestRootGivesAwayNothingThatALinkPointsTo(t *testing.T) {
+	t.Parallel()
 	for _, link := range []func(from, to string) error{os.Symlink, os.Link} {
 		dir, private := serviceDir(t), tree{"file": nil}.write(t)
 		check(t, link(filepath.Join(private, "file"), filepath.Join(dir, ".lock")))

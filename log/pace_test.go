@@ -18,6 +18,7 @@ func wantElapsed(t *testing.T, since time.Time, want time.Duration) {
 }
 
 func TestReadQuotaHoldsAndLosesNothingToDeadlines(t *testing.T) {
+	t.Parallel()
 	for name, read := range map[string]func(context.Context, *log.Reader) ([]log.Record, error){
 		"Fetch":  func(ctx context.Context, r *log.Reader) ([]log.Record, error) { return r.Fetch(ctx) },
 		"Follow": func(ctx context.Context, r *log.Reader) ([]log.Record, error) { return drain(r.Follow(ctx)) },
@@ -49,6 +50,7 @@ func TestReadQuotaHoldsAndLosesNothingToDeadlines(t *testing.T) {
 }
 
 func TestPollAndBackwardCountWithoutWaiting(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
 		_, p := upkeepCreate(t, dir, log.Options{}, log.Config{})
 		want := upkeepAppend(t, p, 3)

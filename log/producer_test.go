@@ -86,6 +86,7 @@ func (p *producing) fillUp() (sent []log.Record) {
 }
 
 func TestProducerStoresEachRecordWhereItSays(t *testing.T) {
+	t.Parallel()
 	for _, opts := range []log.ProducerOptions{
 		{},
 		{BatchBytes: 1000, BufferBytes: 20_000, Linger: time.Millisecond, Partitioner: log.StickyPartitioner()},
@@ -140,6 +141,7 @@ func TestProducerStoresEachRecordWhereItSays(t *testing.T) {
 }
 
 func TestProducerCopiesAndStampsAtSend(t *testing.T) {
+	t.Parallel()
 	withProducer(t, log.Config{}, log.ProducerOptions{Linger: time.Second}, func(t *testing.T, p *producing) {
 		b, now := []byte("a"), time.UnixMilli(time.Now().UnixMilli())
 		headers := []log.Header{{Key: "h", Value: b}}
@@ -155,6 +157,7 @@ func TestProducerCopiesAndStampsAtSend(t *testing.T) {
 }
 
 func TestProducerBatchesBySizeAndLinger(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		cfg        log.Config
 		batchBytes int
@@ -180,6 +183,7 @@ func TestProducerBatchesBySizeAndLinger(t *testing.T) {
 }
 
 func TestProducerRefusesBadRecordsAtSend(t *testing.T) {
+	t.Parallel()
 	withProducer(t, log.Config{Compact: true, MaxAppendBytes: upkeepBatch + 1}, log.ProducerOptions{Linger: time.Hour}, func(t *testing.T, p *producing) {
 		key := []byte("k")
 		largest := log.Record{Key: key, Value: upkeepRecord(0).Value}
@@ -195,6 +199,7 @@ func TestProducerRefusesBadRecordsAtSend(t *testing.T) {
 }
 
 func TestProducerFailsOnlyTheRecordsThatNewSettingsRefuse(t *testing.T) {
+	t.Parallel()
 	withProducer(t, log.Config{}, log.ProducerOptions{Linger: time.Hour}, func(t *testing.T, p *producing) {
 		good := log.Record{Key: []byte("k"), Value: make([]byte, 300)}
 		p.send(good, log.Record{Key: make([]byte, 600)}, good, good, value("no key"), good)
@@ -206,6 +211,7 @@ func TestProducerFailsOnlyTheRecordsThatNewSettingsRefuse(t *testing.T) {
 }
 
 func TestProducerStopsAPartitionAfterAFailure(t *testing.T) {
+	t.Parallel()
 	byKey := func(rec log.Record, _ int) int { return len(rec.Key) }
 	withProducer(t, log.Config{Partitions: 2}, log.ProducerOptions{BatchBytes: 1, Partitioner: byKey}, func(t *testing.T, p *producing) {
 		p.send(value("stored"))
@@ -235,6 +241,7 @@ func TestProducerStopsAPartitionAfterAFailure(t *testing.T) {
 }
 
 func TestProducerOnAFullDisk(t *testing.T) {
+	t.Parallel()
 	waiting := log.ProducerOptions{WaitWhenFull: true, BufferBytes: 10 * upkeepBatch}
 	t.Run("fails", func(t *testing.T) {
 		withProducer(t, log.Config{}, log.ProducerOptions{}, func(t *testing.T, p *producing) {
@@ -286,6 +293,7 @@ func TestProducerOnAFullDisk(t *testing.T) {
 }
 
 func TestProducerDoesNotWaitForRoomThatCannotCome(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{Plain: true}, func(t *testing.T, _ *simfs.Disk, dir string) {
 		s, first := upkeepCreate(t, dir, log.Options{MaxBytes: capBytes}, log.Config{})
 		p := must(s.Topics()[0].NewProducer(log.ProducerOptions{WaitWhenFull: true}))
@@ -299,6 +307,7 @@ func TestProducerDoesNotWaitForRoomThatCannotCome(t *testing.T) {
 }
 
 func TestProducerClose(t *testing.T) {
+	t.Parallel()
 	lingering := log.ProducerOptions{Linger: time.Hour}
 	withProducer(t, log.Config{}, lingering, func(t *testing.T, p *producing) {
 		p.send(value("kept"))
@@ -320,6 +329,7 @@ func TestProducerClose(t *testing.T) {
 }
 
 func TestNewProducerRefuses(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s, _ := create(t, dir, log.Config{})
 	for _, opts := range []log.ProducerOptions{{BatchBytes: -1}, {Linger: -1}, {BufferBytes: -1}} {
@@ -330,6 +340,7 @@ func TestNewProducerRefuses(t *testing.T) {
 }
 
 func TestProducerQuotaHoldsUnderShortDeadlines(t *testing.T) {
+	t.Parallel()
 	for _, deadline := range []time.Duration{time.Hour, 30 * time.Millisecond} {
 		withProducer(t, log.Config{}, log.ProducerOptions{}, func(t *testing.T, p *producing) {
 			limited, start := must(p.topic.NewProducer(log.ProducerOptions{Quota: quota.Bytes(50)})), time.Now()
@@ -350,6 +361,7 @@ func TestProducerQuotaHoldsUnderShortDeadlines(t *testing.T) {
 }
 
 func TestProducerFollowsAddPartitions(t *testing.T) {
+	t.Parallel()
 	opts := log.ProducerOptions{Linger: time.Hour, Partitioner: func(rec log.Record, _ int) int { return len(rec.Value) - 1 }}
 	withProducer(t, log.Config{}, opts, func(t *testing.T, p *producing) {
 		p.send(value("0"))
@@ -367,6 +379,7 @@ func TestProducerFollowsAddPartitions(t *testing.T) {
 }
 
 func TestPartitioners(t *testing.T) {
+	t.Parallel()
 	withProducer(t, log.Config{Partitions: 3}, log.ProducerOptions{}, func(t *testing.T, p *producing) {
 		for i := range 50 {
 			rec := log.Record{Key: fmt.Append(nil, i)}

@@ -18,6 +18,7 @@ import (
 )
 
 func TestEveryReadAgreesWithWhatWasAppended(t *testing.T) {
+	t.Parallel()
 	for i, codec := range allCodecs {
 		for _, mode := range allModes {
 			t.Run(fmt.Sprint(codec, "/", mode), func(t *testing.T) {
@@ -56,6 +57,7 @@ func TestEveryReadAgreesWithWhatWasAppended(t *testing.T) {
 }
 
 func TestOffsetsOutsideTheBounds(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{})
 	wantErr(t, errOf(p.Get(0)), log.ErrOutOfRange)
 	wantErr(t, errOf(p.OffsetAt(time.Time{})), log.ErrNotFound)
@@ -84,6 +86,7 @@ func TestOffsetsOutsideTheBounds(t *testing.T) {
 }
 
 func TestRecordsStopsAtTheEndItSaw(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual})
 	appendAll(t, p, value("a"), value("b"))
 	seen := 0
@@ -100,6 +103,7 @@ func TestRecordsStopsAtTheEndItSaw(t *testing.T) {
 // Under synctest, time moves only when every goroutine is blocked, so a reader
 // that polled would need time to pass.
 func TestFollowIsWokenByTheAppend(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		synctest.Test(t, func(t *testing.T) {
 			s, p := create(t, t.TempDir(), log.Config{Sync: mode, SegmentBytes: 300})
@@ -132,6 +136,7 @@ func TestFollowIsWokenByTheAppend(t *testing.T) {
 }
 
 func TestFetchEndsWithItsContext(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		_, p := create(t, t.TempDir(), log.Config{})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -142,6 +147,7 @@ func TestFetchEndsWithItsContext(t *testing.T) {
 }
 
 func TestReaderGoesOnWhereItsLoopWasLeft(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual})
 	want := fill(t, p, seeded.Rand(t), 20)
 	r := p.NewReader(log.Oldest, log.ReadOptions{})
@@ -165,6 +171,7 @@ func TestReaderGoesOnWhereItsLoopWasLeft(t *testing.T) {
 }
 
 func TestPolledRecordsAreTheCallersToKeep(t *testing.T) {
+	t.Parallel()
 	for _, codec := range allCodecs {
 		s, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual, Compression: codec, SegmentBytes: 20_000})
 		want := fill(t, p, seeded.Rand(t), 300)
@@ -201,6 +208,7 @@ func TestReuseReadsWithoutAllocating(t *testing.T) {
 }
 
 func TestAHugeCountComesInBoundedPolls(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual, Compression: log.Zstd})
 	const count = 50_000
 	appendAll(t, p, make([]log.Record, count)...)
@@ -215,6 +223,7 @@ func TestAHugeCountComesInBoundedPolls(t *testing.T) {
 }
 
 func TestDurableOnlyWaitsForTheSync(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual})
 		r := p.NewReader(log.Oldest, log.ReadOptions{DurableOnly: true})
@@ -244,6 +253,7 @@ func TestDurableOnlyWaitsForTheSync(t *testing.T) {
 }
 
 func TestDropBehindReadsTheSameRecords(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual, SegmentBytes: 14 << 20})
 	const count = 300
 	for i := range count {
@@ -262,6 +272,7 @@ func TestDropBehindReadsTheSameRecords(t *testing.T) {
 }
 
 func TestCopyToSendsTheFilesBytesInWholeBatches(t *testing.T) {
+	t.Parallel()
 	rng, dir := seeded.Rand(t), t.TempDir()
 	s, p := create(t, dir, log.Config{Sync: log.SyncManual, SegmentBytes: 30_000, IndexInterval: 500})
 	end := int64(len(fill(t, p, rng, 200)))
@@ -299,6 +310,7 @@ func TestCopyToSendsTheFilesBytesInWholeBatches(t *testing.T) {
 }
 
 func TestReadOnlyStoreFollowsALiveWriter(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		rng, dir := seeded.Rand(t), t.TempDir()
 		writer := openStore(t, dir, log.Options{})

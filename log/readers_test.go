@@ -46,6 +46,7 @@ func recordOfSize(t testing.TB, size int) log.Record {
 
 // Under synctest a missed wake-up is a deadlock, or else takes time.
 func TestFollowersInLockStepSeeEachRecordOnceAcrossRolls(t *testing.T) {
+	t.Parallel()
 	for _, path := range writePaths {
 		t.Run(path.String(), func(t *testing.T) {
 			rng, dir := seeded.Rand(t), t.TempDir()
@@ -130,6 +131,7 @@ func TestFollowersInLockStepSeeEachRecordOnceAcrossRolls(t *testing.T) {
 }
 
 func TestOffsetAtAgreesWithAScanWhateverTheTimes(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	const now, month, count = 1_700_000_000_000, 30 * 24 * 3600 * 1000, 96 // few enough for wantLookups to try each
 	rng := seeded.Rand(t)
@@ -174,6 +176,7 @@ func TestOffsetAtAgreesWithAScanWhateverTheTimes(t *testing.T) {
 }
 
 func TestRecordsFromEveryReadOutliveTheirFilesAndTheStore(t *testing.T) {
+	t.Parallel()
 	for _, codec := range allCodecs {
 		for _, readOnly := range []bool{true, false} {
 			rng, dir := seeded.Rand(t), t.TempDir()
@@ -332,6 +335,7 @@ func decodeAll(t *testing.T, data []byte) (recs []log.Record) {
 }
 
 func TestASlowSocketGetsWhatTheOrdinaryReadPathGives(t *testing.T) {
+	t.Parallel()
 	for _, readOnly := range []bool{true, false} {
 		rng, dir, acked := seeded.Rand(t), t.TempDir(), ledger{}
 		s := openStore(t, dir, log.Options{MaxOpenSegments: 1})

@@ -115,6 +115,7 @@ func wantDamage(t testing.TB, p *log.Partition, all []log.Record, first, next in
 }
 
 func TestRecoveryTrimsPaddingAndGoesOn(t *testing.T) {
+	t.Parallel()
 	st := buildStore(t, 60)
 	files := st.files.with(stateFile, st.newState)
 	for _, name := range st.logs {
@@ -141,6 +142,7 @@ func TestRecoveryTrimsPaddingAndGoesOn(t *testing.T) {
 }
 
 func TestRecoveryCutsATornTailAndKeepsItsBytes(t *testing.T) {
+	t.Parallel()
 	st := buildStore(t, 80)
 	torn := st.logs[1]
 	b, position := batchAt(st.files[torn], 3)
@@ -185,6 +187,7 @@ func TestRecoveryCutsATornTailAndKeepsItsBytes(t *testing.T) {
 }
 
 func TestRecoveryLeavesDamageBeforeThePointAlone(t *testing.T) {
+	t.Parallel()
 	st := buildStore(t, 80)
 	name := st.logs[1]
 	b, position := batchAt(st.files[name], 3)
@@ -204,6 +207,7 @@ func TestRecoveryLeavesDamageBeforeThePointAlone(t *testing.T) {
 }
 
 func TestWithoutAStateOnlyTheNewestTailIsCut(t *testing.T) {
+	t.Parallel()
 	st := buildStore(t, 80)
 	old, newest := st.logs[0], st.logs[len(st.logs)-1]
 	b, position := batchAt(st.files[old], 2)
@@ -214,6 +218,7 @@ func TestWithoutAStateOnlyTheNewestTailIsCut(t *testing.T) {
 }
 
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
 	st := buildStore(t, 3)
 	newer := bytes.Replace(st.files["furrow.json"], []byte(`"format": 1`), []byte(`"format": 2, "news": true`), 1)
 	files := st.files.with("furrow.json", newer).with(".lock", nil)
@@ -225,6 +230,7 @@ func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 }
 
 func TestAPartitionThatIsGoneIsNeverMadeAnew(t *testing.T) {
+	t.Parallel()
 	dir := buildStore(t, 3).files.write(t)
 	path := filepath.Join(dir, "t-0")
 	check(t, os.RemoveAll(path))
@@ -241,6 +247,7 @@ func TestAPartitionThatIsGoneIsNeverMadeAnew(t *testing.T) {
 }
 
 func TestAReadOnlyOpenTellsOfATailThatNobodyWillComplete(t *testing.T) {
+	t.Parallel()
 	whole := plainBatches(0, 3)
 	for name, c := range map[string]struct {
 		files tree

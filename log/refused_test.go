@@ -11,6 +11,7 @@ import (
 )
 
 func TestARefusedOpenCreatesNothing(t *testing.T) {
+	t.Parallel()
 	other := t.TempDir()
 	check(t, openStore(t, other, log.Options{}).Close())
 	top := t.TempDir()
@@ -22,12 +23,14 @@ func TestARefusedOpenCreatesNothing(t *testing.T) {
 }
 
 func TestCopyToRefusesANilWriter(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{})
 	appendAll(t, p, value("a"))
 	wantErr(t, errOf(p.CopyTo(nil, 0, 1)), os.ErrInvalid)
 }
 
 func TestACancelledRepairChangesNothing(t *testing.T) {
+	t.Parallel()
 	dir := tree{catalog.FileName: []byte("garbled")}.write(t)
 	before := readTree(t, dir)
 	ctx, cancel := context.WithCancel(t.Context())

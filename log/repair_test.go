@@ -27,6 +27,7 @@ func twelveBatches(t *testing.T) (dir string, logs []string) {
 }
 
 func TestRepairGivesUpOnlyWhatIsDamaged(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	const size = 970 // of a batch
 	type harm struct {
@@ -106,6 +107,7 @@ func wantOffsetsLost(t *testing.T, damage []*log.CorruptError, want []int64) {
 }
 
 func TestRepairKeepsRecordsBesideGarbledFiles(t *testing.T) {
+	t.Parallel()
 	const first = "t-0/00000000000000000000"
 	for name, damage := range map[string]int{
 		"furrow.json": 1, "t-0/furrow.state": 0, first + ".seal": 0, first + ".index": 0, first + ".timeindex": 0,
@@ -124,6 +126,7 @@ func TestRepairKeepsRecordsBesideGarbledFiles(t *testing.T) {
 }
 
 func TestRepairReplacesAPartitionThatIsGone(t *testing.T) {
+	t.Parallel()
 	dir, _ := twelveBatches(t)
 	check(t, os.RemoveAll(filepath.Join(dir, "t-0")))
 	wantErr(t, errOf(log.Verify(t.Context(), dir, log.VerifyOptions{})), log.ErrCorrupt)
@@ -135,6 +138,7 @@ func TestRepairReplacesAPartitionThatIsGone(t *testing.T) {
 }
 
 func TestRepairKeepsBatchesBehindDamagePastTheRecoveryPoint(t *testing.T) {
+	t.Parallel()
 	dir, logs := twelveBatches(t)
 	tail := append(flipped(plainBatches(12, 13), 30), plainBatches(13, 15)...)
 	check(t, os.WriteFile(logs[2], append(must(os.ReadFile(logs[2])), tail...), 0o600))
@@ -144,6 +148,7 @@ func TestRepairKeepsBatchesBehindDamagePastTheRecoveryPoint(t *testing.T) {
 }
 
 func TestRepairAKafkaDirectory(t *testing.T) {
+	t.Parallel()
 	c := fixtureLoad(t, "corrupt-middle")
 	dir := c.copy(t)
 	report := must(log.Repair(t.Context(), dir, log.RepairOptions{}))

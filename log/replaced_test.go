@@ -55,6 +55,7 @@ func wantFailedByOthers(t *testing.T, err error) {
 }
 
 func TestAWriterStopsWhenItsFilesAreTakenAway(t *testing.T) {
+	t.Parallel()
 	appendOne := func(_ *log.Store, p *log.Partition) error { return errOf(p.Append(value("more"))) }
 	moments := map[string]struct {
 		mode          log.SyncMode
@@ -109,6 +110,7 @@ func TestAWriterStopsWhenItsFilesAreTakenAway(t *testing.T) {
 }
 
 func TestCommitsStopWhenTheStatePartitionIsTakenAway(t *testing.T) {
+	t.Parallel()
 	for what, mishap := range mishaps {
 		t.Run(what, func(t *testing.T) {
 			dir := filepath.Join(t.TempDir(), "store")
@@ -124,6 +126,7 @@ func TestCommitsStopWhenTheStatePartitionIsTakenAway(t *testing.T) {
 }
 
 func TestAStoreChangesNothingInACopyThatTookItsPlace(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "store")
 	s, p := create(t, dir, log.Config{})
 	appendAll(t, p, value("a"), value("b"))
@@ -137,6 +140,7 @@ func TestAStoreChangesNothingInACopyThatTookItsPlace(t *testing.T) {
 }
 
 func TestARestoreDuringTheLastSyncIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	partition := filepath.Join(dir, "t-0")
 	var closing atomic.Bool
@@ -157,6 +161,7 @@ func TestARestoreDuringTheLastSyncIsLeftAlone(t *testing.T) {
 
 // Copying over a file keeps its inode, so only the size tells.
 func TestAnOlderCopyWrittenOverAnIdlePartitionIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		s, p := create(t, dir, log.Config{})
@@ -175,6 +180,7 @@ func TestAnOlderCopyWrittenOverAnIdlePartitionIsLeftAlone(t *testing.T) {
 }
 
 func TestAnIdleReadOnlyStoreLetsGoOfItsFiles(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]func(s *log.Store, p *log.Partition, dir string) error{
 		"nothing":        func(*log.Store, *log.Partition, string) error { return nil },
 		"TruncateBefore": func(_ *log.Store, p *log.Partition, _ string) error { return p.TruncateBefore(9) },

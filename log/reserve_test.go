@@ -31,6 +31,7 @@ func wantReserve(t *testing.T, disk *simfs.Disk, dir string) {
 }
 
 func TestTheReserveIsForSettingsAndDeletionOnly(t *testing.T) {
+	t.Parallel()
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
 		labelPartitions(t, s.Topics()[0])
 		disk.SetFree(0)
@@ -55,6 +56,7 @@ func TestTheReserveIsForSettingsAndDeletionOnly(t *testing.T) {
 }
 
 func TestTheReserveServesThoughFreeSpaceIsTakenAtOnce(t *testing.T) {
+	t.Parallel()
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, _ string, s *log.Store) {
 		disk.Intercept(func(simfs.Call) error {
 			disk.SetFree(0)
@@ -65,6 +67,7 @@ func TestTheReserveServesThoughFreeSpaceIsTakenAtOnce(t *testing.T) {
 }
 
 func TestTheReserveServesWhereOverwritingTakesSpace(t *testing.T) {
+	t.Parallel()
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
 		disk.SetFree(0)
 		disk.Intercept(func(call simfs.Call) error {
@@ -78,6 +81,7 @@ func TestTheReserveServesWhereOverwritingTakesSpace(t *testing.T) {
 }
 
 func TestTheReserveComesBackAndIsThenLeftAlone(t *testing.T) {
+	t.Parallel()
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
 		check(t, s.Close())
 		check(t, disk.Remove(filepath.Join(dir, ".reserve")))
@@ -108,6 +112,7 @@ func TestTheReserveComesBackAndIsThenLeftAlone(t *testing.T) {
 }
 
 func TestAFullDiskOpensThoughItsCatalogMustChange(t *testing.T) {
+	t.Parallel()
 	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
 		labelPartitions(t, s.Topics()[0])
 		check(t, s.Close())

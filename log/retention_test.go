@@ -93,6 +93,7 @@ func upkeepFailUnlinks(disk *simfs.Disk) (mend func()) {
 }
 
 func TestRetentionGoesByArrival(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		for _, restart := range []bool{false, true} {
 			upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
@@ -126,6 +127,7 @@ func TestRetentionGoesByArrival(t *testing.T) {
 }
 
 func TestRetentionTakesAnIdleActiveSegment(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		upkeepDisk(t, simfs.Traits{Plain: true}, func(t *testing.T, _ *simfs.Disk, dir string) {
 			s, p := create(t, dir, log.Config{Sync: mode, RetainAge: time.Hour, SegmentAge: 100 * time.Hour})
@@ -145,6 +147,7 @@ func TestRetentionTakesAnIdleActiveSegment(t *testing.T) {
 }
 
 func TestRetentionBySize(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 			_, p := create(t, dir, log.Config{Sync: mode, SegmentBytes: 4 * upkeepBatch, RetainBytes: 10 * upkeepBatch})
@@ -166,6 +169,7 @@ func TestRetentionBySize(t *testing.T) {
 }
 
 func TestRetentionRollsByAgeAcrossAReopen(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		s, p := create(t, dir, log.Config{SegmentAge: time.Hour})
 		upkeepPass(3 * time.Hour)
@@ -185,6 +189,7 @@ func TestRetentionRollsByAgeAcrossAReopen(t *testing.T) {
 }
 
 func TestRetentionReportsAndRetriesAFailedUnlink(t *testing.T) {
+	t.Parallel()
 	for _, limit := range []int64{0, upkeepBatch} {
 		upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 			var said messages
@@ -213,6 +218,7 @@ func TestRetentionReportsAndRetriesAFailedUnlink(t *testing.T) {
 }
 
 func TestRetentionAndTruncationWhereOpenFilesCannotBeRemoved(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		upkeepDisk(t, simfs.Traits{LikeWindows: true}, func(t *testing.T, disk *simfs.Disk, dir string) {
 			s, p := create(t, dir, log.Config{Sync: mode, SegmentBytes: 4 * upkeepBatch, RetainAge: time.Hour})
@@ -242,6 +248,7 @@ func TestRetentionAndTruncationWhereOpenFilesCannotBeRemoved(t *testing.T) {
 }
 
 func TestRetentionLeavesACopyToASlowSocketIntact(t *testing.T) {
+	t.Parallel()
 	_, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual, SegmentBytes: 256 << 10})
 	rng := seeded.Rand(t)
 	for range 64 {
@@ -276,6 +283,7 @@ func TestRetentionLeavesACopyToASlowSocketIntact(t *testing.T) {
 }
 
 func TestRetentionLeavesKeptRecordsValid(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{Sync: log.SyncManual, SegmentBytes: 64 << 10})
 	want := upkeepAppend(t, p, 200)
 	scanned, got := must(drain(p.Records(0))), must(p.Get(7))
@@ -289,6 +297,7 @@ func TestRetentionLeavesKeptRecordsValid(t *testing.T) {
 // Each bubble's clock starts at the same instant, so the second is a year behind
 // where the first ended.
 func TestRetentionCountsAnewWhenTheClockIsSetBack(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(365 * 24 * time.Hour)

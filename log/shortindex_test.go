@@ -14,6 +14,7 @@ import (
 
 // New entries must not be written behind a hole, where the missing ones would read as zeros.
 func TestAShortenedIndexIsNotExtended(t *testing.T) {
+	t.Parallel()
 	dir, cfg := t.TempDir(), log.Config{Sync: log.SyncManual, IndexInterval: 1}
 	var want []log.Record
 	grow := func(p *log.Partition, n int) {
@@ -29,6 +30,7 @@ func TestAShortenedIndexIsNotExtended(t *testing.T) {
 }
 
 func TestShorteningAnOpenIndexFromOutsideChangesNoAnswer(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows does not let a mapped file be shortened")
 	}

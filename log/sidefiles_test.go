@@ -43,6 +43,7 @@ func wantSameAnswers(t *testing.T, files tree, want []log.Record) string {
 }
 
 func TestNoCopyOfASideFileCostsARecord(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	rng, dir := seeded.Rand(t), t.TempDir()
 	cfg := log.Config{Sync: log.SyncManual, SegmentBytes: 4000, IndexInterval: 300}
@@ -117,6 +118,7 @@ func TestNoCopyOfASideFileCostsARecord(t *testing.T) {
 }
 
 func TestABrokenIndexChangesNoAnswer(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	rng, st := seeded.Rand(t), buildStore(t, 50)
 	for place, logName := range st.places() {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestProgressTakesBoundedRoomBesideASlowCompaction(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		s, p := upkeepCreate(t, dir, log.Options{CompactionRate: 1, MaxBytes: 4 << 20}, log.Config{})
 		must(p.Append(make([]log.Record, 1000)...))
@@ -39,6 +40,7 @@ func TestProgressTakesBoundedRoomBesideASlowCompaction(t *testing.T) {
 }
 
 func TestAStoreOverItsCapOpensAndTakesSettings(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
 		s, p := create(t, dir, log.Config{SegmentBytes: 10 * upkeepBatch})
 		upkeepAppend(t, p, 1000)
@@ -58,6 +60,7 @@ func TestAStoreOverItsCapOpensAndTakesSettings(t *testing.T) {
 }
 
 func TestStoredSettingsDeleteNothingUntilTheProgramHasHadItsSay(t *testing.T) {
+	t.Parallel()
 	tombstone := log.Record{Key: []byte("k")}
 	for name, old := range map[string]log.Config{
 		"RetainAge":           {RetainAge: time.Hour},
@@ -90,6 +93,7 @@ func TestStoredSettingsDeleteNothingUntilTheProgramHasHadItsSay(t *testing.T) {
 }
 
 func TestAnAppendLetsTheStoredRetentionGoAhead(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
 		s, p := create(t, dir, log.Config{RetainAge: time.Hour})
 		upkeepAppend(t, p, 2)
@@ -105,6 +109,7 @@ func TestAnAppendLetsTheStoredRetentionGoAhead(t *testing.T) {
 }
 
 func TestACancelledCompactEndsNoSegment(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{Compact: true})
 	must(p.Append(log.Record{Key: []byte("k")}))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -116,6 +121,7 @@ func TestACancelledCompactEndsNoSegment(t *testing.T) {
 }
 
 func TestATransactionOnAClosedMirrorChangesNoFile(t *testing.T) {
+	t.Parallel()
 	source, from := create(t, t.TempDir(), log.Config{})
 	check(t, source.Update(func(tx *log.Tx) error { return tx.Append(from, value("a")) }))
 	var stream strings.Builder

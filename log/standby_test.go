@@ -82,6 +82,7 @@ func TestStandbysTakeOverOneAtATime(t *testing.T) {
 }
 
 func TestAStandbyGivesUpWithItsContext(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		create(t, dir, log.Config{})
@@ -94,6 +95,7 @@ func TestAStandbyGivesUpWithItsContext(t *testing.T) {
 }
 
 func TestTheEpochRisesAboveKafkasAndALostCatalogs(t *testing.T) {
+	t.Parallel()
 	dir := tree{logFile(0): plainBatches(0, 1), "t-0/leader-epoch-checkpoint": []byte("0\n2\n0 0\n41 1\n")}.write(t)
 	for want := 42; want < 44; want++ {
 		s, p := reopen(t, dir, log.Options{})

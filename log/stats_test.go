@@ -45,6 +45,7 @@ func ExampleStore_Stats() {
 }
 
 func TestStatsFigures(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
 		s, p := create(t, dir, log.Config{Sync: log.SyncManual, Partitions: 2, SegmentBytes: 4 * upkeepBatch})
 		want := log.PartitionStats{Topic: "t", End: 3, Segments: 1, Bytes: 3 * upkeepBatch, Appends: 3, AppendedBytes: 3 * upkeepBatch}
@@ -74,6 +75,7 @@ func TestStatsFigures(t *testing.T) {
 }
 
 func TestStatsTimeSyncs(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		s, p := create(t, dir, log.Config{Sync: log.SyncManual, SegmentBytes: 4 * upkeepBatch})
 		for _, took := range []time.Duration{7 * time.Millisecond, 3 * time.Millisecond} {
@@ -95,6 +97,7 @@ func TestStatsTimeSyncs(t *testing.T) {
 }
 
 func TestStatsOfAReadOnlyStoreFollowTheWriter(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	_, p := create(t, dir, log.Config{SegmentBytes: 4 * upkeepBatch})
 	view := openStore(t, dir, log.Options{ReadOnly: true})

@@ -16,6 +16,7 @@ import (
 )
 
 func TestSettingsAreStoredAndReplacedWhole(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "not", "there")
 	cfg := log.Config{
 		Partitions: 3, Sync: log.SyncPeriodic, SyncInterval: 7 * time.Millisecond, SegmentBytes: 1 << 20, Compression: log.LZ4,
@@ -41,6 +42,7 @@ func TestSettingsAreStoredAndReplacedWhole(t *testing.T) {
 }
 
 func TestBadNamesAndSettingsCreateNothing(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s := openStore(t, dir, log.Options{})
 	check(t, errOf(s.EnsureTopic("a.b", log.Config{})))
@@ -62,6 +64,7 @@ func TestBadNamesAndSettingsCreateNothing(t *testing.T) {
 }
 
 func TestTopicAppendRoutesAndSpreads(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		topic, err := openStore(t, t.TempDir(), log.Options{}).EnsureTopic("t", log.Config{Partitions: 5, Sync: mode})
 		check(t, err)
@@ -102,6 +105,7 @@ func TestTopicAppendRoutesAndSpreads(t *testing.T) {
 }
 
 func TestTopicAppendSaysWhichRecordsWereNotStored(t *testing.T) {
+	t.Parallel()
 	topic, err := openStore(t, t.TempDir(), log.Options{}).EnsureTopic("t", log.Config{Partitions: 2, MaxAppendBytes: 500})
 	check(t, err)
 	positions, err := topic.Append(value("a"), value("b"), value("c"), value(strings.Repeat("d", 500)))
@@ -112,6 +116,7 @@ func TestTopicAppendSaysWhichRecordsWereNotStored(t *testing.T) {
 }
 
 func TestDeleteTopicLeavesNothingAndFreesTheName(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s, p := create(t, dir, log.Config{Partitions: 2, SegmentBytes: 500})
 	check(t, errOf(s.EnsureTopic("t-1", log.Config{})))
@@ -128,6 +133,7 @@ func TestDeleteTopicLeavesNothingAndFreesTheName(t *testing.T) {
 }
 
 func TestOnlyOneWriterAtATime(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	s, _ := create(t, dir, log.Config{})
 	before := readTree(t, dir)
@@ -139,6 +145,7 @@ func TestOnlyOneWriterAtATime(t *testing.T) {
 }
 
 func TestEveryCallOnAClosedStoreSaysSo(t *testing.T) {
+	t.Parallel()
 	s, p := create(t, t.TempDir(), log.Config{})
 	topic, r := s.Topics()[0], p.NewReader(0, log.ReadOptions{})
 	appendAll(t, p, value("x"))
@@ -157,6 +164,7 @@ func TestEveryCallOnAClosedStoreSaysSo(t *testing.T) {
 }
 
 func TestReadOnlyOpenCreatesNothing(t *testing.T) {
+	t.Parallel()
 	parent := t.TempDir()
 	wantErr(t, errOf(log.Open(filepath.Join(parent, "missing"), log.Options{ReadOnly: true})), log.ErrNotFound)
 	if topics := openStore(t, parent, log.Options{ReadOnly: true}).Topics(); len(topics) > 0 {
@@ -168,6 +176,7 @@ func TestReadOnlyOpenCreatesNothing(t *testing.T) {
 }
 
 func TestOtherPeoplesDirectoriesAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	dir := tree{"backup-0/notes.txt": []byte("mine"), "photos/a.log": []byte("mine")}.write(t)
 	s := openStore(t, dir, log.Options{})
 	if topics := s.Topics(); len(topics) > 0 {
@@ -178,6 +187,7 @@ func TestOtherPeoplesDirectoriesAreLeftAlone(t *testing.T) {
 }
 
 func TestChangingTheSyncModeSyncsWhatIsPending(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncManual} {
 		s, p := create(t, t.TempDir(), log.Config{Sync: log.SyncPeriodic, SyncInterval: time.Hour})
 		appendAll(t, p, value("x"))
@@ -187,6 +197,7 @@ func TestChangingTheSyncModeSyncsWhatIsPending(t *testing.T) {
 }
 
 func TestAConfigSurvivesJSON(t *testing.T) {
+	t.Parallel()
 	want, got := log.Config{Sync: log.SyncManual, Compression: log.LZ4}, log.Config{}
 	text := must(json.Marshal(want))
 	check(t, json.Unmarshal(text, &got))

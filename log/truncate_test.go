@@ -17,6 +17,7 @@ import (
 )
 
 func TestTruncateInsideBatches(t *testing.T) {
+	t.Parallel()
 	for i, codec := range allCodecs {
 		t.Run(codec.String(), func(t *testing.T) {
 			rng, dir := seeded.Rand(t), t.TempDir()
@@ -72,6 +73,7 @@ func TestTruncateInsideBatches(t *testing.T) {
 }
 
 func TestTruncateEverythingKeepsTheOffsetThroughAPowerCut(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]func(*log.Partition) error{
 		"TruncateBefore": func(p *log.Partition) error { return p.TruncateBefore(log.Newest) },
 		"Reset":          func(p *log.Partition) error { return p.Reset(100) },
@@ -95,6 +97,7 @@ func TestTruncateEverythingKeepsTheOffsetThroughAPowerCut(t *testing.T) {
 }
 
 func TestTruncateTellsOvertakenReaders(t *testing.T) {
+	t.Parallel()
 	for name, cut := range map[string]func(*log.Partition) error{
 		"TruncateAfter": func(p *log.Partition) error { return p.TruncateAfter(4) },
 		"Reset":         func(p *log.Partition) error { return p.Reset(5) },
@@ -130,6 +133,7 @@ func TestTruncateTellsOvertakenReaders(t *testing.T) {
 }
 
 func TestTruncateRefusesToSplitATransaction(t *testing.T) {
+	t.Parallel()
 	data := slices.Concat(plainBatches(0, 1), transactionBatch(1), plainBatches(2, 3), commitMarker(3), plainBatches(4, 6))
 	_, p := reopen(t, tree{logFile(0): data, kafkaCheckpoint: checkpointAt(6)}.write(t), log.Options{})
 	wantErr(t, p.TruncateAfter(1), log.ErrInvalid)
@@ -143,6 +147,7 @@ func TestTruncateRefusesToSplitATransaction(t *testing.T) {
 }
 
 func TestTruncateUnderReadersAndWriters(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		t.Run(mode.String(), func(t *testing.T) {
 			rng, dir := seeded.Rand(t), t.TempDir()

@@ -54,6 +54,7 @@ func appendBoth(s *log.Store, rec log.Record, partitions ...*log.Partition) erro
 }
 
 func TestUpdateCommitsAllOrNothing(t *testing.T) {
+	t.Parallel()
 	for _, mode := range allModes {
 		dir := t.TempDir()
 		s, a, b := pair(t, dir, log.Config{Sync: mode, KeyIndex: true})
@@ -102,6 +103,7 @@ func TestUpdateCommitsAllOrNothing(t *testing.T) {
 }
 
 func TestUpdateIsBounded(t *testing.T) {
+	t.Parallel()
 	s := openStore(t, t.TempDir(), log.Options{MaxUpdateBytes: 10_000})
 	p := must(s.EnsureTopic("t", log.Config{})).Partitions()[0]
 	rec := log.Record{Value: make([]byte, 4000)}
@@ -111,6 +113,7 @@ func TestUpdateIsBounded(t *testing.T) {
 }
 
 func TestContendedUpdatesLoseNoIncrement(t *testing.T) {
+	t.Parallel()
 	const writers, each = 8, 15
 	s, a, b := pair(t, t.TempDir(), log.Config{KeyIndex: true, SegmentBytes: 2000})
 	check(t, errors.Join(errOf(a.Append(keyedValue("n", "0"))), errOf(b.Append(keyedValue("n", "0")))))
@@ -154,6 +157,7 @@ func TestContendedUpdatesLoseNoIncrement(t *testing.T) {
 // A plain append that lands behind a transaction is readable when it returns, and
 // whoever has seen one half of a transaction finds the other.
 func TestReadsBesideUpdatesMissNothingAcknowledged(t *testing.T) {
+	t.Parallel()
 	const updates = 150
 	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncManual} {
 		s, a, b := pair(t, t.TempDir(), log.Config{Sync: mode})
@@ -186,6 +190,7 @@ func TestReadsBesideUpdatesMissNothingAcknowledged(t *testing.T) {
 }
 
 func TestTruncateAfterKeepsTransactionsWhole(t *testing.T) {
+	t.Parallel()
 	s, a, _ := pair(t, t.TempDir(), log.Config{})
 	check(t, appendBoth(s, value("one"), a))
 	check(t, appendBoth(s, value("two"), a, a))
@@ -218,6 +223,7 @@ func nearTheCap(t *testing.T, policy log.FullPolicy, test func(t *testing.T, s *
 }
 
 func TestAnUpdateThatCannotFitTakesNoRoomAndDropsNothing(t *testing.T) {
+	t.Parallel()
 	for policy, appends := range map[log.FullPolicy]int{log.Refuse: 10, log.DropOldest: 30} {
 		nearTheCap(t, policy, func(t *testing.T, s *log.Store, all []*log.Partition) {
 			wantErr(t, appendBoth(s, log.Record{Value: make([]byte, 50_000)}, slices.Repeat(all[1:2], appends)...), log.ErrFull)
@@ -228,6 +234,7 @@ func TestAnUpdateThatCannotFitTakesNoRoomAndDropsNothing(t *testing.T) {
 }
 
 func TestAnUpdateMakesRoomForAllOfItself(t *testing.T) {
+	t.Parallel()
 	for policy, size := range map[log.FullPolicy]int{log.Refuse: 20_000, log.DropOldest: 35_000} {
 		nearTheCap(t, policy, func(t *testing.T, s *log.Store, all []*log.Partition) {
 			check(t, appendBoth(s, log.Record{Value: make([]byte, size)}, all[1:]...))
@@ -242,6 +249,7 @@ func TestAnUpdateMakesRoomForAllOfItself(t *testing.T) {
 }
 
 func TestUpdatesThatDoNotFitTogetherTakeTurns(t *testing.T) {
+	t.Parallel()
 	nearTheCap(t, log.DropOldest, func(t *testing.T, s *log.Store, all []*log.Partition) {
 		var writers sync.WaitGroup
 		for range 12 {
@@ -259,6 +267,7 @@ func TestUpdatesThatDoNotFitTogetherTakeTurns(t *testing.T) {
 }
 
 func TestATransactionIsNotReportedOpenWhileItIsWritten(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		s, p := create(t, dir, log.Config{SegmentBytes: 100})
 		disk.Intercept(func(call simfs.Call) error {
@@ -272,6 +281,7 @@ func TestATransactionIsNotReportedOpenWhileItIsWritten(t *testing.T) {
 }
 
 func TestAConditionSeesKeysThatGotTheirIndexDuringAnUpdate(t *testing.T) {
+	t.Parallel()
 	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
 		s, a, b := pair(t, dir, log.Config{})
 		rec, indexed, held := keyedValue("k", "v"), make(chan struct{}), make(chan struct{})

@@ -14,6 +14,7 @@ import (
 )
 
 func TestVerifyFindsNoDamageAfterAPowerCut(t *testing.T) {
+	t.Parallel()
 	rng := seeded.Rand(t)
 	holes := 0
 	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncPeriodic, log.SyncManual} {
@@ -68,6 +69,7 @@ func powerCutsWhileAppending(t *testing.T, disk *simfs.Disk, mode log.SyncMode, 
 }
 
 func TestVerifyTellsAHolePastTheRecoveryPointFromDamage(t *testing.T) {
+	t.Parallel()
 	dir, logs := twelveBatches(t)
 	tail := append(flipped(plainBatches(12, 13), 30), plainBatches(13, 15)...)
 	check(t, os.WriteFile(logs[2], append(must(os.ReadFile(logs[2])), tail...), 0o600))
@@ -82,6 +84,7 @@ func TestVerifyTellsAHolePastTheRecoveryPointFromDamage(t *testing.T) {
 }
 
 func TestWithoutARecoveryPointAHoleIsDamage(t *testing.T) {
+	t.Parallel()
 	dir, logs := twelveBatches(t)
 	check(t, os.WriteFile(logs[2], flipped(must(os.ReadFile(logs[2])), 100), 0o600))
 	check(t, os.Remove(filepath.Join(dir, "t-0", "furrow.state")))

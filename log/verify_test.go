@@ -11,6 +11,7 @@ import (
 )
 
 func TestVerifyKafkaDirectories(t *testing.T) {
+	t.Parallel()
 	root := fixtureRoot(t)
 	for _, entry := range must(os.ReadDir(root)) {
 		if !entry.IsDir() {
@@ -29,6 +30,7 @@ func TestVerifyKafkaDirectories(t *testing.T) {
 }
 
 func TestVerifyTakesATornTailForANote(t *testing.T) {
+	t.Parallel()
 	dir, logs := twelveBatches(t)
 	last := logs[len(logs)-1]
 	data := must(os.ReadFile(last))
@@ -40,6 +42,7 @@ func TestVerifyTakesATornTailForANote(t *testing.T) {
 }
 
 func TestVerifyBesideAWriter(t *testing.T) {
+	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "data")
 	_, p := create(t, dir, log.Config{Sync: log.SyncManual, SegmentBytes: 64 << 10})
 	done := make(chan error, 1)
@@ -61,6 +64,7 @@ func TestVerifyBesideAWriter(t *testing.T) {
 }
 
 func TestVerifyAndRepairStopWhenCancelled(t *testing.T) {
+	t.Parallel()
 	dir, _ := twelveBatches(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

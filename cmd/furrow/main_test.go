@@ -125,6 +125,7 @@ func goSources(t *testing.T) (root string, paths []string) {
 }
 
 func TestGoSourceTreeComesBackLineForLine(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("stores about 100 MB")
 	}
@@ -163,6 +164,7 @@ func TestGoSourceTreeComesBackLineForLine(t *testing.T) {
 }
 
 func TestClosedPipeEndsConsumeQuietly(t *testing.T) {
+	t.Parallel()
 	consumer := start(t, storeWith(t, strings.Repeat("more than a pipe holds\n", 100_000)), "consume", ".", "t")
 	consumer.wantLine(t, "more than a pipe holds")
 	check(t, consumer.stdout.Close())
@@ -170,6 +172,7 @@ func TestClosedPipeEndsConsumeQuietly(t *testing.T) {
 }
 
 func TestClosedPipeEndsAnIdleFollower(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("elsewhere it may take a write to notice")
 	}
@@ -180,6 +183,7 @@ func TestClosedPipeEndsAnIdleFollower(t *testing.T) {
 }
 
 func TestSignalsStopInOrder(t *testing.T) {
+	t.Parallel()
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows cannot send these signals")
 	}

@@ -274,13 +274,14 @@ func (r *backupRig) crashFirst(deep bool) error {
 
 func (r *backupRig) crashLater() error {
 	disk, old := r.behind()
-	return r.crash(disk, !brief(), old, r.dump(), r.backUp)
+	return r.crash(disk, long(), old, r.dump(), r.backUp)
 }
 
 func TestBackupSurvivesACrashAtEveryOperation(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	for name, test := range map[string]func(*backupRig) error{
-		"first":                       func(r *backupRig) error { return r.crashFirst(!brief()) },
+		"first":                       func(r *backupRig) error { return r.crashFirst(long()) },
 		"first in an empty directory": func(r *backupRig) error { r.exists = true; return r.crashFirst(false) },
 		"later":                       (*backupRig).crashLater,
 	} {
@@ -433,9 +434,8 @@ func backupSyncSites(t *testing.T) (sites []site) {
 }
 
 func TestEverySyncOfABackupIsNeeded(t *testing.T) {
-	if brief() {
-		t.Skip("left to the full run")
-	}
+	t.Parallel()
+	onlyWhenLong(t)
 	sites := backupSyncSites(t)
 	if len(sites) < 8 {
 		t.Fatalf("found only %d syncs", len(sites))

@@ -1,10 +1,10 @@
 package crashtest
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -14,13 +14,23 @@ import (
 )
 
 var (
-	states = flag.Int64("states", 0, "how many crashed disks to check; by default 30,000, or 1,000 in a brief run")
+	states = flag.Int64("states", 0, "how many crashed disks to check; by default 3,000, 30,000 in a long run and 1,000 in a brief one")
 	replay = flag.Uint64("history", 0, "run only the history with this seed, over and over")
 )
 
 // brief is true under -short, and under the race detector, which is there for the
 // interleavings and is ten times slower.
 func brief() bool { return raceDetector || testing.Short() }
+
+// long is true when FURROW_LONG is set, as it is in .ci/run, and the run is not brief.
+func long() bool { return os.Getenv("FURROW_LONG") != "" && !brief() }
+
+// onlyWhenLong marks a sweep that takes too long for every day.
+func onlyWhenLong(t *testing.T) {
+	if !long() {
+		t.Skip("needs FURROW_LONG=1, without -short or -race")
+	}
+}
 
 // sweep marks a test that works through many cases on one goroutine, which -short
 // leaves to the full run.
@@ -44,9 +54,16 @@ func TestCrashesBreakNoPromise(t *testing.T) {
 	var checked, mapped atomic.Int64
 	var failed atomic.Bool
 	seed.Store(seeded.Seed(t))
-	want := cmp.Or(*states, 30_000)
-	if brief() {
-		want = cmp.Or(*states, 1000)
+	var want int64
+	switch {
+	case *states != 0:
+		want = *states
+	case long():
+		want = 30_000
+	case brief():
+		want = 1000
+	default:
+		want = 3000
 	}
 	// A history may do without the mapped path, and a full run may not.
 	enough := func() bool {

@@ -71,11 +71,11 @@ func outline(t *testing.T, store *log.Store) string {
 	return strings.Join(topics, " ")
 }
 
-// wantNoLeftovers checks that the directories hold each partition once, a whole
-// reserve, their markers, and nothing that does not belong there.
+// wantNoLeftovers checks that the directories hold each partition once, whole
+// reserves, their markers, and nothing that does not belong there.
 func (r rack) wantNoLeftovers(t *testing.T, disk *simfs.Disk, store *log.Store) {
 	t.Helper()
-	want := []string{catalog.FileName, ".reserve"}
+	want := []string{catalog.FileName}
 	for _, topic := range store.Topics() {
 		for _, p := range topic.Partitions() {
 			want = append(want, catalog.DirName(topic.Name(), p.ID()))
@@ -83,7 +83,8 @@ func (r rack) wantNoLeftovers(t *testing.T, disk *simfs.Disk, store *log.Store) 
 	}
 	var got []string
 	for _, dir := range r.dirs {
-		if want = append(want, ".lock"); len(r.dirs) > 1 {
+		want = append(want, ".lock", ".reserve")
+		if len(r.dirs) > 1 {
 			want = append(want, catalog.MarkerName)
 		}
 		entries, err := disk.List(dir)
@@ -101,6 +102,11 @@ func (r rack) wantNoLeftovers(t *testing.T, disk *simfs.Disk, store *log.Store) 
 	files := disk.Files(r.dirs[0])
 	if got, want := len(files[".reserve"]), 128<<10+len(files[catalog.FileName]); got != want {
 		t.Fatalf("the reserve has %d bytes, want %d", got, want)
+	}
+	for _, dir := range r.dirs[1:] {
+		if got := len(disk.Files(dir)[".reserve"]); got < 128<<10 {
+			t.Fatalf("the reserve in %s has only %d bytes", dir, got)
+		}
 	}
 	listed, err := catalog.Parse(files[catalog.FileName])
 	if check(t, err); len(listed.Disks) != len(r.dirs)-1 || len(listed.Topics) != len(store.Topics()) {
@@ -196,6 +202,7 @@ func (r rack) wantOldOrNew(t *testing.T, during, after []image, before, wanted s
 }
 
 func TestACrashAnywhereInAChangeOfTopicsLeavesTheOldOrTheNew(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	const before = "t/0[0,1,2]"
 	ensure := func(name string, config log.Config) func(*log.Store) error {
@@ -243,6 +250,7 @@ func TestACrashAnywhereInAChangeOfTopicsLeavesTheOldOrTheNew(t *testing.T) {
 }
 
 func TestACrashAnywhereInAddingDisksLeavesThemUsable(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	for name, held := range map[string]string{"to a new store": "", "to an old store": "t/0[0]"} {
 		t.Run(name, func(t *testing.T) {
@@ -261,6 +269,7 @@ func TestACrashAnywhereInAddingDisksLeavesThemUsable(t *testing.T) {
 }
 
 func TestACrashWhileTheDiskStaysFullStillLetsATopicBeDeleted(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	synctest.Test(t, func(t *testing.T) {
 		r, disk := newRack(1), simfs.New(simfs.Traits{}, 0)

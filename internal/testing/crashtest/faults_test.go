@@ -71,6 +71,7 @@ func (r rig) want(t *testing.T, values ...string) {
 }
 
 func TestAnyTearLeavesWholeAppendsAndRoomForMore(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	rng := seeded.Rand(t)
 	disk, manual := simfs.New(simfs.Traits{Plain: true}, 0), log.Config{Sync: log.SyncManual}
@@ -115,6 +116,7 @@ func TestAnyTearLeavesWholeAppendsAndRoomForMore(t *testing.T) {
 }
 
 func TestAPowerCutTakesNothingFromSixteenWriters(t *testing.T) {
+	t.Parallel()
 	disk, seed := simfs.New(simfs.Traits{}, 0), seeded.Seed(t)
 	config := log.Config{SegmentBytes: 2000}
 	r := openRig(t, disk, config)
@@ -159,6 +161,7 @@ func TestAPowerCutTakesNothingFromSixteenWriters(t *testing.T) {
 }
 
 func TestACrashAnywhereInCreationAndRollLeavesNoHole(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	rng := seeded.Rand(t)
 	for _, mode := range []log.SyncMode{log.SyncAlways, log.SyncManual} {
@@ -187,6 +190,7 @@ func TestACrashAnywhereInCreationAndRollLeavesNoHole(t *testing.T) {
 }
 
 func TestAFailedSyncFailsItsWaitersAndIsNeverTrusted(t *testing.T) {
+	t.Parallel()
 	rng := seeded.Rand(t)
 	for range 50 {
 		disk := simfs.New(simfs.Traits{}, rng.Uint64())
@@ -221,6 +225,7 @@ func TestAFailedSyncFailsItsWaitersAndIsNeverTrusted(t *testing.T) {
 
 // A batch ends in a zero, so in allocated space it is whole without its last byte.
 func TestWhatOpenFoundAbsentStaysAbsent(t *testing.T) {
+	t.Parallel()
 	rng := seeded.Rand(t)
 	for range 20 {
 		disk := simfs.New(simfs.Traits{}, rng.Uint64())
@@ -246,6 +251,7 @@ func TestWhatOpenFoundAbsentStaysAbsent(t *testing.T) {
 }
 
 func TestAShortWriteAtAnyByteLeavesNothingInTheWay(t *testing.T) {
+	t.Parallel()
 	sweep(t)
 	rng := seeded.Rand(t)
 	const batchSize = 61 + 7 + len("refused")

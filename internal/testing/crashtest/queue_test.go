@@ -14,6 +14,7 @@ var (
 )
 
 func TestQueuesMakeProgress(t *testing.T) {
+	t.Parallel()
 	seed, count := seeded.Seed(t), cmp.Or(*queues, 4*len(limits))
 	if brief() {
 		count = cmp.Or(*queues, len(limits))

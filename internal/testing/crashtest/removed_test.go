@@ -29,7 +29,7 @@ func TestEverySyncCallIsNeeded(t *testing.T) {
 	}
 	run := func(t *testing.T, without string) ([]byte, error) {
 		cmd := exec.CommandContext(t.Context(), binary, "-test.failfast", "-test.timeout=2m", "-test.run=RareCases|CrashesBreak", fmt.Sprint("-states=", *states))
-		cmd.Env = append(os.Environ(), "FURROW_WITHOUT="+without)
+		cmd.Env = append(os.Environ(), "FURROW_LONG=1", "FURROW_WITHOUT="+without)
 		return cmd.CombinedOutput()
 	}
 	if out, err := run(t, "nothing"); err != nil {

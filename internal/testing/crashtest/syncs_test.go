@@ -14,9 +14,8 @@ import (
 
 // A sync that can be left out unnoticed is a hole in the simulator, or a waste.
 func TestEverySyncIsNeeded(t *testing.T) {
-	if brief() {
-		t.Skip("left to the full run")
-	}
+	t.Parallel()
+	onlyWhenLong(t)
 	reached := map[string][]runtime.Frame{}
 	for name, holds := range rareCases {
 		reached[name] = syncsOf(t, holds)

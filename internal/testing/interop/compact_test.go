@@ -36,6 +36,7 @@ func keyedRecord(rng *rand.Rand) log.Record {
 }
 
 func TestFranzGoDecodesCompactedSegments(t *testing.T) {
+	t.Parallel()
 	for _, tc := range franzCodecs {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()

@@ -185,6 +185,7 @@ func franzCheckHeader(t *testing.T, b kmsg.RecordBatch, recs []log.Record) {
 }
 
 func TestFranzGoDecodesSegments(t *testing.T) {
+	t.Parallel()
 	for _, tc := range franzCodecs {
 		// The two modes write by different paths.
 		for mode, sync := range map[string]log.SyncMode{"always": log.SyncAlways, "periodic": log.SyncPeriodic} {
@@ -218,6 +219,7 @@ func TestFranzGoDecodesSegments(t *testing.T) {
 
 // franz-go accepts framings that Kafka does not, so these are taken apart here.
 func TestCompressedFramingIsKafkas(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		codec  log.Codec
 		blocks func(*testing.T, []byte) [][]byte

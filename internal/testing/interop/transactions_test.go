@@ -45,6 +45,7 @@ func commitAroundAnAbort(t *testing.T, disk *simfs.Disk, dir string) {
 }
 
 func TestFranzGoReadsTransactionsByTheirIndex(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		disk := simfs.New(simfs.Traits{Plain: true}, 0)
 		dir, unmount := disk.Mount()

@@ -25,6 +25,7 @@ func pages() []string {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
 	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
 	for _, name := range pages() {
 		for _, link := range regexp.MustCompile(`\]\(([^):]*)\)`).FindAllStringSubmatch(page(name), -1) {
@@ -48,6 +49,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 }
 
 func TestEverySettingIsInTheManual(t *testing.T) {
+	t.Parallel()
 	for _, settings := range []reflect.Type{reflect.TypeFor[log.Config](), reflect.TypeFor[log.Options](), reflect.TypeFor[log.ReadOptions]()} {
 		_, section, _ := strings.Cut(page("docs/configuration.md"), "`"+settings.String()+"`\n")
 		section, _, _ = strings.Cut(section, "\n#")
@@ -62,6 +64,7 @@ func TestEverySettingIsInTheManual(t *testing.T) {
 // Each piece of code is type-checked as a function's body, beside the names in
 // testdata/surroundings.txt.
 func TestTheManualsCodeCompiles(t *testing.T) {
+	t.Parallel()
 	files, pieces := token.NewFileSet(), 0
 	imports, surroundings := compiled(files), page("internal/testing/promises/testdata/surroundings.txt")
 	for _, name := range pages() {

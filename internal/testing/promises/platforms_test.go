@@ -22,6 +22,7 @@ func (f importerFunc) Import(path string) (*types.Package, error) { return f(pat
 // The source, tests included, is checked against the declarations of what it
 // imports. Building all that for each platform would take twenty times as long.
 func TestTheSourceTypeChecksForEveryPlatform(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("left to the full run")
 	}

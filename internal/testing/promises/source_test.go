@@ -87,6 +87,7 @@ func lineOf(t *testing.T, name string) (line int, entry string) {
 }
 
 func TestPackagesImportOnlyLowerOnes(t *testing.T) {
+	t.Parallel()
 	checked := 0
 	for path, p := range packages() {
 		name, ok := own(path)
@@ -121,6 +122,7 @@ func isExtra(path string) bool {
 }
 
 func TestTheLogAndItsConsumerHaveFewDependencies(t *testing.T) {
+	t.Parallel()
 	for _, path := range packages()[module+"/log/consumer"].Deps {
 		if isExtra(path) {
 			t.Errorf("every user would link %s", path)
@@ -130,6 +132,7 @@ func TestTheLogAndItsConsumerHaveFewDependencies(t *testing.T) {
 
 // For each package that a program links, go mod tidy records what its tests import.
 func TestTestsAddNothingToAUsersGoSum(t *testing.T) {
+	t.Parallel()
 	const consumer = module + "/log/consumer"
 	checked := 0
 	for _, path := range slices.Concat([]string{consumer}, packages()[consumer].Deps) {
@@ -150,6 +153,7 @@ func TestTestsAddNothingToAUsersGoSum(t *testing.T) {
 }
 
 func TestNoInternalTypeIsInAPublicSignature(t *testing.T) {
+	t.Parallel()
 	imports := compiled(token.NewFileSet())
 	look := func(o types.Object, what types.Type) {
 		if text := what.String(); o.Exported() && strings.Contains(text, module+"/internal/") {

@@ -18,6 +18,7 @@ import (
 const producer = 7
 
 func TestEveryReleasedStoreOpensWhole(t *testing.T) {
+	t.Parallel()
 	stores := must(filepath.Glob(filepath.Join("testdata", "stores", "*")))
 	if len(stores) == 0 {
 		t.Fatal("there are no stores")

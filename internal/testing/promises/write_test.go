@@ -30,6 +30,7 @@ type written struct {
 // TestWriteAStore uses every feature on a simulated disk, and kills the writer in
 // the middle of a commit. What the writer saw last is what the store must hold.
 func TestWriteAStore(t *testing.T) {
+	t.Parallel()
 	into := t.TempDir()
 	if *newStore != "" {
 		into = filepath.Join("testdata", "stores", *newStore)
