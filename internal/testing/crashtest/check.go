@@ -70,7 +70,8 @@ func readPartition(p *log.Partition) (c partitionContents, err error) {
 		if err != nil {
 			return c, err
 		}
-		if c.records = append(c.records, recs...); r.Offset() == at {
+		c.records = append(c.records, recs...)
+		if r.Offset() == at {
 			return c, fmt.Errorf("a reader is stuck at %d, before the end at %d", at, c.end)
 		}
 	}
@@ -192,7 +193,8 @@ func (l *ledger) checkRecords(p *partition, c partitionContents, m moment, offse
 		if got.Offset < next || got.Offset > max(next, p.gapsBelow) && !p.holes {
 			return fmt.Errorf("offset %d comes where %d is due", got.Offset, next)
 		}
-		if next = got.Offset + 1; got.Offset == c.end {
+		next = got.Offset + 1
+		if got.Offset == c.end {
 			break
 		}
 		r, err := l.identify(p, got)
@@ -229,7 +231,8 @@ func (l *ledger) settle(all contents, now tick) {
 	for _, t := range l.topics {
 		found, ok := all[t.name]
 		ok = ok && l.find(t.name, found) == t
-		if t.settle(ok, now); !ok {
+		t.settle(ok, now)
+		if !ok {
 			continue
 		}
 		for _, s := range t.settings {
@@ -249,7 +252,8 @@ func (l *ledger) settle(all contents, now tick) {
 	l.txns = nil
 	for _, r := range l.records {
 		wasDurable := r.durable != 0
-		if r.settle(present[r], now); present[r] && r.partition.fleeting {
+		r.settle(present[r], now)
+		if present[r] && r.partition.fleeting {
 			r.doomed = now
 		} else if present[r] {
 			r.cut = 0

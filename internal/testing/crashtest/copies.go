@@ -83,7 +83,8 @@ func (h *history) mirror(t target) error {
 	}
 	h.logf("AppendBatches to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, next)
 	_, err = t.actual.AppendBatches(bytes.NewReader(slices.Clone(stream)))
-	if h.appended(entries, next, err); err == nil {
+	h.appended(entries, next, err)
+	if err == nil {
 		_, err = t.actual.AppendBatches(bytes.NewReader(stream))
 	}
 	return h.tolerate(err)

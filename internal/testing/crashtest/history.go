@@ -141,9 +141,11 @@ func (h *history) step() error {
 	}
 	soon := 1 + h.rng.IntN(1+h.rng.IntN(24))
 	h.mu.Lock()
-	switch h.armed, h.deathIn = false, 0; h.rng.IntN(20) {
+	h.armed, h.deathIn = false, 0
+	switch h.rng.IntN(20) {
 	case 0, 1, 2:
-		if h.faultIn, h.armed = soon, true; h.flavour == tearing {
+		h.faultIn, h.armed = soon, true
+		if h.flavour == tearing {
 			h.faultIn = 1
 		}
 	case 3, 4, 5:
@@ -208,11 +210,13 @@ func (h *history) intercept(call simfs.Call) error {
 	if call.Op.Changes() {
 		h.crash(describe(call), dies)
 	}
-	if fault = cmp.Or(fault, h.skip(call)); errors.Is(fault, simfs.ErrSkip) {
+	fault = cmp.Or(fault, h.skip(call))
+	if errors.Is(fault, simfs.ErrSkip) {
 		pending := h.disk.Pending(call.Path)
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.skipped = true; pending {
+		h.skipped = true
+		if pending {
 			h.alert = 6
 		}
 	}
@@ -228,7 +232,8 @@ func (h *history) crash(where string, dies bool) {
 		h.images = append(h.images, image{h.disk.PowerCut(h.dice.Uint64()), moment{from, h.ledger.now(), true}, where})
 	}
 	idle := h.plan.SkipSync != nil && !h.skipped // nothing is wrong yet
-	if h.alert--; h.death != nil || !dies && (h.dice.IntN(max(h.plan.Sparse, 1)) > 0 || idle) {
+	h.alert--
+	if h.death != nil || !dies && (h.dice.IntN(max(h.plan.Sparse, 1)) > 0 || idle) {
 		return
 	}
 	img := image{where: where, moment: moment{from: h.ledger.now(), power: h.dice.IntN(5) > 0}}
@@ -240,7 +245,8 @@ func (h *history) crash(where string, dies bool) {
 	} else {
 		img.disk = h.disk.Kill()
 	}
-	if img.to = h.ledger.now(); dies {
+	img.to = h.ledger.now()
+	if dies {
 		h.death = &img
 		h.trace = append(h.trace, fmt.Sprintf("\tthe history goes on from a crash (power cut: %t) before %s", img.power, where))
 	} else {

@@ -104,7 +104,8 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		// A recovery that cuts is rare, and has the most to get wrong.
 		compacting = compacting || call.Op == simfs.Create && strings.HasSuffix(call.Path, ".cleaned")
 		cuts := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log) && !compacting
-		if thorough = thorough || cuts; thorough && call.Op.Changes() && len(during) < 24 {
+		thorough = thorough || cuts
+		if thorough && call.Op.Changes() && len(during) < 24 {
 			again := image{img.disk.Kill(), img.moment, describe(call)}
 			if h.flavour != tearing && rng.IntN(2) > 0 {
 				again.disk, again.power = img.disk.PowerCut(rng.Uint64()), true
@@ -271,7 +272,8 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 		skipped := h.skip(call)
 		atStake = atStake || skipped != nil && img.disk.Pending(call.Path)
 		if call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) {
-			if tries = 2; atStake {
+			tries = 2
+			if atStake {
 				tries = 24
 			}
 		}

@@ -172,7 +172,8 @@ func (h *history) appended(entries []*record, first int64, err error) {
 		for i, r := range entries {
 			switch {
 			case err == nil:
-				if r.Offset, r.acked = first+int64(i), now; r.always {
+				r.Offset, r.acked = first+int64(i), now
+				if r.always {
 					r.durable = cmp.Or(r.durable, now)
 				}
 			case !errors.Is(err, log.ErrFailed):
@@ -226,7 +227,8 @@ func (h *history) follow(ctx context.Context, t target, durableOnly bool) error 
 		h.ledger.note(func(now tick) {
 			var r *record
 			if r, err = h.ledger.identify(t.model, got); err == nil {
-				if r.Offset, r.acked = got.Offset, cmp.Or(r.acked, now); durableOnly || r.always {
+				r.Offset, r.acked = got.Offset, cmp.Or(r.acked, now)
+				if durableOnly || r.always {
 					r.durable = cmp.Or(r.durable, now)
 				}
 			}
@@ -279,7 +281,8 @@ func (h *history) read(t target) error {
 	h.logf("read %v", t)
 	now := moment{from: h.ledger.now()}
 	c, err := readPartition(t.actual)
-	if now.to = h.ledger.now(); err != nil {
+	now.to = h.ledger.now()
+	if err != nil {
 		return h.tolerate(err)
 	}
 	h.ledger.note(func(tick) { _, err = h.ledger.checkPartition(t.model, c, now) })
@@ -295,7 +298,8 @@ func (h *history) ensureTopic(target) error {
 		IndexInterval: 1 + h.rng.IntN(300),
 		Compression:   []log.Codec{log.Uncompressed, log.Snappy, log.LZ4, log.Gzip}[h.rng.IntN(4)*(h.rng.IntN(5)/4)],
 	}
-	switch config.KeyIndex = h.rng.IntN(3) == 0; h.rng.IntN(12) {
+	config.KeyIndex = h.rng.IntN(3) == 0
+	switch h.rng.IntN(12) {
 	case 0:
 		config.RetainBytes = 600
 	case 1:

@@ -124,7 +124,8 @@ func (h *history) cut(t target, next int64, which func(*record) bool, call func(
 				t.model.undecided = append(t.model.undecided, next)
 			}
 			for i := 0; i < len(moves) && err == nil; i++ {
-				if moves[i].gone = now; moves[i].durable != 0 {
+				moves[i].gone = now
+				if moves[i].durable != 0 {
 					clamped.conclude(nil, now)
 				}
 			}

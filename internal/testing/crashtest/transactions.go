@@ -131,7 +131,8 @@ func (h *history) update(t target) error {
 				targets = append(targets, other)
 			}
 			rng, own := rand.New(rand.NewPCG(h.rng.Uint64(), 0)), c
-			if c = nil; i == 2 {
+			c = nil
+			if i == 2 {
 				writers.Go(func() { errs[i] = h.append(t, rng) })
 			} else {
 				writers.Go(func() { errs[i] = h.transact(targets, own, rng) })
@@ -218,7 +219,8 @@ func (p *partition) clamping(next int64, now tick) (doomed []*move, clamped *mov
 			m.doomed, doomed = cmp.Or(m.doomed, now), append(doomed, m)
 		}
 	}
-	if clamped = (&move{partition: p, offset: next}); len(doomed) > 0 {
+	clamped = &move{partition: p, offset: next}
+	if len(doomed) > 0 {
 		clamped.began, p.moves = now, append(p.moves, clamped)
 	}
 	return doomed, clamped

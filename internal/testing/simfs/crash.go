@@ -85,7 +85,8 @@ func (n *node) survivingContent(rng *rand.Rand) []byte {
 	keep, size := odds(rng), int64(len(content))
 	sizes := []int64{size}
 	for _, w := range n.writes {
-		if size = max(size, w.at+int64(len(w.data))); w.data == nil {
+		size = max(size, w.at+int64(len(w.data)))
+		if w.data == nil {
 			size = w.at
 		}
 		sizes = append(sizes, size)
@@ -102,7 +103,8 @@ func (n *node) survivingContent(rng *rand.Rand) []byte {
 	// The size is stored apart from the data, and may be any that the file had.
 	// Space that it gains may hold what was on the medium before.
 	had := len(content)
-	if content = resized(content, sizes[rng.IntN(len(sizes))]); rng.IntN(4) == 0 {
+	content = resized(content, sizes[rng.IntN(len(sizes))])
+	if rng.IntN(4) == 0 {
 		for i := had; i < len(content); i++ {
 			content[i] = byte(rng.Uint32())
 		}
@@ -173,7 +175,8 @@ func (d *Disk) Files(dir string) map[string][]byte {
 	files := map[string][]byte{}
 	if _, _, n := d.find(dir); n != nil {
 		for name, child := range n.entries {
-			if d.absorb(child); !child.isDir {
+			d.absorb(child)
+			if !child.isDir {
 				files[name] = bytes.Clone(child.data)
 			}
 		}

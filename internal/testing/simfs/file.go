@@ -103,7 +103,8 @@ func (f *file) ReadAt(p []byte, off int64) (got int, err error) {
 		if fault != nil {
 			return fault
 		}
-		if got = copy(p, n.data[min(off, int64(len(n.data))):]); got < len(p) {
+		got = copy(p, n.data[min(off, int64(len(n.data))):])
+		if got < len(p) {
 			return io.EOF
 		}
 		return nil

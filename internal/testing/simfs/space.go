@@ -83,7 +83,8 @@ func (d *Disk) blocksIn(bytes int64) int64 { return (bytes + d.blockSize() - 1) 
 func (d *Disk) SetFree(bytes int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.capacity = d.traits.Capacity; bytes >= 0 {
+	d.capacity = d.traits.Capacity
+	if bytes >= 0 {
 		d.capacity = max(d.used()+bytes, 1)
 	}
 }
