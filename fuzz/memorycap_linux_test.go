@@ -34,9 +34,9 @@ const (
 	memoryCap = 512 << 20
 	overCap   = 640 << 20
 
-	// mostCPU is what "quickly" means. It is processor time, which a busy
+	// maxCPU is what "quickly" means. It is processor time, which a busy
 	// machine does not stretch as it does the clock's.
-	mostCPU = 5 * time.Second
+	maxCPU = 5 * time.Second
 
 	cappedJobVariable   = "FURROW_CAPPED_JOB"
 	cappedStoreVariable = "FURROW_CAPPED_STORE"
@@ -179,14 +179,14 @@ func zstdWindow(bits byte) []byte { return []byte{0, (bits - 10) << 3} }
 
 // zstdFrame holds start and then a run of zeros.
 func zstdFrame(header, start []byte, zeros int) []byte {
-	const raw, repeat, last, mostBlock = 0, 2, 1, 128 << 10
+	const raw, repeat, last, maxBlock = 0, 2, 1, 128 << 10
 	frame := append([]byte("\x28\xb5\x2f\xfd"), header...)
 	block := func(kind, size int, content ...byte) {
 		frame = append(append(frame, byte(size<<3|kind), byte(size>>5), byte(size>>13)), content...)
 	}
 	block(raw, len(start), start...)
-	for ; zeros > 0; zeros -= mostBlock {
-		block(repeat, min(zeros, mostBlock), 0)
+	for ; zeros > 0; zeros -= maxBlock {
+		block(repeat, min(zeros, maxBlock), 0)
 	}
 	block(raw|last, 0)
 	return frame
@@ -211,7 +211,7 @@ func runCapped(t *testing.T, job, dir string) (string, error) {
 	child := exec.CommandContext(ctx, "sh", "-c", `ulimit -s 512 && exec "$0" "$@"`, self, "-test.run=^TestCappedChild$")
 	child.Env = append(os.Environ(), cappedJobVariable+"="+job, cappedStoreVariable+"="+dir, "GOMAXPROCS=2")
 	out, err := child.CombinedOutput()
-	if err == nil && child.ProcessState.UserTime() > mostCPU {
+	if err == nil && child.ProcessState.UserTime() > maxCPU {
 		err = fmt.Errorf("the child took %v", child.ProcessState.UserTime())
 	}
 	return string(out), err

@@ -81,8 +81,8 @@ func FuzzState(f *testing.F) {
 
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		const mostSlotBytes = 512
-		first, second = signEnvelope(first[:min(len(first), mostSlotBytes)]), signEnvelope(second[:min(len(second), mostSlotBytes)])
+		const maxSlotBytes = 512
+		first, second = signEnvelope(first[:min(len(first), maxSlotBytes)]), signEnvelope(second[:min(len(second), maxSlotBytes)])
 		state, ok, err := sidefile.ParseState(stateFile(first, second))
 		if err != nil {
 			wantKind(t, err, logerr.ErrFormat)

@@ -443,9 +443,9 @@ func TestEverySyncOfABackupIsNeeded(t *testing.T) {
 	for _, s := range sites {
 		t.Run(fmt.Sprintf("%s:%d", s.file, s.line), func(t *testing.T) {
 			t.Parallel()
-			const mostTries = 200 // the hardest takes a few on average
+			const maxTries = 200 // the hardest takes a few on average
 			rng := seeded.Rand(t)
-			for n := range mostTries {
+			for n := range maxTries {
 				r := newBackupRig(t, rng)
 				r.skip, r.sparse = s.isOnStack, true
 				missed := r.crashFirst(false)

@@ -215,7 +215,7 @@ func (l *ledger) checkRecords(p *partition, c partitionContents, m moment, offse
 			return fmt.Errorf("offset %d will be used again", r.Offset)
 		}
 		for _, mate := range r.mates {
-			if at, ok := offsets[mate]; present && mate.doomed == 0 && mate.gone == 0 && mate.replaceable == 0 && (!ok || at-offset != int64(mate.id-r.id)) {
+			if at, ok := offsets[mate]; present && mate.removalBegan == 0 && mate.gone == 0 && mate.replaceable == 0 && (!ok || at-offset != int64(mate.id-r.id)) {
 				return fmt.Errorf("the append of record %d, at offset %d, is not whole", r.id, offset)
 			}
 		}
@@ -223,20 +223,20 @@ func (l *ledger) checkRecords(p *partition, c partitionContents, m moment, offse
 	return checkKeys(p, c, offsets, m)
 }
 
-// settle makes what a writable open found the truth from now on.
-func (l *ledger) settle(all contents, now tick) {
-	l.store.settle(true, now)
-	l.kafka.settle(false, now)
+// confirm makes what a writable open found the truth from now on.
+func (l *ledger) confirm(all contents, now tick) {
+	l.store.confirm(true, now)
+	l.kafka.confirm(false, now)
 	present := map[*record]bool{}
 	for _, t := range l.topics {
 		found, ok := all[t.name]
 		ok = ok && l.find(t.name, found) == t
-		t.settle(ok, now)
+		t.confirm(ok, now)
 		if !ok {
 			continue
 		}
 		for _, s := range t.settings {
-			s.settle(s.config == found.config && s.began != 0, now)
+			s.confirm(s.config == found.config && s.began != 0, now)
 		}
 		for i, c := range found.partitions {
 			t.partitions[i].moves, t.partitions[i].undecided = nil, nil
@@ -252,9 +252,9 @@ func (l *ledger) settle(all contents, now tick) {
 	l.txns = nil
 	for _, r := range l.records {
 		wasDurable := r.durable != 0
-		r.settle(present[r], now)
+		r.confirm(present[r], now)
 		if present[r] && r.partition.fleeting {
-			r.doomed = now
+			r.removalBegan = now
 		} else if present[r] {
 			r.cut = 0
 		} else if !wasDurable {

@@ -30,9 +30,9 @@ type Plan struct {
 	// is checked. Zero means one: a crash before every operation.
 	Sparse int
 
-	// EvenFlavours gives the histories that dwell on one thing as large a share
+	// EvenFocus gives the histories that dwell on one thing as large a share
 	// as the mixed ones.
-	EvenFlavours bool
+	EvenFocus bool
 
 	// SkipSync, if set, is asked at each sync whether to leave it out. The
 	// calls that follow get extra power cuts, however sparse the plan.
@@ -61,11 +61,11 @@ func Run(t *testing.T, plan Plan) (result Result) {
 
 // history is a store that is being used, and abused.
 type history struct {
-	plan    Plan
-	rng     *rand.Rand // for the history's own goroutine
-	flavour flavour
-	ledger  ledger
-	result  Result
+	plan   Plan
+	rng    *rand.Rand // for the history's own goroutine
+	focus  focus
+	ledger ledger
+	result Result
 
 	disk    *simfs.Disk
 	dir     string
@@ -98,11 +98,11 @@ func describe(call simfs.Call) string {
 
 func (h *history) run() (err error) {
 	traits := simfs.Traits{LikeWindows: h.rng.IntN(5) == 0, Plain: h.rng.IntN(5) == 0}
-	h.flavour = []flavour{mixed, mixed, mixed, mixed, tearing, mending}[h.rng.IntN(6)]
-	if h.plan.EvenFlavours {
-		h.flavour = flavour(h.plan.Seed % 3)
+	h.focus = []focus{mixed, mixed, mixed, mixed, tearing, mending}[h.rng.IntN(6)]
+	if h.plan.EvenFocus {
+		h.focus = focus(h.plan.Seed % 3)
 	}
-	h.logf("%+v, flavour %d", traits, h.flavour)
+	h.logf("%+v, focus %d", traits, h.focus)
 	h.use(simfs.New(traits, h.plan.Seed))
 	defer func() {
 		if h.store != nil {
@@ -110,7 +110,7 @@ func (h *history) run() (err error) {
 		}
 		h.unmount()
 	}()
-	if h.rng.IntN(4) == 0 && h.flavour == mixed {
+	if h.rng.IntN(4) == 0 && h.focus == mixed {
 		if err := h.beginAsKafka(); err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func (h *history) step() error {
 	switch h.rng.IntN(20) {
 	case 0, 1, 2:
 		h.faultIn, h.armed = soon, true
-		if h.flavour == tearing {
+		if h.focus == tearing {
 			h.faultIn = 1
 		}
 	case 3, 4, 5:
@@ -193,7 +193,7 @@ func (h *history) intercept(call simfs.Call) error {
 		dies = h.deathIn == 0
 	}
 	var fault error
-	if h.flavour != tearing || call.Op == simfs.Write {
+	if h.focus != tearing || call.Op == simfs.Write {
 		h.faultIn--
 	}
 	if h.faultIn == 0 && h.armed {
@@ -292,7 +292,7 @@ func (h *history) open() error {
 	h.options.CompactionMemory = h.rng.IntN(2) * 170 // room for three keys
 	h.logf("Open")
 	h.ledger.note(func(now tick) {
-		h.ledger.store.began, h.ledger.kafka.doomed = cmp.Or(h.ledger.store.began, now), cmp.Or(h.ledger.kafka.doomed, now)
+		h.ledger.store.began, h.ledger.kafka.removalBegan = cmp.Or(h.ledger.store.began, now), cmp.Or(h.ledger.kafka.removalBegan, now)
 	})
 	store, err := log.Open(h.dir, h.options)
 	if err != nil {
@@ -314,7 +314,7 @@ func (h *history) open() error {
 	if h.death == nil && !h.faulted {
 		epoch := int64(store.Epoch())
 		h.ledger.note(func(now tick) {
-			h.ledger.settle(all, now)
+			h.ledger.confirm(all, now)
 			h.ledger.epochs = []floor{{lifetime{began: now, acked: now, durable: now}, epoch}}
 		})
 	} else if h.death == nil {
@@ -357,7 +357,7 @@ func (h *history) close() error {
 
 func (h *history) repair() error {
 	h.logf("Repair")
-	h.ledger.note(func(now tick) { h.ledger.damage.doomed = cmp.Or(h.ledger.damage.doomed, now) })
+	h.ledger.note(func(now tick) { h.ledger.damage.removalBegan = cmp.Or(h.ledger.damage.removalBegan, now) })
 	_, err := log.Repair(context.Background(), h.dir, log.RepairOptions{})
 	if err == nil {
 		h.ledger.note(func(now tick) { h.ledger.damage.gone = now })

@@ -107,7 +107,7 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		thorough = thorough || cuts
 		if thorough && call.Op.Changes() && len(during) < 24 {
 			again := image{img.disk.Kill(), img.moment, describe(call)}
-			if h.flavour != tearing && rng.IntN(2) > 0 {
+			if h.focus != tearing && rng.IntN(2) > 0 {
 				again.disk, again.power = img.disk.PowerCut(rng.Uint64()), true
 			}
 			during = append(during, again)
@@ -265,7 +265,7 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 	tries := 0
 	dice := rand.New(rand.NewPCG(rng.Uint64(), 0))
 	// A sync was left out that had something to do.
-	atStake := h.plan.SkipSync != nil && h.flavour == tearing && img.disk.Unsynced()
+	atStake := h.plan.SkipSync != nil && h.focus == tearing && img.disk.Unsynced()
 	img.disk.Intercept(func(call simfs.Call) error {
 		mu.Lock()
 		defer mu.Unlock()

@@ -43,7 +43,7 @@ func (h *history) beginAsKafka() error {
 			}
 			for _, r := range entries {
 				r.Offset, next = next, next+1
-				r.settle(!cleanedAway || stage != swapping, h.ledger.now())
+				r.confirm(!cleanedAway || stage != swapping, h.ledger.now())
 			}
 		}
 		files[segment.Name(base, segment.Log)] = data

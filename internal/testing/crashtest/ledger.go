@@ -37,18 +37,18 @@ const (
 
 // lifetime is the story of a record, a topic or a setting.
 type lifetime struct {
-	began   tick // the call that creates it was made
-	acked   tick // it survives the death of the process
-	durable tick // it survives a power cut
-	doomed  tick // something that may remove it was started
-	gone    tick // it is not there, and must never come back
+	began        tick // the call that creates it was made
+	acked        tick // it survives the death of the process
+	durable      tick // it survives a power cut
+	removalBegan tick // something that may remove it was started
+	gone         tick // it is not there, and must never come back
 }
 
 func (l *lifetime) at(m moment) presence {
 	switch {
 	case !l.began.before(m.to) || l.gone.before(m.from):
 		return mustNot
-	case l.doomed.before(m.to):
+	case l.removalBegan.before(m.to):
 		return may
 	case l.durable.before(m.from) || l.acked.before(m.from) && !m.power:
 		return must
@@ -64,7 +64,7 @@ func (l *lifetime) rewind(m moment) {
 			*promise = 0
 		}
 	}
-	for _, start := range []*tick{&l.began, &l.doomed} {
+	for _, start := range []*tick{&l.began, &l.removalBegan} {
 		if !start.before(m.to) {
 			*start = 0
 		}
@@ -74,9 +74,9 @@ func (l *lifetime) rewind(m moment) {
 	}
 }
 
-// settle records whether a writable open found the thing, which from then on it
+// confirm records whether a writable open found the thing, which from then on it
 // must always, or never, find.
-func (l *lifetime) settle(present bool, now tick) {
+func (l *lifetime) confirm(present bool, now tick) {
 	if present {
 		*l = lifetime{began: l.began, acked: now, durable: now}
 	} else if l.gone == 0 {

@@ -31,18 +31,18 @@ type target struct {
 
 func (t target) String() string { return catalog.DirName(t.topic.name, t.model.id) }
 
-// flavour is what a history dwells on. A fault that needs several rare things to
+// focus is what a history dwells on. A fault that needs several rare things to
 // coincide is hardly ever met by one that does a bit of everything.
-type flavour int
+type focus int
 
 const (
-	mixed   flavour = iota
-	tearing         // unsynced appends, and recoveries that are interrupted
-	mending         // damage and repair
+	mixed   focus = iota
+	tearing       // unsynced appends, and recoveries that are interrupted
+	mending       // damage and repair
 )
 
 // operations are what a history is made of, each with its share of the steps in
-// each flavour.
+// each focus.
 var operations = []struct {
 	weights [3]int
 	run     func(*history, target) error
@@ -76,11 +76,11 @@ func (h *history) pick() func() error {
 	t, err := h.pickTarget()
 	total := 0
 	for _, op := range operations {
-		total += op.weights[h.flavour]
+		total += op.weights[h.focus]
 	}
 	i := 0
-	for n := h.rng.IntN(total); n >= operations[i].weights[h.flavour]; i++ {
-		n -= operations[i].weights[h.flavour]
+	for n := h.rng.IntN(total); n >= operations[i].weights[h.focus]; i++ {
+		n -= operations[i].weights[h.focus]
 	}
 	return func() error {
 		if err != nil {
@@ -103,7 +103,7 @@ func (h *history) pickTarget() (target, error) {
 
 func (h *history) liveTopics() (live []*topic) {
 	for _, t := range h.ledger.topics {
-		if t.acked != 0 && t.doomed == 0 && t.gone == 0 {
+		if t.acked != 0 && t.removalBegan == 0 && t.gone == 0 {
 			live = append(live, t)
 		}
 	}
@@ -134,7 +134,7 @@ func (h *history) newRecords(p *partition, rng *rand.Rand, always bool) (entries
 				r.Headers, r.Value = []log.Header{{Key: "id", Value: r.Value[:4]}}, nil // a tombstone
 			}
 			if p.fleeting {
-				r.doomed = now
+				r.removalBegan = now
 			}
 			h.ledger.records, p.records = append(h.ledger.records, r), append(p.records, r)
 			entries, recs = append(entries, r), append(recs, r.Record)
@@ -309,7 +309,7 @@ func (h *history) ensureTopic(target) error {
 	case 3, 4, 5, 6:
 		config.Compact, config.TombstoneAge = true, []time.Duration{time.Millisecond, time.Hour}[h.rng.IntN(2)]
 	}
-	if h.flavour != mixed {
+	if h.focus != mixed {
 		config = log.Config{Sync: log.SyncManual, SegmentBytes: []int64{100, 200, 1500}[h.rng.IntN(3)]}
 	}
 	var t *topic
@@ -318,7 +318,7 @@ func (h *history) ensureTopic(target) error {
 		// A creation that failed is still this name's topic, and a deletion
 		// that failed is finished first.
 		for _, other := range h.ledger.topics {
-			if other.name == name && other.began != 0 && other.doomed == 0 && other.gone == 0 {
+			if other.name == name && other.began != 0 && other.removalBegan == 0 && other.gone == 0 {
 				t = other
 			}
 		}
@@ -343,11 +343,11 @@ func (h *history) ensureTopic(target) error {
 	}
 	h.ledger.note(func(now tick) {
 		for _, other := range t.settings {
-			other.settle(other == s, now)
+			other.confirm(other == s, now)
 		}
 		for _, other := range h.ledger.topics {
 			if other.name == name && (other != t || t.acked == 0) {
-				other.settle(other == t, now)
+				other.confirm(other == t, now)
 			}
 		}
 		for _, p := range t.partitions {
@@ -359,7 +359,7 @@ func (h *history) ensureTopic(target) error {
 
 func (h *history) deleteTopic(t target) error {
 	h.logf("DeleteTopic %s", t.topic.name)
-	h.ledger.note(func(now tick) { t.topic.doomed = now })
+	h.ledger.note(func(now tick) { t.topic.removalBegan = now })
 	err := h.store.DeleteTopic(t.topic.name)
 	if err == nil {
 		h.ledger.note(func(now tick) { t.topic.gone = now })
@@ -407,7 +407,7 @@ func (h *history) damage(t target) error {
 		t.model.damaged = append(t.model.damaged, garbled{certain, b})
 		for _, r := range t.model.records {
 			if r.gone == 0 && r.Offset >= first && r.Offset < next {
-				r.doomed, r.gone = now, now
+				r.removalBegan, r.gone = now, now
 			}
 		}
 	})

@@ -40,14 +40,14 @@ const beat = 50 * time.Millisecond
 // and Close or a crash. It ends by requiring progress. The seed decides the
 // settings and each goroutine's calls, but not how they interleave.
 type queue struct {
-	rng     *rand.Rand // for the history's own goroutine
-	limit   limit
-	options log.Options
-	config  log.Config
-	groups  []*team
-	debts   debts
-	watch   *watch
-	stream  []byte // a transaction, as a mirror would be sent it
+	rng        *rand.Rand // for the history's own goroutine
+	limit      limit
+	options    log.Options
+	config     log.Config
+	groups     []*team
+	queueModel queueModel
+	watch      *watch
+	stream     []byte // a transaction, as a mirror would be sent it
 
 	disk    *simfs.Disk
 	dir     string
@@ -72,8 +72,8 @@ func runQueue(t *testing.T, seed uint64) (err error) {
 		settings := fmt.Sprintf("%s, %+v, %+v, groups %v", q.limit, q.options, q.config, q.groups)
 		q.report(q.run())
 		if q.broken != nil {
-			const mostLines = 40
-			err = fmt.Errorf("%w\n\t%s\n\t%s", q.broken, settings, strings.Join(q.trace[max(len(q.trace)-mostLines, 0):], "\n\t"))
+			const maxLines = 40
+			err = fmt.Errorf("%w\n\t%s\n\t%s", q.broken, settings, strings.Join(q.trace[max(len(q.trace)-maxLines, 0):], "\n\t"))
 		}
 	})
 	return err
@@ -252,7 +252,7 @@ func (q *queue) reopen() error {
 		return err
 	}
 	if image := q.watch.image; image != nil {
-		q.debts.rewind(q.watch.crashed)
+		q.queueModel.rewind(q.watch.crashed)
 		q.use(image)
 	}
 	return q.open()
@@ -308,7 +308,7 @@ func (q *queue) close() {
 
 // crash has the history go on from the disk as it is now.
 func (q *queue) crash() {
-	q.watch.crashed = q.debts.now()
+	q.watch.crashed = q.queueModel.now()
 	if q.config.Sync == log.SyncAlways {
 		q.logf("a power cut")
 		q.watch.image = q.disk.PowerCut(q.rng.Uint64())
@@ -329,10 +329,10 @@ func (q *queue) checkLeftAlone() error {
 }
 
 func (q *queue) appendJob(p *log.Partition, size int) error {
-	j, rec := q.debts.newJob(p.ID(), size)
+	j, rec := q.queueModel.newJob(p.ID(), size)
 	offset, err := p.Append(rec)
 	if err == nil {
-		q.debts.stored(j, offset)
+		q.queueModel.stored(j, offset)
 	}
 	return err
 }
@@ -377,7 +377,7 @@ func (q *queue) cut(ctx context.Context, rng *rand.Rand) {
 		name, call = "TruncateBefore", func() error { return p.TruncateBefore(next) }
 	}
 	q.logf("%s in jobs-%d, which has %d to %d, at %d", name, p.ID(), start, end, next)
-	q.fits(name, q.debts.remove(r, call), log.ErrOutOfRange) // retention moves the start
+	q.fits(name, q.queueModel.remove(r, call), log.ErrOutOfRange) // retention moves the start
 	q.produce(ctx, rng)
 }
 
@@ -405,7 +405,7 @@ func (q *queue) requireProgress() error {
 	if q.failed() {
 		return nil
 	}
-	if err := q.checkDebts(); err != nil {
+	if err := q.checkDeliveries(); err != nil {
 		return err
 	}
 	for _, p := range q.jobs {
@@ -433,8 +433,8 @@ func (q *queue) awaitEnd(ctx context.Context, g *team) {
 	}
 }
 
-// checkDebts holds what the groups have done against what they were owed.
-func (q *queue) checkDebts() error {
+// checkDeliveries holds what the groups have done against what they were owed.
+func (q *queue) checkDeliveries() error {
 	kept, keptErr := jobsIn(q.jobs...)
 	letters, lettersErr := jobsIn(q.dead.Partitions()...)
 	results, resultsErr := jobsIn(q.out.Partitions()...)
@@ -448,9 +448,9 @@ func (q *queue) checkDebts() error {
 		}
 	}
 	for _, g := range q.groups {
-		for _, j := range q.debts.owed(g.name, kept) {
+		for _, j := range q.queueModel.owed(g.name, kept) {
 			switch written := results[entry{g.name, j.id}]; {
-			case !q.debts.wasSeen(g.name, j.id):
+			case !q.queueModel.wasSeen(g.name, j.id):
 				return fmt.Errorf("%v is at the end, and has skipped %v", g, j)
 			case g.style == transacting && written != 1:
 				return fmt.Errorf("%v has %d results for %v", g, written, j)

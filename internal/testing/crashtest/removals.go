@@ -15,7 +15,7 @@ import (
 func (p *partition) allow(config log.Config, options log.Options, now tick) {
 	if config.RetainAge > 0 || config.RetainBytes > 0 || options.WhenFull == log.DropOldest {
 		p.fleeting, p.changed = true, true
-		p.doom(now, func(*record) bool { return true })
+		p.beginRemoval(now, func(*record) bool { return true })
 	}
 	if config.Compact {
 		p.compacted, p.changed, p.gapsBelow = true, true, math.MaxInt64
@@ -23,13 +23,13 @@ func (p *partition) allow(config log.Config, options log.Options, now tick) {
 	}
 }
 
-func (p *partition) doom(now tick, which func(*record) bool) (doomed []*record) {
+func (p *partition) beginRemoval(now tick, which func(*record) bool) (removing []*record) {
 	for _, r := range p.records {
 		if r.gone == 0 && which(r) {
-			r.doomed, doomed = cmp.Or(r.doomed, now), append(doomed, r)
+			r.removalBegan, removing = cmp.Or(r.removalBegan, now), append(removing, r)
 		}
 	}
-	return doomed
+	return removing
 }
 
 // supersede lets compaction at the records. Whether it chose well is for
@@ -59,7 +59,7 @@ func checkKeys(p *partition, c partitionContents, present map[*record]int64, m m
 		deleted, orphaned := false, false
 		for _, other := range p.records {
 			if other.Key[0] == r.Key[0] && other.began.before(m.to) && (other.Offset >= r.Offset || other.Offset < 0) {
-				deleted, orphaned = deleted || other.Value == nil && other.Offset < c.end, orphaned || other != r && other.doomed != 0
+				deleted, orphaned = deleted || other.Value == nil && other.Offset < c.end, orphaned || other != r && other.removalBegan != 0
 			}
 		}
 		if !orphaned && (!deleted || newest[r.Key[0]] > 0) {
@@ -71,12 +71,12 @@ func checkKeys(p *partition, c partitionContents, present map[*record]int64, m m
 
 // remove makes a call that is to remove some records, durably.
 func (h *history) remove(t target, which func(*record) bool, call func() error) error {
-	var doomed []*record
-	h.ledger.note(func(now tick) { doomed, t.model.changed = t.model.doom(now, which), true })
+	var removing []*record
+	h.ledger.note(func(now tick) { removing, t.model.changed = t.model.beginRemoval(now, which), true })
 	err := call()
 	if err == nil {
 		h.ledger.note(func(now tick) {
-			for _, r := range doomed {
+			for _, r := range removing {
 				if r.Offset >= 0 { // otherwise its append failed, and it may be anywhere
 					r.gone = now
 				}
@@ -109,7 +109,7 @@ func (h *history) cut(t target, next int64, which func(*record) bool, call func(
 		}
 		for i := range t.model.floors {
 			if f := &t.model.floors[i]; f.offset > next {
-				f.doomed = cmp.Or(f.doomed, now)
+				f.removalBegan = cmp.Or(f.removalBegan, now)
 			}
 		}
 	})

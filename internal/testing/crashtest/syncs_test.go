@@ -26,7 +26,7 @@ func TestEverySyncIsNeeded(t *testing.T) {
 			if s.caller == "secure" && strings.EqualFold(s.callee, "syncThrough") {
 				t.Skip("a backup's flush, just before, leaves this only a roll that upkeep has yet to sync")
 			}
-			const mostHistories = 2000 // the hardest takes some dozens on average
+			const maxHistories = 2000 // the hardest takes some dozens on average
 			for name, holds := range rareCases {
 				if slices.ContainsFunc(reached[name], s.is) && !holds(t, s.isOnStack) {
 					t.Log("caught in", name)
@@ -35,9 +35,9 @@ func TestEverySyncIsNeeded(t *testing.T) {
 			}
 			var skipped atomic.Int64
 			seed := seeded.Seed(t)
-			for n := range uint64(mostHistories) {
+			for n := range uint64(maxHistories) {
 				plan := func() Plan {
-					return Plan{Choices: rand.NewPCG(seed+n, 0), Seed: seed + n, Steps: 40, Sparse: 15, EvenFlavours: true}
+					return Plan{Choices: rand.NewPCG(seed+n, 0), Seed: seed + n, Steps: 40, Sparse: 15, EvenFocus: true}
 				}
 				careless := plan()
 				careless.SkipSync = func() bool { return s.isOnStack() && skipped.Add(1) > 0 }

@@ -40,7 +40,7 @@ func (q *queue) join(g *team) *consumer.Member {
 	if !q.succeeds("Join", err) {
 		return nil
 	}
-	q.debts.join(g.name)
+	q.queueModel.join(g.name)
 	return member
 }
 
@@ -81,7 +81,7 @@ func (q *queue) work(ctx context.Context, g *team, rng *rand.Rand) {
 }
 
 func (q *queue) missed(g *team, partition int, first, next int64) {
-	if !q.debts.mayMiss(partition, next) {
+	if !q.queueModel.mayMiss(partition, next) {
 		q.report(fmt.Errorf("retention has taken offsets %d to %d of jobs-%d from %v", first, next-1, partition, g))
 	}
 }
@@ -104,7 +104,7 @@ func (q *queue) handle(ctx context.Context, g *team, member *consumer.Member, rn
 		if slowness > 0 && !pause(ctx, slowness) {
 			return ctx.Err()
 		}
-		q.debts.see(g.name, m.Record)
+		q.queueModel.see(g.name, m.Record)
 		switch {
 		case g.style == burying && isBad(jobID(m.Record)):
 			return errBadJob
@@ -134,7 +134,7 @@ func (q *queue) fetch(ctx context.Context, g *team, member *consumer.Member) err
 			return err
 		}
 		for _, m := range batch {
-			q.debts.see(g.name, m.Record)
+			q.queueModel.see(g.name, m.Record)
 		}
 		if err := member.Commit(); err != nil && !errors.Is(err, log.ErrTruncated) {
 			return err
@@ -153,7 +153,7 @@ func (q *queue) claimAll(g *team) bool {
 	if !q.succeeds("Claim", err) {
 		return false
 	}
-	q.debts.join(g.name)
+	q.queueModel.join(g.name)
 	for i, c := range claims {
 		next := q.readSome(g, q.jobs[i], c.Progress().Offset)
 		if next > c.Progress().Offset {
@@ -177,7 +177,7 @@ func (q *queue) readSome(g *team, p *log.Partition, from int64) (next int64) {
 		if !q.succeeds("a read", err, log.ErrTruncated, log.ErrOutOfRange) || next >= from+most {
 			break
 		}
-		q.debts.see(g.name, rec)
+		q.queueModel.see(g.name, rec)
 		next = rec.Offset + 1
 	}
 	return next

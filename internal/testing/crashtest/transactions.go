@@ -32,7 +32,7 @@ type move struct {
 func (h *history) newMove(t target, c *log.Claim, rng *rand.Rand) (m *move) {
 	from := c.Progress().Offset
 	for _, other := range t.model.moves {
-		if other.gone == 0 && other.doomed == 0 {
+		if other.gone == 0 && other.removalBegan == 0 {
 			from = max(from, other.offset)
 		}
 	}
@@ -213,17 +213,17 @@ func (h *history) learnOffsets(targets []target) error {
 }
 
 // clamping enters that a cut takes the group back to next.
-func (p *partition) clamping(next int64, now tick) (doomed []*move, clamped *move) {
+func (p *partition) clamping(next int64, now tick) (removing []*move, clamped *move) {
 	for _, m := range p.moves {
 		if m.offset > next && m.gone == 0 {
-			m.doomed, doomed = cmp.Or(m.doomed, now), append(doomed, m)
+			m.removalBegan, removing = cmp.Or(m.removalBegan, now), append(removing, m)
 		}
 	}
 	clamped = &move{partition: p, offset: next}
-	if len(doomed) > 0 {
+	if len(removing) > 0 {
 		clamped.began, p.moves = now, append(p.moves, clamped)
 	}
-	return doomed, clamped
+	return removing, clamped
 }
 
 // checkGroup holds the group's offset against the commits.
@@ -260,9 +260,9 @@ func (l *ledger) checkTransactions(present map[*record]bool, committed map[*part
 		}
 		for _, r := range txn.records {
 			_, exists := committed[r.partition]
-			note(fmt.Sprint("record ", r.id), present[r], !exists || r.doomed != 0 || r.gone != 0 || r.replaceable != 0)
+			note(fmt.Sprint("record ", r.id), present[r], !exists || r.removalBegan != 0 || r.gone != 0 || r.replaceable != 0)
 		}
-		if mv := txn.move; mv != nil && mv.doomed == 0 && mv.gone == 0 {
+		if mv := txn.move; mv != nil && mv.removalBegan == 0 && mv.gone == 0 {
 			offset, exists := committed[mv.partition]
 			if offset <= mv.offset && exists && mv.at(m) == may && !mv.partition.fleeting && !mv.partition.clamped() {
 				note(fmt.Sprint("offset ", mv.offset), offset == mv.offset, false)
@@ -277,7 +277,7 @@ func (l *ledger) checkTransactions(present map[*record]bool, committed map[*part
 
 func (p *partition) clamped() bool {
 	for _, m := range p.moves {
-		if m.doomed != 0 {
+		if m.removalBegan != 0 {
 			return true
 		}
 	}

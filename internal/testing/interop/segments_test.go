@@ -235,7 +235,7 @@ func TestCompressedFramingIsKafkas(t *testing.T) {
 				return franzBatches(t, slices.Concat(segments...))
 			}
 			plain := batches(log.Uncompressed)
-			mostBlocks := 0
+			maxBlocks := 0
 			for i, b := range batches(tc.codec) {
 				if b.Attributes&7 == 0 {
 					continue
@@ -244,10 +244,10 @@ func TestCompressedFramingIsKafkas(t *testing.T) {
 				if !bytes.Equal(slices.Concat(blocks...), plain[i].Records) {
 					t.Fatalf("batch at offset %d: its blocks, each decoded alone, are not its records", b.FirstOffset)
 				}
-				mostBlocks = max(mostBlocks, len(blocks))
+				maxBlocks = max(maxBlocks, len(blocks))
 			}
-			if mostBlocks < 3 {
-				t.Errorf("no batch has more than %d blocks, so their seams went untested", mostBlocks)
+			if maxBlocks < 3 {
+				t.Errorf("no batch has more than %d blocks, so their seams went untested", maxBlocks)
 			}
 		})
 	}

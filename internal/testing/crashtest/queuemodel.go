@@ -41,9 +41,9 @@ type entry struct {
 	id    int
 }
 
-// debts is the model of a queue: which jobs each group is owed, and has seen. It
+// queueModel is the model of a queue: which jobs each group is owed, and has seen. It
 // is safe for concurrent use.
-type debts struct {
+type queueModel struct {
 	mu       sync.Mutex
 	clock    tick
 	jobs     []*job // by id
@@ -52,7 +52,7 @@ type debts struct {
 	seen     map[entry]tick
 }
 
-func (d *debts) note(change func(now tick)) {
+func (d *queueModel) note(change func(now tick)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.clock == 0 {
@@ -62,12 +62,12 @@ func (d *debts) note(change func(now tick)) {
 	change(d.clock)
 }
 
-func (d *debts) now() (t tick) {
+func (d *queueModel) now() (t tick) {
 	d.note(func(now tick) { t = now })
 	return t
 }
 
-func (d *debts) newJob(partition, size int) (j *job, rec log.Record) {
+func (d *queueModel) newJob(partition, size int) (j *job, rec log.Record) {
 	d.note(func(now tick) {
 		j = &job{id: len(d.jobs), partition: partition, offset: -1, began: now}
 		d.jobs = append(d.jobs, j)
@@ -77,18 +77,18 @@ func (d *debts) newJob(partition, size int) (j *job, rec log.Record) {
 	return j, rec
 }
 
-func (d *debts) stored(j *job, offset int64) {
+func (d *queueModel) stored(j *job, offset int64) {
 	d.note(func(now tick) { j.offset, j.acked = offset, now })
 }
 
-func (d *debts) remove(r removal, call func() error) error {
+func (d *queueModel) remove(r removal, call func() error) error {
 	d.note(func(tick) { r.ended, d.removals = endless, append(d.removals, &r) })
 	err := call()
 	d.note(func(now tick) { r.ended = now })
 	return err
 }
 
-func (d *debts) join(group string) {
+func (d *queueModel) join(group string) {
 	d.note(func(now tick) {
 		if d.joined[group] == 0 {
 			d.joined[group] = now
@@ -96,7 +96,7 @@ func (d *debts) join(group string) {
 	})
 }
 
-func (d *debts) see(group string, rec log.Record) {
+func (d *queueModel) see(group string, rec log.Record) {
 	d.note(func(now tick) {
 		if e := (entry{group, jobID(rec)}); d.seen[e] == 0 {
 			d.seen[e] = now
@@ -104,14 +104,14 @@ func (d *debts) see(group string, rec log.Record) {
 	})
 }
 
-func (d *debts) wasSeen(group string, id int) (seen bool) {
+func (d *queueModel) wasSeen(group string, id int) (seen bool) {
 	d.note(func(tick) { seen = d.seen[entry{group, id}] != 0 })
 	return seen
 }
 
 // mayMiss reports whether a call accounts for the offsets below next being gone.
 // Retention does not, since it waits for every group.
-func (d *debts) mayMiss(partition int, next int64) (may bool) {
+func (d *queueModel) mayMiss(partition int, next int64) (may bool) {
 	d.note(func(tick) {
 		may = slices.ContainsFunc(d.removals, func(r *removal) bool { return r.partition == partition && r.start >= next })
 	})
@@ -120,7 +120,7 @@ func (d *debts) mayMiss(partition int, next int64) (may bool) {
 
 // rewind forgets the promises that were made after a crash. What the groups saw
 // stays, since a commit of it may have reached the disk while that was copied.
-func (d *debts) rewind(crashed tick) {
+func (d *queueModel) rewind(crashed tick) {
 	d.note(func(tick) {
 		maps.DeleteFunc(d.joined, func(_ string, at tick) bool { return at > crashed })
 		for _, j := range d.jobs {
@@ -139,7 +139,7 @@ func (d *debts) rewind(crashed tick) {
 
 // owed returns the jobs that a group at the end must have seen: those that are
 // still kept, and those appended since it joined that no call may have removed.
-func (d *debts) owed(group string, kept map[entry]int) (owed []*job) {
+func (d *queueModel) owed(group string, kept map[entry]int) (owed []*job) {
 	d.note(func(tick) {
 		for _, j := range d.jobs {
 			removable := slices.ContainsFunc(d.removals, func(r *removal) bool {
