@@ -1,9 +1,8 @@
 package log
 
 import (
-	"github.com/furrow/furrow/internal/store"
-
 	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/store"
 )
 
 // Claim is the sole right to commit a group's progress in one partition. Package

@@ -1,6 +1,10 @@
 package log
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/furrow/furrow/internal/engine/partition"
+)
 
 // NoRecord is, for [Partition.AppendIfLatest], the offset of a key that has no
 // record.
@@ -28,5 +32,5 @@ func (p *Partition) History(key []byte) iter.Seq2[Record, error] { return p.engi
 // true offset. Appends that are still waiting for their sync count, and appends
 // to other keys share their syncs as usual. It needs [Config.KeyIndex].
 func (p *Partition) AppendIfLatest(key []byte, latest int64, recs ...Record) (first int64, err error) {
-	return p.inner.AppendIfLatest(key, latest, recs)
+	return p.inner.AppendWith(func(w *partition.Writable) (int64, error) { return w.AppendIfLatest(key, latest, recs) })
 }

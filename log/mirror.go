@@ -20,7 +20,7 @@ import (
 // [ErrCorrupt], and a stream that ends inside a batch [io.ErrUnexpectedEOF].
 func (p *Partition) AppendBatches(r io.Reader) (next int64, err error) {
 	if r == nil {
-		next, _ = p.engine.Next()
+		next, _ = p.inner.Next()
 		return next, fmt.Errorf("%v: %w: the reader is nil", p.engine, ErrInvalid)
 	}
 	return p.inner.Mirror(r)

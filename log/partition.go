@@ -7,9 +7,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/furrow/furrow/internal/store"
-
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/view"
+	"github.com/furrow/furrow/internal/engine/writer"
+	"github.com/furrow/furrow/internal/store"
 )
 
 // Offsets that stand for a partition's bounds wherever a read takes one. They
@@ -46,14 +47,14 @@ func (p *Partition) String() string { return p.engine.String() }
 //
 // After any error but [ErrFailed], none of the records is stored.
 func (p *Partition) Append(recs ...Record) (first int64, err error) {
-	return p.inner.Append(partition.Condition{}, recs)
+	return p.inner.Append(writer.Condition{}, recs)
 }
 
 // AppendAt is [Partition.Append] on the condition that the first record gets
 // offset next. Otherwise it stores nothing, and returns a [*ConflictError] with
 // the true next offset.
 func (p *Partition) AppendAt(next int64, recs ...Record) error {
-	_, err := p.inner.Append(partition.Condition{Set: true, Next: next}, recs)
+	_, err := p.inner.Append(writer.Condition{Set: true, Next: next}, recs)
 	return err
 }
 
@@ -67,11 +68,11 @@ func (p *Partition) AppendAt(next int64, recs ...Record) error {
 // first, then that plus len(recs). Any other is a [*SequenceError]. A producer that
 // appends nothing for seven days may be forgotten, and starts again from 0.
 func (p *Partition) AppendOnce(producer, sequence int64, recs ...Record) (first int64, err error) {
-	return p.inner.AppendOnce(producer, sequence, recs)
+	return p.inner.AppendWith(func(w *partition.Writable) (int64, error) { return w.AppendOnce(producer, sequence, recs) })
 }
 
 // Sync returns once every append that returned before the call is on disk.
-func (p *Partition) Sync() error { return p.engine.Sync() }
+func (p *Partition) Sync() error { return p.inner.Sync() }
 
 // Bounds returns the first offset, and the end: where a reader that has caught
 // up stands, which is before any open transaction. They are equal when the
@@ -88,7 +89,7 @@ func (p *Partition) Get(offset int64) (Record, error) { return p.engine.Get(offs
 // starts. An error is the last thing that it yields.
 func (p *Partition) Records(from int64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		r := p.engine.NewReader(from, partition.ReadOptions{})
+		r := p.engine.NewReader(from, view.ReadOptions{})
 		r.StopAtEnd()
 		r.Unobserved()
 		for {

@@ -6,7 +6,6 @@ import (
 	"github.com/furrow/furrow/internal/base/wire"
 
 	"github.com/furrow/furrow/internal/store"
-
 	"github.com/furrow/furrow/segment/batch"
 )
 

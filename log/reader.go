@@ -5,7 +5,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/log/quota"
 )
 
@@ -44,8 +44,8 @@ type ReadOptions struct {
 	Quota *quota.Quota
 }
 
-func (o ReadOptions) forEngine() partition.ReadOptions {
-	return partition.ReadOptions{
+func (o ReadOptions) forEngine() view.ReadOptions {
+	return view.ReadOptions{
 		Reuse: o.Reuse, Uncommitted: o.Uncommitted, DurableOnly: o.DurableOnly,
 		DropBehind: o.DropBehind, MaxBytes: o.MaxBytes, OnDamage: o.OnDamage,
 	}
@@ -57,7 +57,7 @@ func (o ReadOptions) forEngine() partition.ReadOptions {
 // Records that are read together share their memory, so one that is kept for
 // long holds on to as much as [ReadOptions.MaxBytes]; copy it to avoid that.
 type Reader struct {
-	engine *partition.Reader
+	engine *view.Reader
 	reuse  bool
 	unread []Record // fetched by a call that ended before it handed them over
 	pace   readPace
@@ -69,8 +69,8 @@ func (p *Partition) NewReader(from int64, opts ReadOptions) *Reader {
 	return &Reader{engine: p.engine.NewReader(from, opts.forEngine()), reuse: opts.Reuse, pace: readPace{quota: opts.Quota}}
 }
 
-// Poll returns the next records, or none at the end. It does not wait, not even
-// for [ReadOptions.Quota].
+// Poll returns the next records, or none at the end. It waits neither for records nor
+// for [ReadOptions.Quota], but may for a commit that is under way.
 func (r *Reader) Poll() ([]Record, error) {
 	r.rewind()
 	recs, err := r.engine.Poll()

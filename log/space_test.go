@@ -2,9 +2,11 @@ package log_test
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/furrow/furrow/internal/testing/simfs"
@@ -136,4 +138,62 @@ func TestATransactionOnAClosedMirrorChangesNoFile(t *testing.T) {
 		return tx.Append(p, value("b"))
 	}), log.ErrClosed)
 	wantTree(t, dir, closed)
+}
+
+func TestAFullStoreCompactsWhateverIsOutdated(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
+		_, p := upkeepCreate(t, dir, log.Options{MaxBytes: 1 << 20}, log.Config{Compact: true, Sync: log.SyncManual})
+		for i := range 3000 {
+			rec := log.Record{Key: fmt.Append(nil, i%520), Value: make([]byte, 1000)} // live data is over half the cap
+			if _, err := p.Append(rec); err != nil {
+				upkeepPass(2 * time.Second)
+				check(t, errOf(p.Append(rec)))
+			}
+		}
+	})
+}
+
+func TestProducersLeaveRoomToBeSaved(t *testing.T) {
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		opts := log.Options{MaxBytes: 1 << 20}
+		_, p := upkeepCreate(t, dir, opts, log.Config{Sync: log.SyncManual})
+		const limit = 1 << 20 / 8 / 128
+		for id := range int64(limit) {
+			must(p.AppendOnce(id, 0, log.Record{}))
+		}
+		wantErr(t, errOf(p.AppendOnce(limit, 0, log.Record{})), log.ErrTooLarge)
+		must(p.AppendOnce(0, 1, log.Record{}))
+		check(t, p.Sync())
+
+		dir, unmount := disk.PowerCut(1).Mount()
+		t.Cleanup(unmount)
+		_, p = reopen(t, dir, opts)
+		for range 3 {
+			if n := len(capFill(t, p, func() {})); n < 100 {
+				t.Fatalf("full after %d appends", n)
+			}
+			check(t, p.TruncateBefore(log.Newest))
+		}
+		if first := must(p.AppendOnce(7, 0, log.Record{})); first != 7 {
+			t.Fatalf("a repeat got offset %d", first)
+		}
+	})
+}
+
+func TestAnOlderCompactionDoesNotForgetANewerOnesTombstones(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		opts := log.Options{CompactionMemory: 500, CompactionRate: 1 << 20}
+		_, p := compactCreate(t, t.TempDir(), opts, log.Config{SegmentBytes: 300_000, TombstoneAge: time.Hour})
+		for i := range 20 {
+			must(p.Append(log.Record{Key: fmt.Append(nil, i), Value: make([]byte, 14_000)}))
+		}
+		older := make(chan error)
+		go func() { older <- p.Compact(t.Context()) }()
+		synctest.Wait()
+		must(p.Append(log.Record{Key: []byte("gone")}, log.Record{Key: []byte("19"), Value: make([]byte, 100_000)}))
+		check(t, p.Compact(t.Context()))
+		check(t, <-older)
+		time.Sleep(2 * time.Hour)
+		wantErr(t, errOf(p.Latest([]byte("gone"))), log.ErrNotFound)
+	})
 }

@@ -2,6 +2,8 @@ package log
 
 import (
 	"time"
+
+	"github.com/furrow/furrow/internal/store"
 )
 
 // Stats is a store's figures at one moment. It marshals to JSON.
@@ -50,7 +52,7 @@ func (s *Store) Stats() Stats {
 	ofStore := s.inner.UpkeepError()
 	for _, t := range s.inner.Topics.List() {
 		for _, p := range t.Layout().Partitions {
-			figures := PartitionStats(p.Engine.Stats())
+			figures := statsOf(p)
 			if figures.UpkeepError == "" && ofStore != nil {
 				figures.UpkeepError = ofStore.Error()
 			}
@@ -58,4 +60,24 @@ func (s *Store) Stats() Stats {
 		}
 	}
 	return stats
+}
+
+func statsOf(p *store.Partition) PartitionStats {
+	v := p.Engine.View
+	s := PartitionStats{Topic: p.Topic, Partition: p.ID}
+	s.Start, s.End = v.Bounds()
+	s.Durable = min(v.Durable(), s.End)
+	s.Segments, s.Bytes = len(v.Segments()), v.Bytes()
+	s.ResidentBytes = min(v.ResidentBytes(), s.Bytes)
+	w, err := p.Engine.Writable()
+	if err != nil {
+		return s
+	}
+	s.Appends, s.AppendedBytes = w.Writer.CountAppends()
+	s.Syncs, s.SyncTime, s.LongestSync = w.Writer.CountSyncs()
+	s.Expired, s.Dropped = w.Cleaner.CountRemoved()
+	if err := w.LastErr(); err != nil {
+		s.UpkeepError = err.Error()
+	}
+	return s
 }

@@ -7,11 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/furrow/furrow/internal/engine/config"
-	"github.com/furrow/furrow/internal/engine/partition"
-	"github.com/furrow/furrow/internal/store"
-
 	"github.com/furrow/furrow/internal/base/parallel"
+	"github.com/furrow/furrow/internal/engine/config"
+	"github.com/furrow/furrow/internal/engine/writer"
+	"github.com/furrow/furrow/internal/store"
 )
 
 // Topic is a named set of partitions. It is safe for concurrent use.
@@ -27,7 +26,12 @@ func (s *Store) topic(t *store.Topic) *Topic {
 }
 
 // Name returns the topic's name.
-func (t *Topic) Name() string { return t.inner.Name }
+func (t *Topic) Name() string {
+	if t.inner == nil {
+		return ""
+	}
+	return t.inner.Name
+}
 
 // Store returns the store that holds the topic.
 func (t *Topic) Store() *Store { return t.store }
@@ -113,7 +117,7 @@ func (t *Topic) Append(recs ...Record) ([]Position, error) {
 	if len(recs) > 0 {
 		p = s.Partitions[positions[0].Partition]
 	}
-	first, err := p.Append(partition.Condition{}, recs)
+	first, err := p.Append(writer.Condition{}, recs)
 	for i := range positions {
 		positions[i].Partition = p.ID
 		if err == nil {
@@ -146,7 +150,7 @@ func scatter(s *store.Layout, recs []Record, positions []Position) error {
 		}
 	}
 	appendShare := func(sh share) error {
-		first, err := sh.to.Append(partition.Condition{}, sh.recs)
+		first, err := sh.to.Append(writer.Condition{}, sh.recs)
 		for n, i := range sh.indexes {
 			positions[i].Partition = sh.to.ID
 			if err == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/engine/writer"
 )
 
 // Tx gathers, in memory, what [Store.Update] commits. Nothing is stored, and no
@@ -50,21 +51,21 @@ func (s *Store) Update(fn func(*Tx) error) error {
 
 // Append is [Partition.Append] as part of the transaction. It copies recs.
 func (tx *Tx) Append(p *Partition, recs ...Record) error {
-	_, err := tx.write(p, partition.Condition{}, recs)
+	_, err := tx.write(p, writer.Condition{}, recs, false)
 	return err
 }
 
 // AppendAt is [Partition.AppendAt] as part of the transaction, whose earlier
 // appends to p count towards next. It is Update that returns the [*ConflictError].
 func (tx *Tx) AppendAt(p *Partition, next int64, recs ...Record) error {
-	_, err := tx.write(p, partition.Condition{Set: true, Next: next}, recs)
+	_, err := tx.write(p, writer.Condition{Set: true, Next: next}, recs, false)
 	return err
 }
 
 // AppendIfLatest is [Partition.AppendIfLatest] as part of the transaction, whose
 // own appends do not count. It is Update that returns the [*ConflictError].
 func (tx *Tx) AppendIfLatest(p *Partition, key []byte, latest int64, recs ...Record) error {
-	w, err := tx.write(p, partition.Condition{}, recs)
+	w, err := tx.write(p, writer.Condition{}, recs, false)
 	if err != nil {
 		return err
 	}
@@ -89,31 +90,31 @@ func (tx *Tx) Consume(c *Claim, done OffsetRange) error {
 // callBytes is about what a call on a Tx costs besides its records.
 const callBytes = 256
 
-func (tx *Tx) write(p *Partition, cond partition.Condition, recs []Record) (*partition.Write, error) {
+func (tx *Tx) write(p *Partition, cond writer.Condition, recs []Record, unlimited bool) (w *partition.Write, err error) {
 	if err := tx.take(0, tx.store.owns(p)); err != nil {
 		return nil, err
 	}
-	w, err := p.engine.Prepare(cond, recs)
-	if err = tx.take(callBytes+w.Size(), err); err == nil {
-		tx.txn.Writes = append(tx.txn.Writes, w)
+	err = p.inner.Change(func(to *partition.Writable) (err error) {
+		w, err = to.NewWrite(cond, recs, unlimited)
+		return err
+	})
+	if err != nil {
+		return nil, tx.take(0, err)
 	}
-	return w, err
+	if err := tx.take(callBytes+w.Size(), nil); err != nil {
+		return nil, err
+	}
+	tx.txn.Writes = append(tx.txn.Writes, w)
+	return w, nil
 }
 
 // AppendUnlimited is [Tx.Append] for one record that must not be refused for its size,
 // such as a dead letter. Only the format's limit of 256 MiB applies to it, and not the
 // topic's MaxAppendBytes. It also lifts MaxUpdateBytes for the transaction.
 func (tx *Tx) AppendUnlimited(p *Partition, rec Record) error {
-	if err := tx.take(0, tx.store.owns(p)); err != nil {
-		return err
-	}
 	tx.room = math.MaxInt
-	w, err := p.engine.PrepareUnlimited(rec)
-	if err != nil {
-		return tx.take(0, err)
-	}
-	tx.txn.Writes = append(tx.txn.Writes, w)
-	return nil
+	_, err := tx.write(p, writer.Condition{}, []Record{rec}, true)
+	return err
 }
 
 // take counts bytes against the limit, and keeps the first error.

@@ -1,12 +1,18 @@
 package log
 
-import "context"
+import (
+	"context"
+
+	"github.com/furrow/furrow/internal/engine/partition"
+)
 
 // TruncateBefore makes offset the start, which may be inside an append, or the
 // end, or [Newest]. Below the start it does nothing, and beyond the end it is
 // [ErrOutOfRange]. It is durable on return, and deletes the segments that lie
 // wholly before the offset.
-func (p *Partition) TruncateBefore(offset int64) error { return p.engine.TruncateBefore(offset) }
+func (p *Partition) TruncateBefore(offset int64) error {
+	return p.inner.Change(func(w *partition.Writable) error { return w.Cleaner.TruncateBefore(offset) })
+}
 
 // TruncateAfter makes offset+1 the end, which may be inside an append, or the
 // start. An offset outside that range is [ErrOutOfRange], and one inside a
@@ -27,4 +33,6 @@ func (p *Partition) Reset(next int64) error { return p.inner.Reset(next) }
 // for rolled segments once half their bytes are new. Appends and reads go on.
 // Tombstones stay for [Config.TombstoneAge]. For a topic without
 // [Config.Compact] it is [ErrInvalid].
-func (p *Partition) Compact(ctx context.Context) error { return p.engine.Compact(ctx) }
+func (p *Partition) Compact(ctx context.Context) error {
+	return p.inner.Change(func(w *partition.Writable) error { return w.Cleaner.Compact(ctx) })
+}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
-	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/capture"
 	"github.com/furrow/furrow/internal/store/backup"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
@@ -26,7 +26,7 @@ func (s *Store) Backup(ctx context.Context, dir string, progress func(done, tota
 	}
 	defer func() { err = errors.Join(err, target.Close()) }()
 	try := func() (backup.Tally, error) {
-		captures := map[*Partition]*partition.Capture{}
+		captures := map[*Partition]*capture.Capture{}
 		defer func() {
 			for _, c := range captures {
 				c.Release()
@@ -40,7 +40,7 @@ func (s *Store) Backup(ctx context.Context, dir string, progress func(done, tota
 	}
 	for range maxTries {
 		tally, err = try()
-		if !errors.Is(err, partition.ErrCaptureLost) {
+		if !errors.Is(err, capture.ErrLost) {
 			return tally, err
 		}
 	}
@@ -86,11 +86,11 @@ func withoutLinks(path string) string {
 
 // snapshot captures all partitions at one moment. It leaves what it has captured in
 // captures, for the caller to release.
-func (s *Store) snapshot(captures map[*Partition]*partition.Capture) (snapshot backup.Snapshot, err error) {
+func (s *Store) snapshot(captures map[*Partition]*capture.Capture) (snapshot backup.Snapshot, err error) {
 	// Preparing a capture may read the log, so as little of that as can be is left
 	// for when the registry is locked. That is also when a failure counts.
 	for _, p := range s.Topics.allPartitions() {
-		c, err := p.Engine.Capture()
+		c, err := p.writable.Captures.Begin()
 		if err == nil {
 			captures[p] = c
 		}
@@ -102,9 +102,9 @@ func (s *Store) snapshot(captures map[*Partition]*partition.Capture) (snapshot b
 	return snapshot, err
 }
 
-func (s *topicSet) snapshot(captures map[*Partition]*partition.Capture) (backup.Snapshot, error) {
+func (s *topicSet) snapshot(captures map[*Partition]*capture.Capture) (backup.Snapshot, error) {
 	snapshot := backup.Snapshot{Catalog: catalog.Catalog{Store: s.catalog.Store, Epoch: s.catalog.Epoch}}
-	var all []*partition.Capture
+	var all []*capture.Capture
 	exists := map[[16]byte]bool{}
 	for _, entry := range s.catalog.Topics {
 		t := s.topics[entry.Name]
@@ -115,7 +115,7 @@ func (s *topicSet) snapshot(captures map[*Partition]*partition.Capture) (backup.
 		snapshot.Catalog.Topics = append(snapshot.Catalog.Topics, standalone(entry))
 		for _, p := range t.Layout().Partitions {
 			if captures[p] == nil {
-				c, err := p.Engine.Capture()
+				c, err := p.writable.Captures.Begin()
 				if err != nil {
 					return backup.Snapshot{}, err
 				}
@@ -127,9 +127,9 @@ func (s *topicSet) snapshot(captures map[*Partition]*partition.Capture) (backup.
 			})
 		}
 	}
-	strays := s.keeper.Still(func(topic [16]byte) bool { return exists[topic] }, func() { partition.Take(all) })
+	strays := s.keeper.PauseCommits(func(topic [16]byte) bool { return exists[topic] }, func() { capture.Take(all) })
 	for i, part := range snapshot.Parts {
-		snapshot.Parts[i].PendingOffsets = part.Owed()
+		snapshot.Parts[i].PendingOffsets = part.PendingMarkers()
 		if part.Topic == catalog.StateTopic {
 			snapshot.Parts[i].PendingOffsets += strays
 		}

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 
 	"github.com/furrow/furrow/internal/disk/recovery"
-	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/state"
@@ -50,7 +49,7 @@ func (c *Commits) ensureStateLog() error {
 				return err
 			}
 		}
-		c.keeper.Attach(s.stateLog())
+		c.keeper.Attach(s.stateLog().writable)
 		return nil
 	})
 }
@@ -58,13 +57,16 @@ func (c *Commits) ensureStateLog() error {
 // view calls read with what has been committed, which a read-only store loads anew.
 func (c *Commits) view(read func(*state.Table)) error {
 	if c.keeper != nil {
-		return c.keeper.Look(read)
+		return c.keeper.View(read)
 	}
 	log, err := c.topics.refreshedStateLog()
 	if err != nil {
 		return err
 	}
-	table, err := state.Read(log)
+	table := state.NewTable()
+	if log != nil {
+		table, err = state.Read(log.Engine.View)
+	}
 	if err != nil {
 		return err
 	}
@@ -72,16 +74,13 @@ func (c *Commits) view(read func(*state.Table)) error {
 	return nil
 }
 
-// stateSource answers partitions' questions about the state log. They may hold any lock,
-// so it does not use the registry.
+// stateSource tells the followers of a read-only store what the state log holds. They may
+// hold any lock, so it does not use the registry.
 type stateSource struct {
-	env    *partition.Env
-	keeper *state.Keeper
-	dir    string
-	named  []string
+	env   *partition.Env
+	dir   string
+	named []string
 }
-
-func (s stateSource) Consumed(id sidefile.Identity) int64 { return s.keeper.Consumed(id) }
 
 func (s stateSource) Decisions() (committed map[int64]bool, final bool, err error) {
 	if locked, err := s.env.FS.Locked(filepath.Join(s.dir, lockName)); locked || err != nil {
@@ -99,11 +98,11 @@ func (s stateSource) Decisions() (committed map[int64]bool, final bool, err erro
 	if err != nil {
 		return nil, false, err
 	}
-	log, err := partition.Open(*s.env, plan, stateConfig.forEngine())
+	log, err := partition.Open(*s.env, plan, stateConfig.Settings)
 	if err != nil {
 		return nil, false, err
 	}
-	table, err := state.Read(log)
+	table, err := state.Read(log.View)
 	err = errors.Join(err, log.Close())
 	if err != nil {
 		return nil, false, fmt.Errorf("the outcome of a transaction is unknown: %w", err)

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/furrow/furrow/internal/engine/config"
-	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
@@ -60,28 +59,6 @@ type limitError struct {
 func (e limitError) Error() string { return fmt.Sprintf("%v: %s", e.kind, e.text) }
 
 func (e limitError) Unwrap() []error { return []error{e.kind, logerr.ErrInvalid} }
-
-// forEngine returns the settings that the topic's partitions run with.
-func (c Config) forEngine() partition.Settings {
-	c.Settings = c.WithDefaults()
-	if c.Sync != config.SyncPeriodic {
-		c.SyncInterval = 0
-	}
-	return partition.Settings{
-		SyncAlways:    c.Sync == config.SyncAlways,
-		SyncInterval:  c.SyncInterval,
-		SegmentBytes:  c.SegmentBytes,
-		IndexInterval: int64(c.IndexInterval),
-		Encoding:      batch.Encoding{Codec: c.Compression, MaxSize: c.MaxAppendBytes},
-		RetainAge:     c.RetainAge,
-		RetainBytes:   c.RetainBytes,
-		UntilConsumed: c.RetainUntilConsumed,
-		SegmentAge:    c.SegmentAge,
-		Compact:       c.Compact,
-		TombstoneAge:  c.TombstoneAge,
-		KeyIndex:      c.KeyIndex,
-	}
-}
 
 // configOf returns the Config that a catalog entry records.
 func configOf(t catalog.Topic) (Config, error) {

@@ -100,13 +100,13 @@ func (t *Topic) configure(settings config.Settings) {
 	old := t.Layout()
 	cfg := Config{old.Config.Partitions, settings}
 	for _, p := range old.Partitions {
-		p.Engine.Configure(cfg.forEngine())
+		p.writable.Configure(settings)
 	}
 	t.layout.Store(&Layout{cfg, old.Partitions})
 	if cfg.Sync != old.Config.Sync || cfg.SyncInterval != old.Config.SyncInterval {
 		// What was appended under the old promise does not wait for the new.
 		// A partition that fails has logged it, and says so at its next append.
-		parallel.Each(old.Partitions, func(p *Partition) error { return p.Engine.Sync() })
+		parallel.Each(old.Partitions, func(p *Partition) error { return p.Sync() })
 	}
 }
 
@@ -147,8 +147,11 @@ func (s *topicSet) finishCreate(entry catalog.Topic) error {
 			added = append(added, &Partition{Topic: entry.Name, ID: id, store: s.store})
 		}
 	}
-	errs := parallel.Each(added, func(p *Partition) (err error) {
-		p.Engine, err = s.createPartition(entry, p.ID, cfg)
+	errs := parallel.Each(added, func(p *Partition) error {
+		engine, err := s.createPartition(entry, p.ID, cfg)
+		if err == nil {
+			p.attach(engine)
+		}
 		return err
 	})
 	err = cmp.Or(errs...)
@@ -189,5 +192,5 @@ func (s *topicSet) createPartition(entry catalog.Topic, id int, cfg Config) (*pa
 	if err != nil {
 		return nil, err
 	}
-	return partition.Open(s.disks.envFor(entry, id), plan, cfg.forEngine())
+	return partition.Open(s.disks.envFor(entry, id), plan, cfg.Settings)
 }

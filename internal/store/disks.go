@@ -10,6 +10,7 @@ import (
 
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/internal/store/backup"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
@@ -81,11 +82,11 @@ func (s *diskSet) envFor(entry catalog.Topic, id int) partition.Env {
 	if entry.Name == catalog.StateTopic {
 		// It is written to while other partitions are locked, so it must never
 		// ask one of them to close its file.
-		env.Writers = partition.NewWriters(1)
+		env.Writer.Pool = writer.NewPool(1)
 	}
 	for _, d := range s.extra {
 		if d.ID == entry.Placed[id] && !env.ReadOnly {
-			env.Ahead.Least = env.FS.MapWindow(d.Path)
+			env.Writer.Ahead.MinBytes = env.FS.MapWindow(d.Path)
 		}
 	}
 	return env

@@ -40,7 +40,7 @@ func (g *Group) Wait(ctx context.Context, p *Partition, offset int64) error {
 	if g.keeper == nil {
 		return logerr.ErrReadOnly
 	}
-	return g.keeper.Wait(ctx, g.Name, p.Engine, offset)
+	return g.keeper.Wait(ctx, g.Name, p.writable, offset)
 }
 
 // Delete durably forgets all of the group's progress.
@@ -60,7 +60,7 @@ func (g *Group) Delete() error {
 // wakeRetention tells the topics that more of them may count as consumed.
 func wakeRetention(topics []*Topic) {
 	for _, p := range partitionsOf(topics) {
-		p.Engine.Consumed()
+		p.writable.Cleaner.Jobs.Consumed()
 	}
 }
 
@@ -84,7 +84,7 @@ func (g *Group) Reset(p *Partition, choose func(start, end int64) (int64, error)
 			return err
 		}
 		defer c.Release()
-		offset, err := choose(p.Engine.BoundsAfterRemoval())
+		offset, err := choose(p.boundsAfterRemoval())
 		if err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func (g *Group) Reset(p *Partition, choose func(start, end int64) (int64, error)
 
 // pauseRemovals calls do with mu held, while the partitions' topics are neither truncated
 // nor lose records for being consumed. So the bounds that do gets from
-// BoundsAfterRemoval still hold when it has stored the group's place.
+// boundsAfterRemoval still hold when it has stored the group's place.
 func (g *Group) pauseRemovals(partitions []*Partition, do func(pausedGroup) error) error {
 	if g.keeper == nil {
 		return logerr.ErrReadOnly
@@ -115,7 +115,7 @@ func (g *Group) pauseRemovals(partitions []*Partition, do func(pausedGroup) erro
 type pausedGroup struct{ *Group }
 
 func (g pausedGroup) claim(p *Partition) (*state.Claim, error) {
-	return g.keeper.Claim(g.Name, p.Engine)
+	return g.keeper.Claim(g.Name, p.writable)
 }
 
 func (g pausedGroup) claimAll(partitions []*Partition) ([]*state.Claim, error) {
@@ -176,7 +176,7 @@ func (g pausedGroup) join(moves []state.Move, partitions []*Partition) error {
 			}
 			defer c.Release()
 		}
-		start, _ := p.Engine.BoundsAfterRemoval()
+		start, _ := p.boundsAfterRemoval()
 		starts = append(starts, state.Move{Claim: c, Progress: state.Progress{Offset: start}})
 	}
 	return g.commits.Commit(&state.Txn{Moves: append(starts, moves...)})

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/log/logerr"
 )
 
@@ -86,7 +86,7 @@ func (p *Partition) lag(stored state.Progress, start, end int64) (Lag, error) {
 	offset := min(stored.Offset, end) // the end may have been truncated since the progress was read
 	lag := Lag{Topic: p.Topic, Partition: p.ID, Offset: offset, End: end, Missed: stored.Unfinished(0, start)}
 	from := min(max(stored.Offset, start), end)
-	r := p.Engine.NewReader(from, partition.ReadOptions{Reuse: true})
+	r := p.Engine.NewReader(from, view.ReadOptions{Reuse: true})
 	const maxCounted, perRecord = 1 << 20, 16
 	for read := 0; read < maxCounted && from < end && p.Engine.HasHolesFrom(from); {
 		recs, err := r.Poll()

@@ -5,8 +5,10 @@ import (
 	"io"
 	"slices"
 
+	"github.com/furrow/furrow/internal/engine/cleaner"
 	"github.com/furrow/furrow/internal/engine/inflow"
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/segment/batch"
 )
 
@@ -18,32 +20,57 @@ type Partition struct {
 	Engine *partition.Partition
 	Handle Handle
 
-	store *Store
+	store    *Store
+	writable *partition.Writable // nil in a read-only store
+}
+
+func (p *Partition) attach(engine *partition.Partition) {
+	p.Engine = engine
+	p.writable, _ = engine.Writable()
+}
+
+// boundsAfterRemoval is Bounds, once any removal of records that is under way has ended.
+func (p *Partition) boundsAfterRemoval() (start, end int64) {
+	p.writable.Cleaner.AwaitRemoval()
+	return p.Engine.Bounds()
+}
+
+// Change calls do with the partition, unless the store is read-only.
+func (p *Partition) Change(do func(*partition.Writable) error) error {
+	w, err := p.Engine.Writable()
+	if err != nil {
+		return err
+	}
+	return do(w)
+}
+
+// Sync makes all that was appended before the call durable.
+func (p *Partition) Sync() error {
+	return p.Change(func(w *partition.Writable) error { return w.Writer.Sync() })
 }
 
 // Append is the engine's, and makes room in a full store.
-func (p *Partition) Append(cond partition.Condition, recs []batch.Record) (first int64, err error) {
-	first, err = p.Engine.Append(cond, recs)
+func (p *Partition) Append(cond writer.Condition, recs []batch.Record) (first int64, err error) {
+	w, err := p.Engine.Writable()
 	if err != nil {
-		return p.retry(err, func() (int64, error) { return p.Engine.Append(cond, recs) })
+		return -1, err
+	}
+	first, err = w.Append(cond, recs)
+	if err != nil {
+		return p.retry(err, func() (int64, error) { return w.Append(cond, recs) })
 	}
 	return first, nil
 }
 
-// AppendOnce is the engine's, and makes room in a full store.
-func (p *Partition) AppendOnce(producer, sequence int64, recs []batch.Record) (first int64, err error) {
-	first, err = p.Engine.AppendOnce(producer, sequence, recs)
+// AppendWith is Append for one of the engine's other appends.
+func (p *Partition) AppendWith(appendTo func(*partition.Writable) (int64, error)) (first int64, err error) {
+	w, err := p.Engine.Writable()
 	if err != nil {
-		return p.retry(err, func() (int64, error) { return p.Engine.AppendOnce(producer, sequence, recs) })
+		return -1, err
 	}
-	return first, nil
-}
-
-// AppendIfLatest is the engine's, and makes room in a full store.
-func (p *Partition) AppendIfLatest(key []byte, latest int64, recs []batch.Record) (first int64, err error) {
-	first, err = p.Engine.AppendIfLatest(key, latest, recs)
+	first, err = appendTo(w)
 	if err != nil {
-		return p.retry(err, func() (int64, error) { return p.Engine.AppendIfLatest(key, latest, recs) })
+		return p.retry(err, func() (int64, error) { return appendTo(w) })
 	}
 	return first, nil
 }
@@ -59,14 +86,11 @@ func (p *Partition) retry(err error, again func() (int64, error)) (first int64, 
 }
 
 // TruncateAfter makes offset+1 the end, and takes groups back to it.
-func (p *Partition) TruncateAfter(offset int64) error {
-	return p.truncate(func(clamp func(int64) error) error { return p.Engine.TruncateAfter(offset, clamp) })
-}
+func (p *Partition) TruncateAfter(offset int64) error { return p.truncate(cleaner.After(offset)) }
 
 // Reset empties the partition, which goes on at offset next.
 func (p *Partition) Reset(next int64) error {
-	err := p.truncate(func(clamp func(int64) error) error { return p.Engine.Reset(next, clamp) })
-	if err != nil {
+	if err := p.truncate(cleaner.Reset(next)); err != nil {
 		return err
 	}
 	// The start may have fallen. One that only rises can wait for Close to reach Kafka's checkpoint.
@@ -74,31 +98,35 @@ func (p *Partition) Reset(next int64) error {
 	return nil
 }
 
-// truncate runs a truncation, whose clamp takes the groups back to the new end.
-func (p *Partition) truncate(do func(clamp func(end int64) error) error) error {
-	if p.store.keeper == nil {
-		return do(nil) // which says that the store is read-only
-	}
-	return p.store.keeper.Cut(p.Engine, do)
+func (p *Partition) truncate(choose cleaner.Truncation) error {
+	return p.Change(func(w *partition.Writable) error { return p.store.keeper.Truncate(w, choose) })
 }
 
 // AbortTransaction durably aborts a producer's open transaction in this partition.
 func (p *Partition) AbortTransaction(producer int64) error {
-	if p.store.keeper == nil {
-		return p.Engine.Abort(producer) // which says that the store is read-only
-	}
-	return p.store.keeper.BetweenRounds(func() error { return p.Engine.Abort(producer) })
+	return p.Change(func(w *partition.Writable) error {
+		return p.store.keeper.BetweenRounds(func() error { return w.Abort(producer) })
+	})
+}
+
+// Next returns the offset that the next record gets.
+func (p *Partition) Next() (next int64, err error) {
+	err = p.Change(func(w *partition.Writable) error {
+		_, next = w.Writer.Contents()
+		return w.CheckOpen()
+	})
+	return next, err
 }
 
 // Mirror stores the batches that r holds at their own offsets, and returns the next offset.
 func (p *Partition) Mirror(r io.Reader) (next int64, err error) {
 	stream := inflow.New(r)
-	for next, err = p.Engine.Next(); err == nil; {
+	for next, err = p.Next(); err == nil; {
 		batches, stopped := stream.Next()
 		if len(batches) > 0 {
 			err = p.mirror(batches, next == 0)
 		}
-		next, _ = p.Engine.Next()
+		next, _ = p.Next()
 		if err != nil || stopped == io.EOF { //nolint:errorlint // only a bare io.EOF is the end
 			break
 		} else if stopped != nil {
@@ -110,7 +138,7 @@ func (p *Partition) Mirror(r io.Reader) (next int64, err error) {
 
 func (p *Partition) mirror(batches []batch.Batch, unused bool) error {
 	if base := batches[0].BaseOffset(); unused && base > 0 {
-		err := p.truncate(func(clamp func(int64) error) error { return p.Engine.Begin(base, clamp) })
+		err := p.truncate(cleaner.Begin(base))
 		if err != nil {
 			return err
 		}
@@ -122,6 +150,6 @@ func (p *Partition) mirror(batches []batch.Batch, unused bool) error {
 			return fmt.Errorf("%v: %w", p.Engine, err)
 		}
 	}
-	write := func() error { return p.store.keeper.BetweenRounds(func() error { return p.Engine.Mirror(batches) }) }
+	write := func() error { return p.store.keeper.BetweenRounds(func() error { return p.writable.Mirror(batches) }) }
 	return p.store.env.Space.Retry(write(), nil, write)
 }

@@ -54,7 +54,8 @@ func (s *topicSet) measure(d catalog.Disk) (found placement.Disk, err error) {
 			if entry.Placed[p.ID] != d.ID {
 				continue
 			}
-			held := placement.Partition{AppendedBytes: p.Engine.Appended()}
+			var held placement.Partition
+			_, held.AppendedBytes = p.writable.Writer.CountAppends()
 			if limit := entry.Settings.RetainBytes; limit > 0 {
 				size, err := logBytes(s.env.FS, s.partitionPath(entry, p.ID))
 				if err != nil {

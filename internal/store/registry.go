@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -105,10 +104,10 @@ func (r *Registry) Lookup(name string) (*Topic, error) {
 	if t == nil || name == catalog.StateTopic {
 		return nil, logerr.ErrNotFound
 	}
-	if !t.lookedUp {
+	if !t.lookedUp && !r.set.env.ReadOnly {
 		t.lookedUp = true
 		for _, p := range t.Layout().Partitions {
-			p.Engine.LookedUp()
+			p.writable.Cleaner.Jobs.LookedUp()
 		}
 	}
 	return t, nil
@@ -186,15 +185,8 @@ func (r *Registry) checkpointStarts() {
 	}
 }
 
-// stateLog returns nil until the store has needed one.
-func (r *Registry) stateLog() *partition.Partition {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.set.stateLog()
-}
-
-// refreshedStateLog is stateLog after a look for one that the writer has created.
-func (r *Registry) refreshedStateLog() (*partition.Partition, error) {
+// refreshedStateLog returns nil until the writer has needed one.
+func (r *Registry) refreshedStateLog() (*Partition, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.refreshLocked(); err != nil {

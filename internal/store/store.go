@@ -3,10 +3,6 @@
 // A [Store] wires together a [Registry] of topics, which owns the catalog and the disks,
 // the [Groups], and the [Commits] to the state log. A takeover opens it for writing, and
 // an examination verifies or repairs one without opening it.
-//
-// A [Group]'s lock comes before the state keeper's pause of removals, that before the
-// Registry's lock, and that before the keeper's rounds and any partition's lock. Nothing
-// is locked while the lock of Groups is held.
 package store
 
 import (
@@ -18,9 +14,12 @@ import (
 
 	"github.com/furrow/furrow/internal/disk/segfile"
 	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/disk/tail"
 	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/cleaner"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/state"
+	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -104,13 +103,13 @@ func missingDirs(dir string) (missing []string) {
 func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
 	maxOpen := cmp.Or(opts.MaxOpenSegments, 256)
 	env := &partition.Env{
-		Pool:             segfile.NewPool(maxOpen),
-		Writers:          partition.NewWriters(maxOpen - maxOpen/4),
-		Chores:           partition.NewChores(),
-		CompactionMemory: cmp.Or(opts.CompactionMemory, 64<<20),
-		CompactionRate:   opts.CompactionRate,
-		Logger:           cmp.Or(opts.Logger, slog.Default()),
-		ReadOnly:         opts.ReadOnly,
+		Pool:   segfile.NewPool(maxOpen),
+		Writer: writer.Env{Pool: writer.NewPool(maxOpen - maxOpen/4)},
+		Cleaner: cleaner.Env{
+			Scheduler: cleaner.NewScheduler(), CompactionMemory: cmp.Or(opts.CompactionMemory, 64<<20), CompactionRate: opts.CompactionRate,
+		},
+		Logger:   cmp.Or(opts.Logger, slog.Default()),
+		ReadOnly: opts.ReadOnly,
 	}
 	disks := &diskSet{env: env, main: dir, named: opts.Dirs}
 	env.FS = vfs.Checked(vfs.For(dir), disks.anchor.check)
@@ -129,13 +128,14 @@ func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
 	}
 	if opts.ReadOnly {
 		env.Space = space.New(env.FS, spaceConfig)
+		env.Decisions = stateSource{env: env, dir: disks.main, named: disks.named}.Decisions
 	} else {
 		spaceConfig.MaxBytes = opts.MaxBytes
 		env.Space = space.New(env.FS, spaceConfig)
 		env.FS, s.keeper = env.Space, state.NewKeeper(env.Space)
-		env.Ahead.Least, env.Ahead.NoMapping = env.FS.MapWindow(disks.main), opts.NoMappedWrites
+		env.Writer.Ahead = tail.Ahead{MinBytes: env.FS.MapWindow(disks.main), NoMapping: opts.NoMappedWrites}
+		env.Cleaner.Consumed = s.keeper.Consumed
 	}
-	env.Store = stateSource{env: env, keeper: s.keeper, dir: disks.main, named: disks.named}
 	s.Topics = &Registry{set: &topicSet{
 		store: s, env: env, keeper: s.keeper, disks: disks,
 		catalog: catalogFile{path: spaceConfig.Catalog, space: env.Space}, topics: map[string]*Topic{},
@@ -149,7 +149,7 @@ func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
 func (s *Store) tenants() []space.Tenant {
 	var all []space.Tenant
 	for _, p := range partitionsOf(s.Topics.List()) {
-		all = append(all, p.Engine)
+		all = append(all, p.writable.Cleaner.Tenant())
 	}
 	return all
 }
@@ -159,11 +159,10 @@ func (s *Store) CappedBytes() int64 { return s.env.Space.Used() }
 
 // UpkeepError returns a failure in the background that concerns every partition.
 func (s *Store) UpkeepError() error {
-	stateLog := s.Topics.stateLog()
-	if err := s.env.Space.Stuck(); err != nil || stateLog == nil {
+	if err := s.env.Space.Stuck(); err != nil || s.keeper == nil {
 		return err
 	}
-	return stateLog.UpkeepError()
+	return s.keeper.LastErr()
 }
 
 // NeverFits reports whether err refuses an append that not even an empty store has room for.

@@ -46,7 +46,7 @@ func takeOver(set *topicSet) error {
 	o.finishPending()
 	set.checkpointStarts()
 	o.env.Space.Refill()
-	defer o.env.Chores.Opened()
+	defer o.env.Cleaner.Scheduler.Opened()
 	return o.recoverState()
 }
 
@@ -105,7 +105,7 @@ func (o *takeover) prepareDisks() error {
 
 // openPartitions applies the plans, under a new epoch.
 func (o *takeover) openPartitions() error {
-	o.env.Epoch = nextEpoch(o.root, o.topics)
+	o.env.Writer.LeaderEpoch = nextEpoch(o.root, o.topics)
 	for _, t := range o.topics {
 		if err := o.set.openTopic(t); err != nil {
 			return err
@@ -133,7 +133,7 @@ func nextEpoch(root *catalog.Root, topics []surveyed) int32 {
 func (o *takeover) saveCatalog() error {
 	file := &o.set.catalog
 	file.Catalog = o.root.Catalog
-	file.Epoch = o.env.Epoch
+	file.Epoch = o.env.Writer.LeaderEpoch
 	if o.root.Changed {
 		// A directory is new until a catalog knows of it.
 		for _, dir := range o.disks.paths() {
@@ -195,11 +195,13 @@ func (o *takeover) finishPending() {
 
 // recoverState leaves a store whose state is damaged open for all else.
 func (o *takeover) recoverState() error {
-	var engines []*partition.Partition
+	var engines []*partition.Writable
 	for _, p := range partitionsOf(o.set.sorted()) {
-		engines = append(engines, p.Engine)
+		engines = append(engines, p.writable)
 	}
-	o.set.keeper.Attach(o.set.stateLog())
+	if log := o.set.stateLog(); log != nil {
+		o.set.keeper.Attach(log.writable)
+	}
 	err := o.set.keeper.Recover(engines)
 	if errors.Is(err, logerr.ErrCorrupt) {
 		o.env.Logger.Error("groups and transactions cannot be used until the store is repaired", "store", o.disks.main, "error", err)

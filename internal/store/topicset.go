@@ -33,9 +33,9 @@ func (s *topicSet) sorted() []*Topic {
 }
 
 // stateLog returns nil until the store has needed one.
-func (s *topicSet) stateLog() *partition.Partition {
+func (s *topicSet) stateLog() *Partition {
 	if t := s.topics[catalog.StateTopic]; t != nil {
-		return t.Layout().Partitions[0].Engine
+		return t.Layout().Partitions[0]
 	}
 	return nil
 }
@@ -64,11 +64,13 @@ func (s *topicSet) openTopic(found surveyed) error {
 	t := &Topic{Name: found.entry.Name, ID: found.entry.ID}
 	var partitions []*Partition
 	for i, id := range found.entry.Existing() {
-		engine, err := partition.Open(s.disks.envFor(found.entry, id), found.plans[i], found.cfg.forEngine())
+		engine, err := partition.Open(s.disks.envFor(found.entry, id), found.plans[i], found.cfg.Settings)
 		if err != nil {
 			return errors.Join(err, closeAll(partitions))
 		}
-		partitions = append(partitions, &Partition{Topic: t.Name, ID: id, Engine: engine, store: s.store})
+		p := &Partition{Topic: t.Name, ID: id, store: s.store}
+		p.attach(engine)
+		partitions = append(partitions, p)
 	}
 	if found.entry.Creating {
 		found.cfg.Partitions = found.entry.Count()
@@ -84,7 +86,7 @@ func (s *topicSet) close() error {
 		s.keeper.Close()
 	}
 	err := closeAll(partitionsOf(slices.AppendSeq(s.retired, maps.Values(s.topics))))
-	s.env.Chores.Close()
+	s.env.Cleaner.Scheduler.Close()
 	s.env.Space.Close()
 	return errors.Join(err, s.disks.unlock())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -162,10 +163,12 @@ func TestAStoreThatCannotEmptyItselfSaysWhatWouldHelp(t *testing.T) {
 	onDisk(t, "handlers write more than they consume", endlessDisk, func(t *testing.T, dir string) {
 		q := openQueue(t, dir, 1<<20, 1)
 		q.fill(t)
+		m, err := consumer.Join(q.store, "workers", "jobs")
+		check(t, errors.Join(err, m.Close()))
 		if got := q.store.Stats().Partitions[0].UpkeepError; got != "" {
 			t.Fatalf("a queue that only waits for its consumer shows %q", got)
 		}
-		err := q.run(t, consumer.Options{}, func(_ context.Context, m consumer.Message) error {
+		err = q.run(t, consumer.Options{}, func(_ context.Context, m consumer.Message) error {
 			return q.store.Update(func(tx *log.Tx) error {
 				return errors.Join(tx.Append(q.output.Partitions()[0], queuedJob, queuedJob, queuedJob), m.Commit(tx))
 			})
@@ -177,5 +180,120 @@ func TestAStoreThatCannotEmptyItselfSaysWhatWouldHelp(t *testing.T) {
 		check(t, q.output.Partitions()[0].TruncateBefore(log.Newest))
 		check(t, q.run(t, consumer.Options{}, func(context.Context, consumer.Message) error { return nil }))
 		q.wantDrained(t)
+	})
+}
+
+// exactlyOnce returns a handler that writes that many bytes for each job.
+func (q *fullQueue) exactlyOnce(size int) func(context.Context, consumer.Message) error {
+	return func(_ context.Context, m consumer.Message) error {
+		return q.store.Update(func(tx *log.Tx) error {
+			return errors.Join(tx.Append(q.output.Partitions()[0], log.Record{Value: make([]byte, size)}), m.Commit(tx))
+		})
+	}
+}
+
+func (q *fullQueue) wantOutputs(t *testing.T, each int) {
+	t.Helper()
+	if got := q.outputs(t); got != each*q.appended {
+		t.Fatalf("%d outputs for %d jobs", got, q.appended)
+	}
+	q.wantDrained(t)
+}
+
+func TestTheSpareRoomIsKeptForTheOldestRecords(t *testing.T) {
+	onDisk(t, "a retry at the head", endlessDisk, func(t *testing.T, dir string) {
+		q := openQueue(t, dir, 2<<20, 1)
+		q.fill(t)
+		opts := consumer.Options{Workers: 4, Order: consumer.Unordered, Retry: consumer.Retry{Attempts: 2, Delay: 30 * time.Second}}
+		check(t, q.run(t, opts, func(ctx context.Context, m consumer.Message) error {
+			if m.Offset == 0 && m.Attempt == 1 {
+				return errors.New("not yet")
+			}
+			return q.exactlyOnce(200)(ctx, m)
+		}))
+		q.wantOutputs(t, 1)
+	})
+	onDisk(t, "a fast group and a slow one", endlessDisk, func(t *testing.T, dir string) {
+		q := openQueue(t, dir, 2<<20, 1)
+		q.fill(t)
+		var members []*consumer.Member
+		for _, group := range []string{"fast", "slow"} {
+			m, err := consumer.Join(q.store, group, "jobs")
+			check(t, err)
+			defer m.Close()
+			members = append(members, m)
+		}
+		errs := make(chan error)
+		for i, m := range members {
+			go func() {
+				ctx, stop := m.UntilCaughtUp(t.Context())
+				defer stop()
+				errs <- consumer.Run(ctx, m, consumer.Options{}, func(ctx context.Context, m consumer.Message) error {
+					time.Sleep(time.Duration(i) * 100 * time.Millisecond)
+					return q.exactlyOnce(100)(ctx, m)
+				})
+			}()
+		}
+		check(t, errors.Join(<-errs, <-errs))
+		q.wantOutputs(t, 2)
+	})
+	onDisk(t, "batches larger than a partition's share", endlessDisk, func(t *testing.T, dir string) {
+		q := openQueue(t, dir, 2<<20, 16)
+		jobs := slices.Repeat([]log.Record{queuedJob}, 100)
+		for _, p := range q.jobs.Partitions() {
+			_, err := p.Append(jobs...)
+			check(t, err)
+			q.appended += len(jobs)
+		}
+		q.fill(t)
+		check(t, q.run(t, consumer.Options{Workers: 16}, func(ctx context.Context, m consumer.Message) error {
+			time.Sleep(10 * time.Millisecond)
+			return q.exactlyOnce(200)(ctx, m)
+		}))
+		q.wantOutputs(t, 1)
+	})
+	onDisk(t, "a segment from before the cap", endlessDisk, func(t *testing.T, dir string) {
+		q := openQueue(t, dir, 0, 1)
+		for range 1500 {
+			_, err := q.jobs.Append(queuedJob)
+			check(t, err)
+		}
+		check(t, q.store.Close())
+		q = openQueue(t, dir, 2<<20, 1)
+		q.appended = 1500
+		q.fill(t)
+		check(t, q.run(t, consumer.Options{}, q.exactlyOnce(200)))
+		q.wantOutputs(t, 1)
+	})
+}
+
+func TestRestartsDoNotTakeAStoreFurtherOverItsCap(t *testing.T) {
+	onDisk(t, "a lowered cap", endlessDisk, func(t *testing.T, dir string) {
+		q := openQueue(t, dir, 2<<20, 1)
+		q.fill(t)
+		limit := q.store.Stats().CappedBytes + 1<<20/8 + 2<<20/16
+		for range 5 {
+			check(t, q.store.Close())
+			q = openQueue(t, dir, 1<<20, 1)
+			if err := q.run(t, consumer.Options{}, q.exactlyOnce(5000)); !errors.Is(err, log.ErrFull) {
+				t.Fatal(err)
+			}
+		}
+		if got := q.store.Stats().CappedBytes; got > limit {
+			t.Fatalf("the store has grown to %d bytes, beyond %d", got, limit)
+		}
+	})
+}
+
+func TestAnEmptyQueueDoesNotHideThatAStoreIsStuck(t *testing.T) {
+	onDisk(t, "its output fills the cap", endlessDisk, func(t *testing.T, dir string) {
+		q := openQueue(t, dir, 1<<20, 1)
+		check(t, q.run(t, consumer.Options{}, q.exactlyOnce(0)))
+		for err := error(nil); err == nil; {
+			_, err = q.output.Append(queuedJob)
+		}
+		if got := q.store.Stats().Partitions[0]; got.UpkeepError == "" {
+			t.Fatalf("%+v", got)
+		}
 	})
 }

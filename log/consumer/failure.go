@@ -30,6 +30,10 @@ func (e *engine) handleFailure(a *attempt) outcome {
 	if stopping && a.stack == nil {
 		return out
 	}
+	if isEarly(a.err) && a.stack == nil {
+		markCommitted(a.current, out.finished)
+		return out
+	}
 	out.truncated = truncatedStreams(a.current, a.err)
 	if out.truncated != nil {
 		return out
@@ -57,11 +61,24 @@ func (e *engine) handleFailure(a *attempt) outcome {
 		err := writeDeadLetter(e.opts.DeadLetter, a.current[0], failure)
 		out.finished[0] = err == nil
 		out.truncated = truncatedStreams(a.current, err)
-		if err != nil && out.truncated == nil {
+		if isEarly(err) {
+			out.due = time.Time{}
+		} else if err != nil && out.truncated == nil {
 			e.fail(fmt.Errorf("writing to the dead-letter topic %q: %w; the record is %w", e.opts.DeadLetter.Name(), err, failure))
 		}
 	}
 	return out
+}
+
+// isEarly reports whether a full store has refused a transaction only until older
+// records are finished. It has waited for that, so another try need not.
+func isEarly(err error) bool {
+	type temporary interface {
+		error
+		Temporary() bool
+	}
+	t, ok := errors.AsType[temporary](err)
+	return ok && t.Temporary() && errors.Is(t, log.ErrFull)
 }
 
 // markCommitted finds the tasks that the handler has finished in a transaction.

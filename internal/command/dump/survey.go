@@ -33,7 +33,7 @@ func (k storeView) afterSwap(dir string, files []file) []file {
 	if k.plan == nil || !slices.ContainsFunc(k.plan.Segments, func(s recovery.Segment) bool { return s.Suffix != segment.Log }) {
 		return files
 	}
-	kept := slices.Concat(k.plan.Segments, k.plan.Beyond)
+	kept := slices.Concat(k.plan.Segments, k.plan.AfterBreak)
 	files = slices.DeleteFunc(files, func(f file) bool { return !slices.Contains(kept, recovery.Segment{Base: f.base, Suffix: segment.Log}) })
 	for _, s := range kept {
 		if s.Suffix != segment.Log {
@@ -50,7 +50,7 @@ func (k storeView) beyondEnd(base, position int64) bool {
 
 // isLast reports whether no segment came after that one when the listing began.
 func (k storeView) isLast(base int64) bool {
-	return !slices.ContainsFunc(k.plan.Beyond, func(s recovery.Segment) bool { return s.Base > base })
+	return !slices.ContainsFunc(k.plan.AfterBreak, func(s recovery.Segment) bool { return s.Base > base })
 }
 
 // Partition is where a store keeps one.

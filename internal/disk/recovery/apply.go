@@ -20,7 +20,7 @@ const LostSuffix = ".lost"
 // Apply carries the plan out, and saves the log's end as the recovery point.
 // After a crash at any step, a new survey comes to the same log. It tells saved
 // where each part of the torn tail went.
-func (p *Plan) Apply(saved func(torn Cut, path string)) error {
+func (p *Plan) Apply(saved func(torn TornRange, path string)) error {
 	if err := p.makeEndDurable(); err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (p *Plan) Apply(saved func(torn Cut, path string)) error {
 // and a power cut would bring the removed bytes back.
 func (p *Plan) makeEndDurable() error {
 	last := p.Segments[len(p.Segments)-1]
-	if p.create || p.Short || last.Suffix != segment.Log || slices.ContainsFunc(p.tails, func(t unsyncedTail) bool { return t.base == last.Base }) {
+	if p.create || p.LastSegmentShort || last.Suffix != segment.Log || slices.ContainsFunc(p.tails, func(t unsyncedTail) bool { return t.base == last.Base }) {
 		return nil
 	}
 	return vfs.With(p.Source.FS, p.path(last), vfs.Write, func(f vfs.File) error { return f.Sync() })
@@ -61,7 +61,7 @@ func (p *Plan) makeEndDurable() error {
 // FinishSwaps is the first step of Apply. It gives the segments their plain names.
 func (p *Plan) FinishSwaps() error {
 	if p.truncating {
-		if err := p.StateFile.Settle(); err != nil {
+		if err := p.StateFile.MakeDurable(); err != nil {
 			return err
 		}
 	}
@@ -75,7 +75,7 @@ func (p *Plan) FinishSwaps() error {
 			return err
 		}
 	}
-	for _, list := range [][]Segment{p.Segments, p.Beyond} {
+	for _, list := range [][]Segment{p.Segments, p.AfterBreak} {
 		for i := range list {
 			list[i].Suffix = segment.Log
 		}
@@ -102,9 +102,9 @@ func (p *Plan) change(stage []change) error {
 
 // arrangeNames sets the torn tail aside, removes what describes it, and creates
 // the files that are missing.
-func (p *Plan) arrangeNames(saved func(Cut, string)) error {
+func (p *Plan) arrangeNames(saved func(TornRange, string)) error {
 	fsys, end := p.Source.FS, p.End.Segment
-	for _, torn := range p.Cuts {
+	for _, torn := range p.TornTail {
 		from := p.path(Segment{torn.Base, segment.Log})
 		to, err := LostName(fsys, from, torn.Position)
 		if err != nil {
@@ -139,7 +139,7 @@ func (p *Plan) arrangeNames(saved func(Cut, string)) error {
 // leaveInPlace deals with a part of the torn tail for whose copy there is no room,
 // and returns where its bytes are. They stay behind the segment's last batch, where
 // no reader looks once the log goes on in a new segment.
-func (p *Plan) leaveInPlace(torn Cut, lost string) (string, error) {
+func (p *Plan) leaveInPlace(torn TornRange, lost string) (string, error) {
 	fsys, log := p.Source.FS, p.path(Segment{torn.Base, segment.Log})
 	if err := vfs.IgnoreMissing(fsys.Remove(lost)); err != nil {
 		return "", err

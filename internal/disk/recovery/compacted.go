@@ -33,8 +33,8 @@ func (p *Plan) looksCompacted(seg Segment, limit int64) (bool, error) {
 // gaps, aborts and open transactions.
 func (p *Plan) skipCompacted(seg Segment, limit int64) {
 	p.GapsBelow = max(p.GapsBelow, limit)
-	p.Tail.Marks = p.Tail.Join(unknownBounds.Below(limit))
+	p.Tail.BatchBounds = p.Tail.Join(unknownBounds.Below(limit))
 	if p.Source.HasTransactions {
-		p.Tail.Unended.Note(seg.Base)
+		p.Tail.FirstOpenTxn.Note(seg.Base)
 	}
 }

@@ -37,7 +37,7 @@ func (f file) isLog() bool {
 	return f.suffix == segment.Log || f.suffix == segment.Log+SwapSuffix || f.isForTruncation()
 }
 
-func (f file) isForTruncation() bool { return IsCut(f.suffix) }
+func (f file) isForTruncation() bool { return IsTruncationSuffix(f.suffix) }
 
 // list returns the numbered files that remain once any swap is finished or
 // undone, and puts the stages that do so in the plan.
@@ -132,7 +132,7 @@ func (p *Plan) addStage(stage []change) {
 
 // findObsolete notes the files that describe data beyond the log's end.
 func (p *Plan) findObsolete(files []file) {
-	torn := len(p.Cuts) > 0
+	torn := len(p.TornTail) > 0
 	for _, f := range files {
 		switch {
 		case (f.base > p.End.Segment || f.base < min(p.Start, p.Segments[0].Base)) && slices.Contains(Companions, f.suffix),

@@ -58,33 +58,33 @@ type Plan struct {
 	StateFile *sidefile.StateFile
 	State     *sidefile.State // what the survey started from; nil if that is lost, or Kafka's checkpoint
 
-	Segments  []Segment // at least one
-	Beyond    []Segment // those after a break, which are no part of the log
-	Start     int64
-	End       sidefile.Point
-	GapsBelow int64
+	Segments   []Segment // at least one
+	AfterBreak []Segment // those after a break, which are no part of the log
+	Start      int64
+	End        sidefile.Point
+	GapsBelow  int64
 
 	// Durable is the offset up to which the log was known to be on disk.
 	Durable int64
 
-	// Sightings covers the whole log, as far as that is known or has to
+	// BatchSummary covers the whole log, as far as that is known or has to
 	// be assumed, and Tail the part that was read.
-	Sightings
-	Tail Sightings
+	BatchSummary
+	Tail BatchSummary
 
 	// Snapshot is the offset of Kafka's newest record of its producers, or 0.
 	Snapshot int64
 
-	// Short means that the last segment has lost bytes before the recovery
+	// LastSegmentShort means that the last segment has lost bytes before the recovery
 	// point. It is left as it is, and appends go to a new one at End.Offset.
-	Short bool
+	LastSegmentShort bool
 
 	// Broken says that the log ends at a bad batch, or before another segment. Beside
 	// a live writer, that may be an append in progress.
 	Broken bool
 
-	// Cuts lists the bytes other than zeros that are not kept.
-	Cuts []Cut
+	// TornTail lists the bytes other than zeros that are not kept.
+	TornTail []TornRange
 
 	stages     [][]change // on names; each stage is durable before the next
 	tails      []unsyncedTail
@@ -93,8 +93,8 @@ type Plan struct {
 	create     bool     // the last segment has no file yet
 }
 
-// Cut is the end of a log file, or all of one, that recovery sets aside.
-type Cut struct {
+// TornRange is the end of a log file, or all of one, that recovery sets aside.
+type TornRange struct {
 	Base     int64
 	Position int64
 	Length   int64
@@ -112,7 +112,7 @@ type unsyncedTail struct {
 
 // clean reports whether the directory is already as the plan would leave it.
 func (p *Plan) clean() bool {
-	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.Cuts) == 0 && !p.create && p.State.Recovery == p.End
+	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.TornTail) == 0 && !p.create && p.State.Recovery == p.End
 }
 
 // NewState returns the state that goes with the planned log.
@@ -121,16 +121,16 @@ func (p *Plan) NewState() (state sidefile.State) {
 		state = *p.State
 	}
 	if state.Recovery.Segment != p.End.Segment {
-		state.Born = 0
+		state.FirstAppendTime = 0
 	}
 	state.Identity, state.Start, state.Recovery, state.GapsBelow = p.Source.ID, p.Start, p.End, p.GapsBelow
-	state.Marks, state.Unended = p.Marks, p.Unended
+	state.BatchBounds, state.FirstOpenTxn = p.BatchBounds, p.FirstOpenTxn
 	return state
 }
 
-// Leftovers returns how many segments lie wholly before the start. They are what
+// SegmentsBeforeStart returns how many segments lie wholly before the start. They are what
 // a crash has left of a deletion, so they need not follow on.
-func (p *Plan) Leftovers() (n int) {
+func (p *Plan) SegmentsBeforeStart() (n int) {
 	for n+1 < len(p.Segments) && p.Segments[n+1].Base <= p.Start {
 		n++
 	}

@@ -88,7 +88,7 @@ func sourceOn(disk *simfs.Disk, source recovery.Source) recovery.Source {
 	return source
 }
 
-func ignoreTornTail(recovery.Cut, string) {}
+func ignoreTornTail(recovery.TornRange, string) {}
 
 func wantFiles(t *testing.T, got, want files) {
 	t.Helper()
@@ -195,14 +195,14 @@ func planCases() []planCase {
 		end:   at(0, 3), bases: []int64{0},
 	}, {
 		name:  "a truncation that was not committed is undone",
-		found: files{state: pointAt(0, 5), logName(0): batches(0, 5), segment.Name(0, recovery.CutSuffix(1)): batches(0, 3), segment.Name(3, recovery.CutSuffix(1)): nil},
+		found: files{state: pointAt(0, 5), logName(0): batches(0, 5), segment.Name(0, recovery.TruncationSuffix(1)): batches(0, 3), segment.Name(3, recovery.TruncationSuffix(1)): nil},
 		want:  files{logName(0): batches(0, 5)},
 		end:   at(0, 5), bases: []int64{0},
 	}, {
 		name: "a truncation that was committed is finished",
 		found: files{
 			state: truncated, logName(0): batches(0, 5), segment.Name(0, sidefile.SealSuffix): {1}, logName(5): batches(5, 6),
-			segment.Name(0, recovery.CutSuffix(1)): batches(0, 3), segment.Name(3, recovery.CutSuffix(1)): nil,
+			segment.Name(0, recovery.TruncationSuffix(1)): batches(0, 3), segment.Name(3, recovery.TruncationSuffix(1)): nil,
 		},
 		want: files{logName(0): batches(0, 3), logName(3): nil},
 		end:  at(3, 3), bases: []int64{0, 3},
@@ -234,9 +234,9 @@ func (c planCase) checkPlan(t *testing.T, plan *recovery.Plan) {
 	for _, seg := range plan.Segments {
 		bases = append(bases, seg.Base)
 	}
-	if plan.Start != c.start || plan.End != c.end || !slices.Equal(bases, c.bases) || plan.Short != c.short {
+	if plan.Start != c.start || plan.End != c.end || !slices.Equal(bases, c.bases) || plan.LastSegmentShort != c.short {
 		t.Errorf("the log is from %d to %+v in %v, short %t; want from %d to %+v in %v, short %t",
-			plan.Start, plan.End, bases, plan.Short, c.start, c.end, c.bases, c.short)
+			plan.Start, plan.End, bases, plan.LastSegmentShort, c.start, c.end, c.bases, c.short)
 	}
 }
 
@@ -301,7 +301,7 @@ func TestOnAFullDiskATornTailStaysAndANewSegmentBegins(t *testing.T) {
 	plan, err := recovery.Survey(sourceOn(disk, recovery.Source{}))
 	check(t, err)
 	var paths []string
-	check(t, plan.Apply(func(_ recovery.Cut, path string) { paths = append(paths, filepath.Base(path)) }))
+	check(t, plan.Apply(func(_ recovery.TornRange, path string) { paths = append(paths, filepath.Base(path)) }))
 	wantFiles(t, disk.Files(dir), files{logName(0): bytes.TrimRight(torn, "\x00"), logName(2): nil})
 	if plan.End != at(2, 2) || !slices.Equal(paths, []string{logName(0)}) {
 		t.Errorf("the log ends at %+v, and the torn tail is in %v", plan.End, paths)
@@ -313,8 +313,8 @@ func TestBesideALiveWriterABadTailIsNotTorn(t *testing.T) {
 	disk := newDisk(t, files{sidefile.StateName: pointAt(0, 1), logName(0): garbled(batches(0, 3), 2)})
 	plan, err := recovery.Survey(sourceOn(disk, recovery.Source{Live: true}))
 	check(t, err)
-	if plan.End != at(0, 2) || !plan.Broken || len(plan.Cuts) > 0 {
-		t.Errorf("the log ends at %+v, broken %t, with the torn tail %v", plan.End, plan.Broken, plan.Cuts)
+	if plan.End != at(0, 2) || !plan.Broken || len(plan.TornTail) > 0 {
+		t.Errorf("the log ends at %+v, broken %t, with the torn tail %v", plan.End, plan.Broken, plan.TornTail)
 	}
 }
 
@@ -325,7 +325,7 @@ func TestATransactionWithoutItsMarkerIsReported(t *testing.T) {
 	disk := newDisk(t, files{sidefile.StateName: pointAt(0, 1), logName(0): slices.Concat(batches(0, 2), open)})
 	plan, err := recovery.Survey(sourceOn(disk, recovery.Source{}))
 	check(t, err)
-	if first, ok := plan.NewState().Unended.Offset(); !ok || first != 2 {
+	if first, ok := plan.NewState().FirstOpenTxn.Offset(); !ok || first != 2 {
 		t.Errorf("the first open transaction is at %d (%t), want 2", first, ok)
 	}
 }

@@ -20,7 +20,7 @@ type scanned struct {
 	size      int64                // of the file
 	damage    *logerr.CorruptError // what is at end, unless the file ends there
 	garbled   bool                 // and is no padding
-	seen      Sightings
+	seen      BatchSummary
 }
 
 func (p *Plan) path(seg Segment) string {
@@ -86,7 +86,7 @@ func scanFile(file io.ReaderAt, span segment.Span, trusted int64) (scanned, erro
 
 // Extend reads on from the end of a log that a live writer is appending to, and
 // returns the span advanced past the batches that are complete.
-func Extend(file io.ReaderAt, span segment.Span) (segment.Span, Sightings, error) {
+func Extend(file io.ReaderAt, span segment.Span) (segment.Span, BatchSummary, error) {
 	found, err := scanFile(file, span, 0)
 	span.Position, span.Offset = found.end, found.next
 	return span, found.seen, err

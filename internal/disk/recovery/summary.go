@@ -11,56 +11,56 @@ import (
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// Sightings is what a stretch of a log has besides plain appends.
-type Sightings struct {
-	sidefile.Marks
+// BatchSummary is what a stretch of a log has besides plain appends.
+type BatchSummary struct {
+	sidefile.BatchBounds
 
-	// Unended is where to read from to learn which transactions are open.
-	Unended sidefile.Earliest
+	// FirstOpenTxn is where to read from to learn which transactions are open.
+	FirstOpenTxn sidefile.MinOffset
 }
 
 // Observe adds a batch.
-func (s *Sightings) Observe(b batch.Batch) {
+func (s *BatchSummary) Observe(b batch.Batch) {
 	s.Note(b)
 	if b.IsTransactional() {
-		s.Unended.Note(b.BaseOffset())
+		s.FirstOpenTxn.Note(b.BaseOffset())
 	}
 }
 
 // Add adds what another stretch has.
-func (s *Sightings) Add(o Sightings) {
-	s.Marks = s.Join(o.Marks)
-	if offset, ok := o.Unended.Offset(); ok {
-		s.Unended.Note(offset)
+func (s *BatchSummary) Add(o BatchSummary) {
+	s.BatchBounds = s.Join(o.BatchBounds)
+	if offset, ok := o.FirstOpenTxn.Offset(); ok {
+		s.FirstOpenTxn.Note(offset)
 	}
 }
 
-// summarize finds the Sightings, once the end is known.
+// summarize finds the BatchSummary, once the end is known.
 func (p *Plan) summarize(files []file) error {
 	for _, f := range files {
 		if f.suffix == Snapshot && f.base <= p.End.Offset {
 			p.Snapshot = f.base
 		}
 	}
-	p.Sightings = p.Tail
-	defer func() { p.Marks = p.Below(p.End.Offset) }()
+	p.BatchSummary = p.Tail
+	defer func() { p.BatchBounds = p.Below(p.End.Offset) }()
 	switch {
 	case p.State != nil:
-		p.Add(Sightings{p.State.Marks, p.State.Unended})
+		p.Add(BatchSummary{p.State.BatchBounds, p.State.FirstOpenTxn})
 	case p.Source.Kafka != nil:
-		p.Marks = p.Join(unknownBounds)
+		p.BatchBounds = p.Join(unknownBounds)
 		return p.readKafkaFiles()
 	case p.Source.New:
 	default:
-		p.Marks = p.Join(unknownBounds)
+		p.BatchBounds = p.Join(unknownBounds)
 		if p.Source.HasTransactions {
-			p.Unended.Note(p.Start)
+			p.FirstOpenTxn.Note(p.Start)
 		}
 	}
 	return nil
 }
 
-var unknownBounds = sidefile.Marks{AbortedBelow: math.MaxInt64, HolesBelow: math.MaxInt64, SequencedBelow: math.MaxInt64}
+var unknownBounds = sidefile.BatchBounds{AbortedBelow: math.MaxInt64, HolesBelow: math.MaxInt64, SequencedBelow: math.MaxInt64}
 
 // readKafkaFiles learns from a broker's files what would take a scan of the whole log.
 func (p *Plan) readKafkaFiles() error {
@@ -76,11 +76,11 @@ func (p *Plan) readKafkaFiles() error {
 	}
 	snapshot, err := sidefile.ReadSnapshot(p.Source.FS, p.file(segment.Name(p.Snapshot, Snapshot)))
 	_, open, ok := sidefile.ParseSnapshot(snapshot)
-	p.Add(Sightings{Unended: open})
+	p.Add(BatchSummary{FirstOpenTxn: open})
 	if ok {
-		p.Unended.Note(p.Snapshot)
+		p.FirstOpenTxn.Note(p.Snapshot)
 	} else {
-		p.Unended.Note(p.Start)
+		p.FirstOpenTxn.Note(p.Start)
 	}
 	return vfs.IgnoreMissing(err)
 }

@@ -166,7 +166,7 @@ func (p *Plan) fromState(state sidefile.State) error {
 	if later, _ := p.find(max(point.Offset, point.Segment+1)); later < len(p.Segments) {
 		return p.scanFrom(later, segment.Span{Offset: p.Segments[later].Base, GapsBelow: p.GapsBelow}, 0)
 	}
-	p.End, p.Short, p.create = point, point.Position > 0, point.Position == 0
+	p.End, p.LastSegmentShort, p.create = point, point.Position > 0, point.Position == 0
 	return nil
 }
 
@@ -246,7 +246,7 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		// Bad bytes between two segments that follow on have cost no record.
 		gap := later[0].Base > found.next && later[0].Base <= span.GapsBelow && found.damage == nil
 		if later[0].Base != found.next && !gap {
-			p.Segments, p.Beyond, p.Broken = slices.Clip(p.Segments[:i+1]), later, true
+			p.Segments, p.AfterBreak, p.Broken = slices.Clip(p.Segments[:i+1]), later, true
 			return p.planAfterBreak(later)
 		}
 		span.Position, span.Offset = 0, later[0].Base
@@ -264,7 +264,7 @@ func (p *Plan) planTail(seg Segment, found scanned, last bool) error {
 	}
 	end, err := p.lastNonZero(seg, found.end, found.size)
 	if end > found.end {
-		p.Cuts = append(p.Cuts, Cut{seg.Base, found.end, end - found.end, found.damage.Reason})
+		p.TornTail = append(p.TornTail, TornRange{seg.Base, found.end, end - found.end, found.damage.Reason})
 	}
 	return err
 }
@@ -286,7 +286,7 @@ func (p *Plan) planAfterBreak(later []Segment) error {
 		if end == 0 {
 			p.obsolete = append(p.obsolete, segment.Name(seg.Base, segment.Log))
 		} else {
-			p.Cuts = append(p.Cuts, Cut{seg.Base, 0, end, "the log breaks off before this segment"})
+			p.TornTail = append(p.TornTail, TornRange{seg.Base, 0, end, "the log breaks off before this segment"})
 		}
 	}
 	return nil

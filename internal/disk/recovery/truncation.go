@@ -8,13 +8,13 @@ import (
 	"github.com/furrow/furrow/segment"
 )
 
-// CutSuffix returns the suffix of the log files that are prepared for a
+// TruncationSuffix returns the suffix of the log files that are prepared for a
 // partition's nth truncation: what is kept of the last segment, and an empty one
 // at the new end. They count once the state says that there have been n.
-func CutSuffix(n int64) string { return fmt.Sprintf("%s.%d.cut", segment.Log, n) }
+func TruncationSuffix(n int64) string { return fmt.Sprintf("%s.%d.cut", segment.Log, n) }
 
-// IsCut reports whether suffix is a [CutSuffix].
-func IsCut(suffix string) bool {
+// IsTruncationSuffix reports whether suffix is a [TruncationSuffix].
+func IsTruncationSuffix(suffix string) bool {
 	return strings.HasPrefix(suffix, segment.Log+".") && strings.HasSuffix(suffix, ".cut")
 }
 
@@ -24,7 +24,7 @@ func IsCut(suffix string) bool {
 func (p *Plan) planTruncation(files *[]file) {
 	var last file
 	if p.State != nil {
-		last = file{p.State.TruncatedTo, CutSuffix(p.State.Truncations)}
+		last = file{p.State.TruncatedTo, TruncationSuffix(p.State.Truncations)}
 	}
 	p.truncating = slices.Contains(*files, last)
 	if !p.truncating {

@@ -36,10 +36,10 @@ func (s *Segment) Appended(position int64, b batch.Batch) {
 	s.size.Store(position + int64(len(b)))
 }
 
-// Mark returns the seal for the attached segment as it stands, to be given to
+// PrepareSeal returns the seal for the attached segment as it stands, to be given to
 // [Segment.Seal] once those bytes are on disk. Closing says that no more are
 // expected.
-func (s *Segment) Mark(next, arrival int64, closing bool) sidefile.Seal {
+func (s *Segment) PrepareSeal(next, arrival int64, closing bool) sidefile.Seal {
 	s.indexMu.Lock()
 	defer s.unlockIndex()
 	x := s.index
@@ -50,7 +50,7 @@ func (s *Segment) Mark(next, arrival int64, closing bool) sidefile.Seal {
 	return x.seal(s.Base)
 }
 
-// Seal saves the indexes with a seal from [Segment.Mark].
+// Seal saves the indexes with a seal from [Segment.PrepareSeal].
 func (s *Segment) Seal(seal sidefile.Seal) {
 	s.indexMu.Lock()
 	defer s.unlockIndex()

@@ -7,7 +7,7 @@ import (
 )
 
 // Borrow opens the log file anew, for a copy that must see the same bytes to its
-// end however long it takes. Only [Dir.Recall] closes it early.
+// end however long it takes. Only [Dir.CloseBorrowed] closes it early.
 func (s *Segment) Borrow() (file vfs.File, release func(), err error) {
 	err = s.withFile(func(vfs.File) error {
 		file, err = s.openLog()
@@ -32,8 +32,8 @@ func (s *Segment) Borrow() (file vfs.File, release func(), err error) {
 	}, nil
 }
 
-// Recall closes the files that are borrowed, and any that will be.
-func (d *Dir) Recall() {
+// CloseBorrowed closes the files that are borrowed, and any that will be.
+func (d *Dir) CloseBorrowed() {
 	d.borrowsClosed.Store(true)
 	for closeFile := range d.borrowed.Range {
 		(*closeFile.(*func()))()

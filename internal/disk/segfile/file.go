@@ -136,7 +136,7 @@ func (s *Segment) Close() {
 
 // openLog opens a new descriptor of the log file. The caller holds fileMu.
 func (s *Segment) openLog() (vfs.File, error) {
-	defer s.dir.Looks.Add(1)
+	defer s.dir.PathLookups.Add(1)
 	file, err := s.dir.FS.Open(s.Path(), vfs.Read)
 	if err == nil && s.dir.ReadOnly {
 		err = s.checkIdentity(file.Info())

@@ -58,8 +58,8 @@ func (p *Pool) evictExcess() {
 	p.over.Store(len(p.open) > p.room())
 }
 
-// Crowded reports whether all the places are reserved.
-func (p *Pool) Crowded() bool {
+// AllReserved reports whether all the places are reserved.
+func (p *Pool) AllReserved() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.reserved >= p.limit

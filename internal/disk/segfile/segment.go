@@ -34,12 +34,12 @@ type Dir struct {
 	// written, when they cannot be removed.
 	IgnoreSeals bool
 
-	Looks         atomic.Int64 // how often a log file has been looked up by its name
+	PathLookups   atomic.Int64 // how often a log file has been looked up by its name
 	IndexInterval atomic.Int64
 	GapsBelow     atomic.Int64 // see sidefile.State
 
 	borrowed      sync.Map    // of *func(), to close borrowed files
-	borrowsClosed atomic.Bool // see Recall
+	borrowsClosed atomic.Bool // see CloseBorrowed
 	idle          *idleCloser // see CloseIdleFiles
 }
 
@@ -77,7 +77,7 @@ type Segment struct {
 }
 
 // Segment returns the segment whose log file has that base and suffix. Follow
-// it with [Segment.Grow] or [Segment.Rolled].
+// it with [Segment.SetSize] or [Segment.SetRolled].
 func (d *Dir) Segment(base int64, suffix string) *Segment {
 	s := &Segment{Base: base, dir: d}
 	s.suffix.Store(&suffix)
@@ -95,15 +95,15 @@ func (s *Segment) installed() bool { return *s.suffix.Load() == segment.Log }
 // active.
 func (s *Segment) Limit() int64 { return s.limit.Load() }
 
-// Grow lets readers see the first size bytes.
-func (s *Segment) Grow(size int64) { s.size.Store(size) }
+// SetSize lets readers see the first size bytes.
+func (s *Segment) SetSize(size int64) { s.size.Store(size) }
 
 // Roll ends the segment at its present size.
 func (s *Segment) Roll(limit int64) { s.limit.Store(limit) }
 
-// Rolled is [Segment.Roll] for a segment that someone else wrote, and whose size
+// SetRolled is [Segment.Roll] for a segment that someone else wrote, and whose size
 // is looked up when it is needed.
-func (s *Segment) Rolled(limit int64) {
+func (s *Segment) SetRolled(limit int64) {
 	if s.limit.Load() == 0 {
 		s.size.Store(unknown)
 	}
@@ -130,7 +130,7 @@ func (s *Segment) Span() (segment.Span, error) {
 func (s *Segment) stat() (vfs.Info, error) {
 	s.fileMu.RLock()
 	defer s.readUnlockFile()
-	defer s.dir.Looks.Add(1)
+	defer s.dir.PathLookups.Add(1)
 	return s.dir.FS.Stat(s.Path())
 }
 

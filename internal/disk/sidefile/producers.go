@@ -28,13 +28,13 @@ type Producers struct {
 
 // Producer is where one producer's sequence stands.
 type Producer struct {
-	ID       int64
-	Sequence int64 // that of its next append
-	Used     int64 // when the last one came, in Unix milliseconds
+	ID             int64
+	Sequence       int64 // that of its next append
+	LastAppendTime int64 // when the last one came, in Unix milliseconds
 
-	// Loose says that a truncation has removed more appends than are
+	// SequenceUncertain says that a truncation has removed more appends than are
 	// remembered, so the producer may go on from any sequence up to Sequence.
-	Loose bool
+	SequenceUncertain bool
 
 	Recent [5]Sequenced // newest first; those not in use have no Count
 }
@@ -112,7 +112,7 @@ func ParseProducers(data []byte) (Producers, bool, error) {
 // ParseSnapshot reads Kafka's .snapshot of its producers, and returns them with
 // the first offset of their oldest open transaction. It reports false for a file
 // that is garbled, or of an unknown version.
-func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn Earliest, ok bool) {
+func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn MinOffset, ok bool) {
 	type entry struct {
 		ID           int64
 		_            int16
@@ -139,7 +139,7 @@ func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn Earliest, ok bool)
 		}
 		if e.LastSequence >= 0 && e.OffsetDelta >= 0 {
 			last := Sequenced{int64(e.LastSequence) - int64(e.OffsetDelta), e.LastOffset - int64(e.OffsetDelta), e.OffsetDelta + 1}
-			all = append(all, Producer{ID: e.ID, Sequence: int64(e.LastSequence) + 1, Used: e.Time, Recent: [5]Sequenced{last}})
+			all = append(all, Producer{ID: e.ID, Sequence: int64(e.LastSequence) + 1, LastAppendTime: e.Time, Recent: [5]Sequenced{last}})
 		}
 	}
 	return all, firstOpenTxn, true

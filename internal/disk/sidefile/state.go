@@ -49,22 +49,22 @@ type State struct {
 	Truncations, TruncatedTo int64
 
 	// Cleaned is the offset below which compaction has left each key once, and
-	// Horizon when the first tombstone there may go, or 0.
-	Cleaned, Horizon int64
+	// DeleteHorizon when the first tombstone there may go, or 0.
+	Cleaned, DeleteHorizon int64
 
-	// Born is when the recovery point's segment got its first record, or 0.
+	// FirstAppendTime is when the recovery point's segment got its first record, or 0.
 	// Times are in Unix milliseconds.
-	Born int64
+	FirstAppendTime int64
 
-	// Unended is the first offset of the oldest transaction whose marker is not
+	// FirstOpenTxn is the first offset of the oldest transaction whose marker is not
 	// before the recovery point.
-	Unended Earliest
+	FirstOpenTxn MinOffset
 
 	// ForeignBelow bounds the first offsets of the transactions that were copied
 	// from another store, and so are not this one's to end.
 	ForeignBelow int64
 
-	Marks
+	BatchBounds
 }
 
 type slot struct {
@@ -160,9 +160,9 @@ func (f *StateFile) Save(state State) error {
 	})
 }
 
-// Settle makes the state that was read durable, which the process that wrote it
+// MakeDurable makes the state that was read durable, which the process that wrote it
 // may have failed to do.
-func (f *StateFile) Settle() error { return vfs.With(f.fsys, f.path, vfs.Write, f.makeDurable) }
+func (f *StateFile) MakeDurable() error { return vfs.With(f.fsys, f.path, vfs.Write, f.makeDurable) }
 
 func (f *StateFile) makeDurable(file vfs.File) error {
 	if f.durable {

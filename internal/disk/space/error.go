@@ -19,6 +19,8 @@ type FullError struct {
 	// unless the write was not even tried.
 	dir   string
 	cause error
+
+	temporary bool
 }
 
 // Error says what would help.
@@ -27,7 +29,7 @@ func (e *FullError) Error() string {
 	switch {
 	case e.Hopeless():
 		return fmt.Sprintf("%v: %d bytes can never fit under the store's MaxBytes of %d; raise that", logerr.ErrFull, e.Need, e.maxBytes)
-	case e.maxBytes > 0 && e.Priority == Append:
+	case e.maxBytes > 0 && e.Priority <= RunAhead:
 		return fmt.Sprintf("%v: %d more bytes do not fit under the store's MaxBytes of %d; raise that, let groups catch up, %s",
 			logerr.ErrFull, e.Need, e.maxBytes, remedies)
 	case e.maxBytes > 0:
@@ -47,6 +49,10 @@ func (e *FullError) Unwrap() error {
 	}
 	return logerr.ErrFull
 }
+
+// Temporary reports whether the write only has to wait for older records to be finished.
+// Package consumer does not count it as a failed attempt.
+func (e *FullError) Temporary() bool { return e.temporary }
 
 // Hopeless reports whether not even an empty store would have the room.
 func (e *FullError) Hopeless() bool {

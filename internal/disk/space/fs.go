@@ -3,6 +3,7 @@ package space
 import (
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
@@ -57,8 +58,13 @@ func (s *Space) Rename(from, to string) error {
 func (s *Space) Remove(name string) error {
 	r := s.reserveOf(name)
 	err := r.run(Essential, 0, func() error { return s.counted().Remove(name) })
-	if r != nil && err == nil && filepath.Dir(name) != s.config.StateDir {
-		r.freed.Store(true)
+	if r == nil || err != nil || filepath.Dir(name) == s.config.StateDir {
+		return err
+	}
+	r.freed.Store(true)
+	if strings.HasSuffix(name, segment.Log) {
+		s.lastFreed.Store(time.Now().UnixNano())
+		s.queues.segmentDeleted(filepath.Dir(name))
 	}
 	return err
 }

@@ -19,9 +19,11 @@ type ledger struct {
 	sizes map[string]*int64 // by path; an open file shares its entry
 	extra int64             // what essential writes need beyond their usual share
 
-	// ceiling is maxBytes, except in a store that was filled under a higher cap. That
-	// may grow by allowance in order to drain, and the ceiling follows it down.
-	ceiling, allowance int64
+	// The rest lets a store drain that was filled under a higher cap, or none.
+	ceiling   int64 // maxBytes, or an eighth of it above the least that the store has held since
+	oversized bool  // some segments are from then, and too large for the cap
+	excess    int64 // by which the one that is being finished is
+	openedAt  int64 // the size of the store when it was opened
 }
 
 func newLedger(maxBytes int64) *ledger {
@@ -33,15 +35,25 @@ func (l *ledger) limit(priority Priority) int64 {
 	switch priority {
 	case Append:
 		return l.maxBytes - l.maxBytes/8 - l.extra
+	case RunAhead:
+		return l.limit(Append) + l.maxBytes/64
 	case Upkeep:
 		return l.maxBytes - l.maxBytes/32 - l.extra
 	case Finish:
-		return l.ceiling - l.maxBytes/32 - l.extra
-	default:
-		if l.ceiling > l.maxBytes {
-			return l.ceiling + l.extra
-		}
-		return l.maxBytes
+		return l.ceiling + l.excess - l.maxBytes/32 - l.extra
+	}
+	if over := max(l.ceiling+l.excess, l.openedAt); over > l.maxBytes {
+		return over + baseSpare + l.extra
+	}
+	return l.maxBytes
+}
+
+// allowFor makes room for finishing a segment of that size, if it is from before the cap.
+func (l *ledger) allowFor(segmentBytes int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.oversized {
+		l.excess = max(segmentBytes-l.maxBytes/16, 0)
 	}
 }
 
@@ -51,14 +63,10 @@ func (l *ledger) total() int64 {
 	return l.used
 }
 
-// keptUnder returns the cap, or 0 while the store may grow beyond it.
-func (l *ledger) keptUnder() int64 {
+func (l *ledger) mark() mark {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.ceiling > l.maxBytes {
-		return 0
-	}
-	return l.maxBytes
+	return mark{l.maxBytes, l.ceiling, l.oversized}
 }
 
 func (l *ledger) setExtra(bytes int64) {
@@ -95,13 +103,12 @@ func (l *ledger) fitsIfEmptied(priority Priority, bytes int64, kept string) bool
 }
 
 // count takes in the files that are in dirs, and in their directories, already. They
-// were written under the cap keptUnder, or 0 if that is none or unknown.
-func (l *ledger) count(fsys vfs.FS, dirs []string, keptUnder int64) error {
-	var oldest int64 // the size of all the partitions' oldest segments
+// were written under the terms of last.
+func (l *ledger) count(fsys vfs.FS, dirs []string, last mark) error {
+	var largest int64 // of the segments
 	var walk func(dir string, depth int) error
 	walk = func(dir string, depth int) error {
 		entries, err := fsys.List(dir)
-		first := true
 		for i := 0; i < len(entries) && vfs.IgnoreMissing(err) == nil; i++ {
 			path := filepath.Join(dir, entries[i].Name)
 			if entries[i].IsDir {
@@ -112,8 +119,8 @@ func (l *ledger) count(fsys vfs.FS, dirs []string, keptUnder int64) error {
 			}
 			var size *int64
 			size, err = l.entry(fsys, path)
-			if err == nil && first && strings.HasSuffix(path, segment.Log) {
-				oldest, first = oldest+*size, false
+			if err == nil && strings.HasSuffix(path, segment.Log) {
+				largest = max(largest, *size)
 			}
 		}
 		return vfs.IgnoreMissing(err)
@@ -126,10 +133,12 @@ func (l *ledger) count(fsys vfs.FS, dirs []string, keptUnder int64) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	lowered := keptUnder <= 0 || keptUnder > l.maxBytes
-	if l.used > l.maxBytes || lowered && l.used > l.limit(Append) {
-		l.allowance = max(l.maxBytes/8, baseSpare) + oldest
-		l.ceiling = l.used + l.allowance
+	lowered := last.MaxBytes <= 0 || last.MaxBytes > l.maxBytes
+	l.openedAt, l.oversized = l.used, (lowered || last.Oversized) && largest > l.maxBytes/16
+	if last.MaxBytes == l.maxBytes {
+		l.ceiling = max(last.Ceiling, l.maxBytes)
+	} else if lowered || l.used > l.maxBytes {
+		l.ceiling = max(l.used+l.maxBytes/8, l.maxBytes)
 	}
 	return nil
 }
@@ -191,7 +200,7 @@ func (l *ledger) remove(path string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.drop(path)
-	l.ceiling = max(min(l.ceiling, l.used+l.allowance), l.maxBytes)
+	l.ceiling = max(min(l.ceiling, l.used+l.maxBytes/8), l.maxBytes)
 }
 
 // drop needs mu.

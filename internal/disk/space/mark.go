@@ -6,32 +6,36 @@ import (
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
-// The main reserve begins with the cap that the store has been kept under, or 0. That
-// tells a store whose cap has been lowered from one that has used its spare eighth.
-const markBytes = 8
-
-func (r *reserve) readMark() int64 {
-	data, _ := vfs.ReadFile(r.fsys, r.path(), markBytes) // without it, the cap may have been lowered
-	if len(data) < markBytes {
-		return 0
-	}
-	return int64(binary.BigEndian.Uint64(data))
+// mark is the terms that a store has been kept under, which the main reserve begins with.
+// It tells a store whose cap has been lowered from one that has used its spare eighth,
+// and keeps a restart from granting an allowance twice.
+type mark struct {
+	MaxBytes  int64 // 0 for none, or unknown
+	Ceiling   int64 // see ledger
+	Oversized bool  // some segments are from before this cap, and too large for it
 }
 
-// mark needs mu. A failure costs at most an allowance that was not needed.
-func (r *reserve) mark() {
+func (r *reserve) readMark() (m mark) {
+	data, _ := vfs.ReadFile(r.fsys, r.path(), int64(binary.Size(m)))
+	_, _ = binary.Decode(data, binary.BigEndian, &m) // without it, the cap may have been lowered
+	return m
+}
+
+// writeMark needs mu. A failure costs at most an allowance that was not needed.
+func (r *reserve) writeMark() {
 	if r.dir != r.space.config.Dir || r.closed {
 		return
 	}
-	var keptUnder int64
+	var m mark
 	if l := r.space.ledger; l != nil {
-		keptUnder = l.keptUnder()
+		m = l.mark()
 	}
-	if r.readMark() == keptUnder {
+	if r.readMark() == m {
 		return
 	}
+	data, _ := binary.Append(nil, binary.BigEndian, m) // fails only for types without a fixed size
 	_ = vfs.With(r.fsys, r.path(), vfs.Write, func(f vfs.File) error {
-		_, err := f.WriteAt(binary.BigEndian.AppendUint64(nil, uint64(keptUnder)), 0)
+		_, err := f.WriteAt(data, 0)
 		return err
 	})
 }

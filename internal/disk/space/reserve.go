@@ -144,7 +144,7 @@ func (r *reserve) lend(priority Priority, write func() error, err error) error {
 		if failure != nil || have <= floor {
 			break
 		}
-		// Cutting inside a block would take a copy of that block, where blocks are shared.
+		// Truncating inside a block would take a copy of that block, where blocks are shared.
 		size := max((have-step)/blockBytes*blockBytes, floor)
 		if vfs.With(r.fsys, r.path(), vfs.Write, func(f vfs.File) error { return f.Truncate(size) }) != nil {
 			break
@@ -183,8 +183,10 @@ func (r *reserve) replace(path string, data []byte) error {
 func (r *reserve) resize() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if spare := r.wantedSpare(); spare != r.spare {
-		r.spare = spare
+	spare := r.wantedSpare()
+	changed := spare != r.spare
+	r.spare = spare
+	if changed && r.filled {
 		r.fillOrRetry()
 	}
 }
@@ -193,7 +195,7 @@ func (r *reserve) refill() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.fillOrRetry()
-	r.mark()
+	r.writeMark()
 }
 
 // fillOrRetry needs mu.
@@ -291,7 +293,7 @@ func (r *reserve) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.space.ledger != nil && r.filled {
-		r.mark()
+		r.writeMark()
 	}
 	r.closed = true
 	if r.timer != nil {

@@ -8,13 +8,14 @@ import (
 
 // Tenant is a partition, as far as it can give room back.
 type Tenant interface {
-	// Trim gives back the space allocated ahead, and reports whether there was any.
+	// Trim gives back the space allocated ahead, and reports whether there was any. It
+	// also makes compaction due.
 	Trim() bool
 
 	// Retain applies retention now, and reports whether that deleted a segment.
 	Retain() bool
 
-	// Drains reports whether time, or its groups, will empty it.
+	// Drains reports whether it has records that time, its groups or compaction will remove.
 	Drains() bool
 
 	// OldestArrival returns when the oldest segment got its last record, unless the
@@ -29,7 +30,7 @@ type Tenant interface {
 // A write that finishes a record waits this long for room, which is time for its
 // group to commit the records before it, and for retention to delete them.
 const (
-	finishPause    = 50 * time.Millisecond
+	maxFinishPause = 50 * time.Millisecond
 	finishPatience = 2 * time.Second
 )
 
@@ -48,6 +49,9 @@ func (s *Space) Retry(err error, need func() int64, again func() error) error {
 			full.Need = max(full.Need, need())
 		}
 		if !s.awaitRoom(&full, try == 0, deadline) {
+			if full.temporary {
+				return &full
+			}
 			return err
 		}
 		err = again()
@@ -61,7 +65,7 @@ func (s *Space) awaitRoom(full *FullError, firstTry bool, deadline time.Time) bo
 	if full.Hopeless() {
 		return false
 	}
-	for {
+	for pause := time.Millisecond; ; pause = min(2*pause, maxFinishPause) {
 		tenants := s.config.Tenants()
 		trimmed, deleted := s.makeRoom(full, tenants)
 		// What a try allocates ahead can always be trimmed, so that counts only once.
@@ -69,13 +73,12 @@ func (s *Space) awaitRoom(full *FullError, firstTry bool, deadline time.Time) bo
 			return true
 		}
 		drains := slices.ContainsFunc(tenants, Tenant.Drains)
-		if full.Priority != Finish || !drains || !time.Now().Before(deadline) {
-			if full.Priority >= Finish || !drains {
-				s.stuck.Store(full)
-			}
+		if !full.Priority.finishesRecords() || !drains || !time.Now().Before(deadline) {
+			full.temporary = drains && full.Priority == RunAhead
+			s.noteRefusal(full, drains)
 			return false
 		}
-		time.Sleep(finishPause)
+		time.Sleep(pause)
 		if s.hasRoom(full) {
 			return true
 		}
@@ -90,7 +93,7 @@ func (s *Space) makeRoom(full *FullError, tenants []Tenant) (trimmed, deleted bo
 		if t.Trim() {
 			trimmed = true
 		}
-		if full.Priority >= Finish && t.Retain() {
+		if full.Priority.finishesRecords() && t.Retain() {
 			deleted = true
 		}
 	}
@@ -132,16 +135,38 @@ func (s *Space) dropOldest(full *FullError, tenants []Tenant) bool {
 	return true
 }
 
-// Stuck returns the error of a write for which nothing in the store will make room,
-// until there is some.
+func (p Priority) finishesRecords() bool { return p == RunAhead || p == Finish }
+
+// stuck is a refusal for which nothing in the store will make room.
+type stuck struct {
+	err   *FullError
+	since time.Time
+}
+
+func (s *Space) noteRefusal(full *FullError, drains bool) {
+	if drains && full.Priority == Append {
+		return // that is what a cap is for
+	}
+	note := &stuck{full, time.Now()}
+	if known := s.stuck.Load(); full.temporary && known != nil && s.lastFreed.Load() < known.since.UnixNano() {
+		return
+	}
+	s.stuck.Store(note)
+}
+
+// Stuck returns the error of a write for which nothing in the store makes room, until
+// there is some. One that waits for older records counts once none has gone for a minute.
 func (s *Space) Stuck() error {
-	full := s.stuck.Load()
-	if full == nil {
+	known := s.stuck.Load()
+	switch {
+	case known == nil:
+		return nil
+	case s.hasRoom(known.err) || known.err.temporary && s.lastFreed.Load() >= known.since.UnixNano(),
+		known.err.Priority == Append && slices.ContainsFunc(s.config.Tenants(), Tenant.Drains):
+		s.stuck.CompareAndSwap(known, nil)
+		return nil
+	case known.err.temporary && time.Since(known.since) < time.Minute:
 		return nil
 	}
-	if !s.hasRoom(full) {
-		return full
-	}
-	s.stuck.CompareAndSwap(full, nil)
-	return nil
+	return known.err
 }

@@ -26,6 +26,10 @@ const (
 	// Append adds records. It may fill seven eighths of the cap.
 	Append Priority = iota
 
+	// RunAhead finishes records that cannot be deleted until older ones have been. It may
+	// use a little more than Append, so that producers do not crowd it out.
+	RunAhead
+
 	// Upkeep is indexes and scratch files. It may use most of the spare eighth.
 	Upkeep
 
@@ -61,12 +65,12 @@ type Space struct {
 
 	reserves atomic.Pointer[[]*reserve] // replaced, never changed
 
-	queues        atomic.Int64 // see CountQueues
-	stateBytes    atomic.Int64 // see ExpectState
-	producerBytes atomic.Int64 // see ExpectProducers
+	queues queues
+	demand demand
 
-	reclaiming sync.Mutex // lets one caller at a time make room
-	stuck      atomic.Pointer[FullError]
+	reclaiming sync.Mutex   // lets one caller at a time make room
+	lastFreed  atomic.Int64 // when a segment was last deleted, in Unix nanoseconds
+	stuck      atomic.Pointer[stuck]
 }
 
 // New returns the Space of a store on fsys. Call [Space.Add] for each directory.
@@ -136,25 +140,8 @@ func (s *Space) Fits(priority Priority, bytes int64) error {
 	return s.ledger.fits(priority, bytes)
 }
 
-// CountQueues adds to the number of partitions that are emptied by being consumed.
-func (s *Space) CountQueues(n int) { s.queues.Add(int64(n)) }
-
-// SegmentBytes returns the size at which a segment must end, given the size wanted.
-//
-// Nothing is freed until a whole segment is finished with, and what handlers write
-// meanwhile must fit in the spare eighth. So a segment is at most a sixteenth of the
-// cap. Queues are consumed side by side, so they share that sixteenth.
-func (s *Space) SegmentBytes(wanted int64, queue bool) int64 {
-	const minShare = 4 << 10
-	if s.ledger == nil {
-		return wanted
-	}
-	limit := max(s.config.MaxBytes/16, 1)
-	if queue {
-		limit = min(limit, max(limit/max(s.queues.Load(), 1), minShare))
-	}
-	return min(wanted, limit)
-}
+// IsCapped reports whether the store has a cap.
+func (s *Space) IsCapped() bool { return s.ledger != nil }
 
 // StateSlack returns how many outdated bytes the store's own partition may hold.
 func (s *Space) StateSlack() int64 {
@@ -166,40 +153,6 @@ func (s *Space) StateSlack() int64 {
 		slack = min(slack, s.config.MaxBytes/128)
 	}
 	return slack
-}
-
-// ExpectState keeps room for rewriting groups' progress of that size: for what is
-// written between two snapshots, and for the next snapshot.
-func (s *Space) ExpectState(bytes int64) {
-	bytes *= 3
-	if known := s.stateBytes.Load(); bytes > known || bytes < known/4 {
-		s.stateBytes.Store(bytes + bytes/2)
-		s.resize()
-	}
-}
-
-// ExpectProducers keeps room for saving a file of producers of that size, which
-// comes before any of their segments can be deleted.
-func (s *Space) ExpectProducers(bytes int64) {
-	for known := s.producerBytes.Load(); bytes > known; known = s.producerBytes.Load() {
-		if s.producerBytes.CompareAndSwap(known, 2*bytes) {
-			s.resize()
-		}
-	}
-}
-
-// expected returns how much more room essential writes need than a small store's.
-func (s *Space) expected(included int64) int64 {
-	return max(s.stateBytes.Load()+s.producerBytes.Load()-included, 0)
-}
-
-func (s *Space) resize() {
-	if s.ledger != nil {
-		s.ledger.setExtra(s.expected(s.config.MaxBytes / 64))
-	}
-	for _, r := range *s.reserves.Load() {
-		r.resize()
-	}
 }
 
 // isFull reports whether a call that failed with err might succeed with more room.

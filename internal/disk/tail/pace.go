@@ -4,8 +4,8 @@ package tail
 // by system call, and at a low rate the pages prepared ahead are written back
 // as zeros again and again.
 const (
-	// LargestMapped is the size above which a batch goes by system call.
-	LargestMapped = 32 << 10
+	// MaxMappedBytes is the size above which a batch goes by system call.
+	MaxMappedBytes = 32 << 10
 
 	busyMillis  = 100 // a stream is busy if it fills the smallest window within this time
 	aheadMillis = 32  // a window should last this long

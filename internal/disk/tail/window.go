@@ -99,7 +99,7 @@ func (w *Writer) adjustWindow(n, now int64) {
 	} else {
 		w.pace.adjust(w.size-w.window.asked, now)
 		if w.pace.span == 0 || w.window.failure.Load() != nil {
-			w.Rest()
+			w.CloseWindow()
 			w.pace.span = 0
 			return
 		}
@@ -144,8 +144,8 @@ func (w *Writer) openWindow() {
 	go w.prefault(w.window, w.pace.minWindow)
 }
 
-// Rest closes the window and stops its helper. A busy stream opens another.
-func (w *Writer) Rest() {
+// CloseWindow closes the window and stops its helper. A busy stream opens another.
+func (w *Writer) CloseWindow() {
 	win := w.window
 	if win == nil {
 		return

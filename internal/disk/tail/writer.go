@@ -25,7 +25,7 @@ const (
 
 // Ahead says how a writer may prepare the space ahead of it.
 type Ahead struct {
-	Least     int64 // the fewest bytes worth preparing; 0 where that is unsafe or of no use
+	MinBytes  int64 // the fewest bytes worth preparing; 0 where that is unsafe or of no use
 	NoMapping bool
 }
 
@@ -65,14 +65,14 @@ func Open(fsys vfs.FS, path string, size, capacity int64, ahead Ahead) (*Writer,
 	}
 	w := &Writer{file: file, path: path, size: size, opened: size, trimmed: size, capacity: capacity, ahead: ahead}
 	if !ahead.NoMapping {
-		w.pace.minWindow = ahead.Least
+		w.pace.minWindow = ahead.MinBytes
 	}
 	w.extent.Store(size)
 	return w, nil
 }
 
-// Succeed makes w go on at the pace of the writer that it replaces.
-func (w *Writer) Succeed(old *Writer) {
+// InheritPace makes w go on at the pace of the writer that it replaces.
+func (w *Writer) InheritPace(old *Writer) {
 	w.pace.span, w.opened = old.pace.span, old.opened-old.size
 }
 
@@ -84,7 +84,7 @@ func (w *Writer) HasAhead() bool { return w.extent.Load() > w.size }
 
 // SetCapacity changes how far ahead of the writes the file may be extended.
 func (w *Writer) SetCapacity(capacity int64) {
-	w.Rest()
+	w.CloseWindow()
 	w.capacity = capacity
 }
 
@@ -128,11 +128,11 @@ func (w *Writer) undo(cause error) error {
 	return cause
 }
 
-// Faulted handles a fault in the last [Writer.Room]. The disk may only be full, since
+// HandleFault handles a fault in the last [Writer.Room]. The disk may only be full, since
 // allocated space is no longer reserved once a copy shares its blocks. Unless the error
 // is [ErrBroken], the file is as it was, and a [Writer.Write] will tell.
-func (w *Writer) Faulted(fault error) error {
-	w.Rest()
+func (w *Writer) HandleFault(fault error) error {
+	w.CloseWindow()
 	w.pace.span = 0
 	err := w.undo(fault)
 	if errors.Is(err, ErrBroken) {
@@ -181,7 +181,7 @@ func (w *Writer) checkSize() (int64, error) {
 
 // Trim gives back the space beyond the last batch.
 func (w *Writer) Trim() error {
-	w.Rest()
+	w.CloseWindow()
 	w.zeroed, w.trimmed = 0, w.size
 	w.sizeMu.Lock()
 	defer w.sizeMu.Unlock()
@@ -207,6 +207,6 @@ func (w *Writer) Sync() error {
 
 // Close closes the file, without trimming or syncing it.
 func (w *Writer) Close() error {
-	w.Rest()
+	w.CloseWindow()
 	return w.file.Close()
 }

@@ -13,10 +13,10 @@ var zeros [4 << 10]byte
 func (w *Writer) ZeroAhead(size int64) {
 	const maxWrite = 32 << 10
 	// A trim throws the zeros away, so they are held to a few times what has been appended since.
-	if size > maxWrite || w.size+size <= w.zeroed || w.size-w.trimmed < w.ahead.Least/4 {
+	if size > maxWrite || w.size+size <= w.zeroed || w.size-w.trimmed < w.ahead.MinBytes/4 {
 		return
 	}
-	from, to := max(w.size, w.zeroed), min(w.size+w.ahead.Least, w.extent.Load())
+	from, to := max(w.size, w.zeroed), min(w.size+w.ahead.MinBytes, w.extent.Load())
 	if from >= to {
 		return
 	}

@@ -53,10 +53,10 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 		size, count int64
 		zeroed      bool
 	}{
-		{"small", Ahead{Least: minBytes}, 1000, 700, true},
-		{"without mapping", Ahead{Least: minBytes, NoMapping: true}, 1000, 700, true},
-		{"few", Ahead{Least: minBytes}, 1000, 60, false},
-		{"large", Ahead{Least: minBytes}, 40_000, 20, false},
+		{"small", Ahead{MinBytes: minBytes}, 1000, 700, true},
+		{"without mapping", Ahead{MinBytes: minBytes, NoMapping: true}, 1000, 700, true},
+		{"few", Ahead{MinBytes: minBytes}, 1000, 60, false},
+		{"large", Ahead{MinBytes: minBytes}, 40_000, 20, false},
 		{"copy on write", Ahead{}, 1000, 700, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -90,7 +90,7 @@ func TestZerosGoOnlyAheadOfAStreamOfSmallWrites(t *testing.T) {
 
 // A store at its cap trims every file for each append that it refuses.
 func TestZerosAreNotWrittenAgainAfterEachTrim(t *testing.T) {
-	w, file := newWriter(t, Ahead{Least: minBytes})
+	w, file := newWriter(t, Ahead{MinBytes: minBytes})
 	check(t, w.Write(make([]byte, minBytes), space.Append))
 	for range 100 {
 		check(t, w.Trim())
@@ -103,7 +103,7 @@ func TestZerosAreNotWrittenAgainAfterEachTrim(t *testing.T) {
 }
 
 func TestZerosDoNotHideThatAFileWasShortened(t *testing.T) {
-	w, _ := newWriter(t, Ahead{Least: minBytes})
+	w, _ := newWriter(t, Ahead{MinBytes: minBytes})
 	// Zeros from here on would bring the file back to its full length.
 	check(t, w.Write(make([]byte, 3*minBytes), space.Append))
 	check(t, os.Truncate(w.path, 100))

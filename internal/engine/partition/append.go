@@ -3,236 +3,114 @@ package partition
 import (
 	"errors"
 	"fmt"
-	"math"
-	"time"
 
-	"github.com/furrow/furrow/internal/disk/space"
-	"github.com/furrow/furrow/internal/disk/tail"
-	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/keyindex"
+	"github.com/furrow/furrow/internal/engine/txn"
+	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// Condition is what must hold for an append to happen. The zero Condition
-// always holds.
-type Condition struct {
-	Set  bool
-	Next int64 // the offset that the first record must get
+// Append stores recs as one batch and returns the first one's offset.
+func (p *Writable) Append(cond writer.Condition, recs []batch.Record) (int64, error) {
+	if s := p.settings.Get(); !s.KeyIndex && !s.Compact {
+		return p.Writer.Append(cond, recs)
+	}
+	return p.withKeys(recs, nil, func() (int64, error) { return p.Writer.Append(cond, recs) })
 }
 
-// Append stores recs as one batch and returns the first one's offset.
-func (p *Partition) Append(cond Condition, recs []batch.Record) (first int64, err error) {
-	settings := p.settings.Load()
-	if !settings.KeyIndex {
-		return p.append(settings, cond, recs)
+// withKeys checks recs, and calls store with their keys locked, and with the newest
+// record of the key condition, unless that is nil, staying the newest.
+func (p *Writable) withKeys(recs []batch.Record, condition []byte, store func() (int64, error)) (first int64, err error) {
+	if err := p.checkRecords(recs); err != nil {
+		return -1, err
 	}
-	p.keys.guarded(recs, -1, func() { first, err = p.append(settings, cond, recs) })
+	if !p.settings.Get().KeyIndex {
+		return store()
+	}
+	set := p.keys.Locks.NewSet()
+	set.AddRecords(recs)
+	if condition != nil {
+		set.AddCondition(condition)
+	}
+	keyindex.WithLocks(func() { first, err = store() }, &set)
 	return first, err
 }
 
-func (p *Partition) append(settings *Settings, cond Condition, recs []batch.Record) (int64, error) {
-	if p.watch != nil || len(recs) == 0 || settings.Compact {
-		if err := p.admit(settings, recs); err != nil {
-			return -1, err
-		}
-		if len(recs) == 0 {
-			return p.appendNothing(cond)
-		}
-	}
-	size := sizeBound(recs)
-	if settings.SyncAlways || settings.Encoding.Codec != batch.Uncompressed || size > tail.LargestMapped {
-		return p.appendEncoded(settings, cond, recs)
-	}
-
-	// A small batch is encoded under the lock, straight into its place.
-	p.mu.Lock()
-	now, first := p.clock.now(), p.next
-	var room []byte
-	if p.writer != nil && p.usable() == nil && p.check(cond, first, int64(len(recs))) == nil && p.fits(0, size, first+int64(len(recs))) {
-		room = p.writer.Room(size, now)
-	}
-	if room == nil {
-		b, err := settings.Encoding.Append(p.scratch[:0], first, now, recs...)
-		p.scratch = b
-		if err != nil {
-			p.mu.Unlock()
-			return -1, p.name(err)
-		}
-		return p.writeAndUnlock(cond, b, now)
-	}
-	var err error
-	position := p.writer.Size()
-	if fault := vfs.Guard(func() {
-		var b []byte
-		if b, err = settings.Encoding.Append(room, first, now, recs...); err != nil {
-			clear(room[:size])
-			return
-		}
-		p.writer.Advance(len(b))
-		p.publish(position, b, now)
-	}); fault != nil {
-		if p.writer.Size() == position {
-			fault = p.writer.Faulted(fault)
-		}
-		if fault != nil {
-			err = p.fail(fmt.Errorf("%s: %w", p.active.Path(), fault))
-		}
-		p.mu.Unlock()
-		if err != nil {
-			return -1, err
-		}
-		return p.appendEncoded(settings, cond, recs)
-	}
-	p.mu.Unlock()
-	if err != nil {
-		return -1, p.name(err)
-	}
-	p.grown.fire()
-	return first, nil
-}
-
-func (p *Partition) admit(settings *Settings, recs []batch.Record) error {
-	if p.closed.Load() {
-		return p.name(logerr.ErrClosed)
-	}
-	if p.watch != nil {
-		return p.name(logerr.ErrReadOnly)
+func (p *Writable) checkRecords(recs []batch.Record) error {
+	if err := p.CheckOpen(); err != nil || !p.settings.Get().Compact {
+		return err
 	}
 	for i := range recs {
-		if settings.Compact && recs[i].Key == nil {
-			return p.name(fmt.Errorf("%w: record %d has no key, and the topic is compacted", logerr.ErrInvalid, i))
+		if recs[i].Key == nil {
+			return p.Dir().Name(fmt.Errorf("%w: record %d has no key, and the topic is compacted", logerr.ErrInvalid, i))
 		}
 	}
 	return nil
 }
 
-// sizeBound returns no less than the size of the uncompressed batch, if that is
-// small enough for the mapping, and otherwise any size that is not.
-func sizeBound(recs []batch.Record) int {
-	const perRecord, perHeader = 26, 6 // the most that the varints of a small batch take
-	size := batch.HeaderSize
-	for i := 0; i < len(recs) && size <= tail.LargestMapped; i++ {
-		r := &recs[i]
-		size += perRecord + min(len(r.Key), tail.LargestMapped) + min(len(r.Value), tail.LargestMapped)
-		for j := 0; j < len(r.Headers) && size <= tail.LargestMapped; j++ {
-			size += perHeader + min(len(r.Headers[j].Key), tail.LargestMapped) + min(len(r.Headers[j].Value), tail.LargestMapped)
+// AppendOnce appends recs, unless the producer has done so with this sequence.
+func (p *Writable) AppendOnce(producer, sequence int64, recs []batch.Record) (int64, error) {
+	return p.withKeys(recs, nil, func() (first int64, err error) {
+		if producer < 0 || producer >= txn.FirstID || sequence < 0 || sequence >= txn.FirstID {
+			return -1, p.Dir().Name(fmt.Errorf("%w: the producer is %d and the sequence %d, and each must be from 0 to below 2^62",
+				logerr.ErrInvalid, producer, sequence))
 		}
-	}
-	return size
-}
-
-func (p *Partition) appendNothing(cond Condition) (int64, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.usable(); err != nil {
-		return -1, err
-	}
-	if err := p.check(cond, p.next, 0); err != nil {
-		return -1, err
-	}
-	return p.next, nil
-}
-
-// appendEncoded encodes, and compresses, beside other appenders.
-func (p *Partition) appendEncoded(settings *Settings, cond Condition, recs []batch.Record) (int64, error) {
-	r := borrowRequest()
-	defer r.release()
-	var err error
-	r.cond, r.now = cond, time.Now().UnixMilli()
-	r.batch, err = settings.Encoding.Append(r.batch[:0], 0, r.now, recs...)
-	if err != nil {
-		return -1, p.name(err)
-	}
-	return p.submit(settings, r)
-}
-
-// submit stores a request as the mode demands.
-func (p *Partition) submit(settings *Settings, r *request) (int64, error) {
-	if settings.SyncAlways {
-		defer p.env.Writers.thin()
-		return p.commit(r)
-	}
-	p.mu.Lock()
-	if r.sequenced && p.usable() == nil {
-		if first, stored, err := p.checkSequence(r); stored || err != nil {
-			p.mu.Unlock()
-			return first, err
+		r, err := p.Writer.NewRequest(writer.Condition{}, recs)
+		if err != nil {
+			return -1, err
 		}
-	}
-	return p.writeAndUnlock(r.cond, r.batch, r.now)
+		r.SetSequence(producer, sequence)
+		first = -1
+		err = p.producers.WhileLoaded(func() (err error) {
+			first, err = p.Writer.Submit(r)
+			return err
+		})
+		return first, err
+	})
 }
 
-// writeAndUnlock appends b by system call, in the modes that do not wait for the disk.
-func (p *Partition) writeAndUnlock(cond Condition, b batch.Batch, now int64) (int64, error) {
-	first, count := p.next, int64(b.Count())
-	err := p.usable()
-	if err == nil {
-		err = p.check(cond, first, count)
-	}
-	if err == nil && !p.fits(0, len(b), first+count) {
-		err = p.makeRoom(b)
-	}
-	if err == nil {
-		b.SetBaseOffset(first)
-		position := p.writer.Size()
-		if err = p.writer.Write(b, space.Append); err == nil {
-			p.publish(position, b, now)
-		} else {
-			err = p.writeFailed(err)
+// AppendIfLatest appends recs if the newest record with key is at offset latest, which is
+// -1 for there being none.
+func (p *Writable) AppendIfLatest(key []byte, latest int64, recs []batch.Record) (int64, error) {
+	return p.withKeys(recs, key, func() (int64, error) {
+		if err := p.checkConditionKey(key); err != nil {
+			return -1, err
 		}
-	}
-	behind := len(p.rolled) > mostRolled || len(p.rolled) > 0 && p.dir.Pool.Crowded()
-	p.mu.Unlock()
-	p.env.Writers.thin()
-	if err != nil {
-		return -1, err
-	}
-	p.grown.fire()
-	if behind {
-		p.catchUp()
-	}
-	return first, nil
+		if err := p.checkLatest(key, latest); err != nil {
+			return -1, err
+		}
+		return p.Writer.Append(writer.Condition{}, recs)
+	})
 }
 
-// publish shows readers a batch that has been written at position.
-func (p *Partition) publish(position int64, b batch.Batch, now int64) {
-	p.written(position, b, now)
-	p.next = b.NextOffset()
-	p.end.Store(p.next)
-}
-
-// written takes note of a batch that is in the file at position.
-func (p *Partition) written(position int64, b batch.Batch, now int64) {
-	p.active.Appended(position, b)
-	if position == 0 {
-		p.born.Store(now)
-	}
-	if b.ProducerID() >= 0 {
-		p.follow(p.active, b)
-		p.producers.observe(b, now)
-		p.env.Space.ExpectProducers(int64(len(p.producers.byID)) * producerBytes)
-	}
-	p.arrival, p.appends, p.appendedBytes = now, p.appends+1, p.appendedBytes+int64(len(b))
-}
-
-// check decides whether count records may be appended at next.
-func (p *Partition) check(cond Condition, next, count int64) error {
-	if cond.Set && cond.Next != next || next >= math.MaxInt64-count {
-		return p.refuse(cond, next)
+func (p *Writable) checkConditionKey(key []byte) error {
+	if !p.settings.Get().KeyIndex || key == nil {
+		return p.Dir().Name(fmt.Errorf("%w: AppendIfLatest needs a key, and a topic with KeyIndex", logerr.ErrInvalid))
 	}
 	return nil
 }
 
-func (p *Partition) refuse(cond Condition, next int64) error {
-	if cond.Set && cond.Next != next {
-		return &logerr.ConflictError{Topic: p.dir.Topic, Partition: p.dir.Partition, Expected: cond.Next, Next: next}
+// checkLatest needs the key locked as a condition.
+func (p *Writable) checkLatest(key []byte, latest int64) error {
+	if p.FirstUndecided() != txn.MaxOffset {
+		if blocking := p.txns.Blocking(); len(blocking) > 0 {
+			if err := p.Writer.Check(); err != nil {
+				return err
+			}
+			return p.Dir().Name(fmt.Errorf("%w: the newest record of a key is unknown while the transaction at offset %d is open",
+				logerr.ErrInvalid, blocking[0].First))
+		}
 	}
-	return p.name(fmt.Errorf("%w: the offsets are used up", logerr.ErrTooLarge))
-}
-
-func (p *Partition) writeFailed(err error) error {
-	if errors.Is(err, tail.ErrBroken) {
-		return p.fail(err)
+	found, err := p.Latest(key)
+	if errors.Is(err, logerr.ErrNotFound) {
+		found.Offset, err = -1, nil
 	}
-	return p.name(err)
+	if err != nil || found.Offset == latest {
+		return err
+	}
+	return &logerr.ConflictError{
+		Topic: p.Dir().Topic, Partition: p.Dir().Partition, Key: append([]byte{}, key...),
+		Expected: latest, Latest: found.Offset, Next: p.End(),
+	}
 }

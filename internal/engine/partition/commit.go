@@ -1,205 +1,168 @@
 package partition
 
 import (
-	"runtime"
+	"errors"
 	"slices"
-	"sync"
 
 	"github.com/furrow/furrow/internal/disk/space"
-	"github.com/furrow/furrow/segment/batch"
+	"github.com/furrow/furrow/internal/engine/keyindex"
+	"github.com/furrow/furrow/internal/engine/txn"
+	"github.com/furrow/furrow/internal/engine/writer"
+	"github.com/furrow/furrow/log/logerr"
 )
 
-// request is an append that is encoded and waits for its turn.
-type request struct {
-	batch batch.Batch
-	cond  Condition
-	now   int64
+// ErrUndecidable is a transaction whose fate depends on another of the same round.
+var ErrUndecidable = errors.New("the outcome depends on another transaction")
 
-	priority space.Priority
+// Coordinator makes the two choices of a round.
+type Coordinator interface {
+	// Prepare passes admit the writes of each transaction that it wants in the round, and
+	// is told why one cannot be. Appends to their partitions may be waiting meanwhile.
+	Prepare(admit func(writes []*Write) error)
 
-	// An idempotent append has a sequence, and may turn out to be stored already.
-	sequenced, stored bool
-	sequence          int64
-
-	// woken is not a channel, because one made inside a testing/synctest bubble
-	// could not be used again outside it.
-	woken sync.WaitGroup
-	leads bool // when woken: lead the next group; otherwise first and err are set
-	first int64
-	err   error
+	// Decide is called once those are written, with the offset after each partition's. It
+	// makes them durable, and then its decision, and returns the ids of the transactions
+	// that are committed, in order. After logerr.ErrFailed the decision may be on disk or
+	// not, so then no abort is written.
+	Decide(ends map[*Writable]int64) (committed []int64, err error)
 }
 
-var requests = sync.Pool{New: func() any { return new(request) }}
-
-func borrowRequest() *request { return requests.Get().(*request) }
-
-func (r *request) release() {
-	const largestKept = 4 << 20
-	r.err, r.sequenced, r.stored = nil, false, false
-	if cap(r.batch) > largestKept {
-		r.batch = nil
-	}
-	requests.Put(r)
+// Commit carries out one round: transactions on any partitions, which share their syncs.
+// Offered has every write that may be admitted. A store has one round at a time.
+func Commit(offered []*Write, c Coordinator) {
+	r := newRound(offered)
+	var committed []int64
+	var err error
+	keyindex.WithLocks(func() {
+		r.checkKeys(offered)
+		txn.RunRound(func(round *txn.Round) {
+			writer.WriteRound(round, r.parts, func() { c.Prepare(r.admit) }, r.written)
+			committed, err = c.Decide(r.ends())
+		}, func() {
+			r.finish(committed, err)
+		})
+	}, r.locks...)
 }
 
-// commitQueue groups the appends that must reach the disk before they return.
-// There is no timer: those that gather during one sync share the next write
-// and sync, which the first of them carries out.
-type commitQueue struct {
-	mu      sync.Mutex
-	waiting []*request
-	led     bool
-
-	// The leader's.
-	group []*request
-	crowd bool // the last group had company
-
-	buffer []byte // guarded by the append lock
+// round is the state of a Commit.
+type round struct {
+	shares map[*writer.Writer]*share
+	parts  []*writer.Part
+	locks  []*keyindex.LockSet
+	room   int64 // that the admitted batches still to be written take
 }
 
-// commit appends r's batch and returns once it is on disk.
-func (p *Partition) commit(r *request) (int64, error) {
-	q := &p.commits
-	q.mu.Lock()
-	q.waiting = append(q.waiting, r)
-	follows := q.led
-	q.led, r.leads = true, !follows
-	if follows {
-		r.woken.Add(1)
-	}
-	q.mu.Unlock()
-	if follows {
-		r.woken.Wait()
-	}
-	if r.leads {
-		p.lead(r)
-	}
-	if r.err != nil {
-		return -1, r.err
-	}
-	return r.first, nil
+// share is one partition's share of a round.
+type share struct {
+	writer.Part
+	partition *Writable
+	locks     keyindex.LockSet
+	room      int64           // that its admitted batches take
+	hashes    map[uint64]bool // of their keys, if any write depends on one
 }
 
-func (p *Partition) lead(own *request) {
-	q := &p.commits
-	if q.crowd {
-		runtime.Gosched() // lets the last group's appenders come back in time for this one
-	}
-	q.mu.Lock()
-	q.group, q.waiting = q.waiting, q.group[:0]
-	q.mu.Unlock()
-	q.crowd = len(q.group) > 1
-
-	p.mu.Lock()
-	p.writeForSync(q.group)
-	written := p.next
-	p.mu.Unlock()
-	err := p.syncTo(written)
-
-	for _, r := range q.group {
-		if r.err == nil {
-			r.err = err
+func newRound(offered []*Write) *round {
+	r := &round{shares: map[*writer.Writer]*share{}}
+	for _, w := range offered {
+		s := r.shares[w.To.Writer]
+		if s == nil {
+			s = &share{Part: writer.Part{Writer: w.To.Writer}, partition: w.To, locks: w.To.keys.Locks.NewSet()}
+			r.shares[s.Writer], r.parts, r.locks = s, append(r.parts, &s.Part), append(r.locks, &s.locks)
 		}
-		if r != own {
-			r.woken.Done()
-		}
-	}
-	q.mu.Lock()
-	q.led = len(q.waiting) > 0
-	if q.led {
-		q.waiting[0].leads = true
-		q.waiting[0].woken.Done()
-	}
-	q.mu.Unlock()
-}
-
-// writeForSync is writeGroup for a caller that syncs next.
-func (p *Partition) writeForSync(group []*request) {
-	before := p.appendedBytes
-	p.writeGroup(group)
-	if p.appendedBytes > before && p.writer != nil && p.usable() == nil {
-		p.writer.ZeroAhead(p.appendedBytes - before)
-	}
-}
-
-// writeGroup writes the group's batches with as few system calls as the
-// segments allow.
-func (p *Partition) writeGroup(group []*request) {
-	for len(group) > 0 {
-		n, err := p.writeRun(group)
-		if err != nil {
-			// The requests after one that failed were judged as if it had not.
-			for _, r := range group[:n] {
-				r.err = err
+		s.Conditional = s.Conditional || w.request.Cond.Set
+		if w.To.settings.Get().KeyIndex {
+			for _, hash := range w.hashes {
+				s.locks.Add(hash)
 			}
 		}
-		group = group[n:]
+		if w.key != nil {
+			s.locks.AddCondition(w.key)
+			s.hashes = map[uint64]bool{}
+		}
+	}
+	return r
+}
+
+// checkKeys checks what can be checked before appends have to wait.
+func (r *round) checkKeys(offered []*Write) {
+	for _, w := range offered {
+		w.request.Err = w.To.Writer.SetMirroring(false)
+		if w.request.Err == nil && w.key != nil {
+			w.request.Err = w.To.checkLatest(w.key, w.latest)
+		}
 	}
 }
 
-// writeRun handles as many requests as make one write, and returns how many.
-func (p *Partition) writeRun(group []*request) (int, error) {
-	const mostGathered = 256 << 10 // beyond this, copying costs more than a system call
-	if err := p.usable(); err != nil {
-		return len(group), err
+func (r *round) admit(writes []*Write) error {
+	earlier := map[*share]int64{} // the transaction's own records
+	for _, w := range writes {
+		s := r.shares[w.To.Writer]
+		if err := s.check(w, earlier[s]); err != nil {
+			return err
+		}
+		earlier[s] += w.Count()
 	}
-	q := &p.commits
-	var run []byte
-	var priority space.Priority
-	next, n := p.next, 0
-	for ; n < len(group); n++ {
-		r := group[n]
-		count := r.batch.NextOffset() - r.batch.BaseOffset()
-		if r.sequenced {
-			// Its producer's sequence moves only once the run is written.
-			if slices.ContainsFunc(group[:n], func(o *request) bool { return o.batch.ProducerID() == r.batch.ProducerID() }) {
-				break
-			}
-			r.first, r.stored, r.err = p.checkSequence(r)
-			if r.stored || r.err != nil {
-				continue
-			}
+	// The part of a transaction that did fit would stay in the log, aborted.
+	if room := Room(writes); room > 0 {
+		err := writes[0].To.space.Fits(writes[0].request.Priority, r.room+room)
+		if err != nil && r.room > 0 {
+			return ErrUndecidable
+		} else if err != nil {
+			return err
 		}
-		r.err = p.check(r.cond, next, count)
-		if r.err != nil {
-			continue
-		}
-		fits := p.fits(len(run), len(r.batch), next+count)
-		if run != nil && (!fits || len(run)+len(r.batch) > mostGathered || r.priority != priority) {
-			break
-		}
-		if !fits {
-			r.err = p.makeRoom(r.batch)
-			if r.err != nil {
-				continue
-			}
-		}
-		r.batch.SetBaseOffset(next)
-		switch {
-		case run == nil:
-			run, priority, q.buffer = r.batch, r.priority, q.buffer[:0]
-		case len(q.buffer) == 0:
-			q.buffer = append(q.buffer, run...)
-			fallthrough
-		default:
-			q.buffer = append(q.buffer, r.batch...)
-			run = q.buffer
-		}
-		r.first, next = next, next+count
+		r.room += room
 	}
-	if run == nil {
-		return n, nil
-	}
-	position := p.writer.Size()
-	if err := p.writer.Write(run, priority); err != nil {
-		return n, p.writeFailed(err)
-	}
-	for _, r := range group[:n] {
-		if r.err == nil && !r.stored {
-			p.written(position, r.batch, r.now)
-			position += int64(len(r.batch))
+	for i, w := range writes {
+		s := r.shares[w.To.Writer]
+		if w.Size() > 0 {
+			s.Requests, s.room = append(s.Requests, &w.request), s.room+Room(writes[i:i+1])
+		}
+		for j := 0; j < len(w.hashes) && s.hashes != nil; j++ {
+			s.hashes[w.hashes[j]] = true
 		}
 	}
-	p.next = next
-	return n, nil
+	return nil
+}
+
+// check returns why w cannot follow the writes admitted so far, and earlier records of its
+// own transaction.
+func (s *share) check(w *Write, earlier int64) error {
+	cond := w.request.Cond
+	if w.key != nil && s.hashes[keyindex.Hash(w.key)] || cond.Set && len(s.Requests) > 0 {
+		return ErrUndecidable
+	}
+	if w.Err() != nil || !cond.Set {
+		return w.Err()
+	}
+	return s.Writer.CheckCondition(cond, s.Next+earlier, w.Count())
+}
+
+func (r *round) written(part *writer.Part) {
+	s := r.shares[part.Writer]
+	r.room -= s.room
+	if r.room > 0 && s.partition.space.Fits(space.Append, r.room) != nil {
+		s.Writer.Trim() // what it has allocated ahead was meant for the others
+	}
+}
+
+func (r *round) ends() map[*Writable]int64 {
+	ends := make(map[*Writable]int64, len(r.shares))
+	for _, s := range r.shares {
+		ends[s.partition] = s.End
+	}
+	return ends
+}
+
+func (r *round) finish(committed []int64, err error) {
+	var unknown error
+	if errors.Is(err, logerr.ErrFailed) {
+		unknown = err
+	}
+	outcomeOf := func(o txn.Transaction) txn.Outcome {
+		_, found := slices.BinarySearch(committed, o.Producer.ID)
+		return txn.CommittedIf(found)
+	}
+	for _, part := range r.parts {
+		part.Finish(outcomeOf, unknown)
+	}
 }

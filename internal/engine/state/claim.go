@@ -14,19 +14,19 @@ var errClaimed = fmt.Errorf("%w: a member of the group is consuming", logerr.Err
 type Claim struct {
 	place
 	keeper    *Keeper
-	partition *partition.Partition
+	partition *partition.Writable
 	gate      *gate
-	void      error // why it no longer holds; guarded by the keeper's mu
+	revoked   error // why it no longer holds; guarded by the keeper's mu
 }
 
 // Claim claims a partition for a group. It must be called within
-// [Keeper.PauseRemovals], or it could show the progress from before a cut.
-func (k *Keeper) Claim(group string, p *partition.Partition) (c *Claim, err error) {
+// [Keeper.PauseRemovals], or it could show the progress from before a truncation.
+func (k *Keeper) Claim(group string, p *partition.Writable) (c *Claim, err error) {
 	if err := closed(p); err != nil {
 		return nil, err
 	}
 	at, gate := place{group, p.ID()}, k.gateOf(p.ID().Topic)
-	err = k.Look(func(*Table) {
+	err = k.View(func(*Table) {
 		if k.claims[at] == nil {
 			c = k.hold(at, p)
 			c.gate = gate
@@ -39,7 +39,7 @@ func (k *Keeper) Claim(group string, p *partition.Partition) (c *Claim, err erro
 }
 
 // closed returns an error if p's topic has been deleted, or its store closed.
-func closed(p *partition.Partition) error {
+func closed(p *partition.Writable) error {
 	select {
 	case <-p.Closing():
 		return fmt.Errorf("%v: %w", p, logerr.ErrClosed)
@@ -49,7 +49,7 @@ func closed(p *partition.Partition) error {
 }
 
 // hold needs mu.
-func (k *Keeper) hold(at place, p *partition.Partition) *Claim {
+func (k *Keeper) hold(at place, p *partition.Writable) *Claim {
 	k.claims[at] = &Claim{place: at, keeper: k, partition: p}
 	return k.claims[at]
 }
@@ -61,14 +61,14 @@ func (c *Claim) Progress() (Progress, bool) {
 	return c.keeper.table.Progress(c.group, c.Identity)
 }
 
-// Err returns why the claim no longer holds, if that is so. It waits for a cut that
+// Err returns why the claim no longer holds, if that is so. It waits for a truncation that
 // is under way, since readers see that before the claims are voided.
 func (c *Claim) Err() error {
-	c.gate.awaitCut(c.partition)
+	c.gate.awaitTruncation(c.partition)
 	c.keeper.mu.Lock()
 	defer c.keeper.mu.Unlock()
-	if c.void != nil {
-		return c.void
+	if c.revoked != nil {
+		return c.revoked
 	}
 	return closed(c.partition)
 }
@@ -85,7 +85,9 @@ func (c *Claim) release() {
 	k := c.keeper
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	c.void = fmt.Errorf("%w: the claim has been released", logerr.ErrClosed)
+	if c.revoked == nil { // a handler that is still running is to hear of a truncation
+		c.revoked = fmt.Errorf("%w: the claim has been released", logerr.ErrClosed)
+	}
 	if k.claims[c.place] == c {
 		delete(k.claims, c.place)
 	}

@@ -3,6 +3,8 @@ package state
 import (
 	"cmp"
 	"slices"
+
+	"github.com/furrow/furrow/internal/engine/txn"
 )
 
 // Progress is how far a group has got in a partition; log.Progress documents it.
@@ -41,7 +43,7 @@ func (p Progress) reach() int64 {
 		reach = max(reach, r.Next)
 	}
 	for _, r := range p.Retries {
-		reach = max(reach, min(r.Offset, farthest-1)+1)
+		reach = max(reach, min(r.Offset, txn.MaxOffset-1)+1)
 	}
 	return reach
 }

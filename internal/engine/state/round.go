@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/furrow/furrow/internal/base/parallel"
-	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
@@ -21,12 +20,11 @@ import (
 // Each transaction succeeds or fails by itself.
 type round struct {
 	*Keeper
-	*partition.Round
-	txns     []*Txn // those whose conditions hold
-	shares   map[*partition.Partition]*partition.Share
-	below    map[*partition.Partition]int64 // where the batches end
+	offered  []*Txn
+	txns     []*Txn                        // those that have succeeded so far
+	below    map[*partition.Writable]int64 // where the batches end
 	consumed map[consumption]bool
-	room     int64 // that the batches still to be written take
+	err      error // of the decision
 }
 
 // consumption is an offset that only one transaction may finish.
@@ -35,98 +33,69 @@ type consumption struct {
 	offset int64
 }
 
-// commit returns the transactions that are done, and those that must wait for the
+// commit carries out a round. It postpones the transactions that must wait for the
 // outcome of others.
-func (k *Keeper) commit(txns []*Txn) (done, later []*Txn) {
+func (k *Keeper) commit(txns []*Txn) {
 	k.rounds.Lock()
 	defer k.rounds.Unlock()
 	k.snapshotIfDue()
-	r := round{
-		Keeper: k, Round: partition.NewRound(), shares: map[*partition.Partition]*partition.Share{},
-		below: map[*partition.Partition]int64{}, consumed: map[consumption]bool{},
-	}
-	defer r.Finish()
+	var writes []*partition.Write
 	for _, t := range txns {
-		for _, w := range t.Writes {
-			if r.shares[w.To] == nil {
-				r.shares[w.To] = w.To.Join(r.Round)
+		writes = append(writes, t.Writes...)
+	}
+	r := &round{Keeper: k, offered: txns, consumed: map[consumption]bool{}}
+	partition.Commit(writes, r)
+	for _, t := range r.txns {
+		t.err = r.err
+		for _, m := range t.Moves {
+			jobs := m.Claim.partition.Cleaner.Jobs
+			if m.How != Replace {
+				jobs.Finished(m.Progress.reach())
 			}
-			r.shares[w.To].Offer(w)
+			jobs.Consumed()
 		}
 	}
-	for _, s := range r.shares {
-		s.Guard()
-	}
-	var held, free []*partition.Partition
-	for p, s := range r.shares {
-		if s.Hold() {
-			held = append(held, p)
-		} else {
-			free = append(free, p)
-		}
-	}
-	for _, t := range txns {
-		t.err = r.admit(t)
-		if errors.Is(t.err, partition.ErrUndecidable) {
-			later = append(later, t)
-		} else {
-			done = append(done, t)
-		}
-	}
-	for i, p := range append(held, free...) {
-		s := r.shares[p]
-		r.below[p] = s.Write()
-		r.room -= s.Room()
-		if r.room > 0 && r.space.Fits(space.Append, r.room) != nil {
-			p.Trim() // what it has allocated ahead was meant for the others
-		}
-		if i+1 >= len(held) {
-			s.Thin()
-		}
-	}
-	r.sync()
-	r.end(r.decide())
-	return done, later
 }
 
-// admit takes t into the round if its conditions hold.
-func (r *round) admit(t *Txn) error {
-	var err error
-	if trouble := r.Look(func(table *Table) {
+// Prepare implements partition.Coordinator.
+func (r *round) Prepare(admit func([]*partition.Write) error) {
+	for _, t := range r.offered {
+		t.err = r.checkMoves(t)
+		if t.err == nil {
+			t.err = admit(t.Writes)
+		}
+		if errors.Is(t.err, partition.ErrUndecidable) {
+			t.Postpone()
+		}
+		if t.err != nil {
+			continue
+		}
+		for _, m := range t.Moves {
+			if m.How == Once {
+				r.consumed[consumption{m.Claim, m.Progress.reach() - 1}] = true
+			}
+		}
+		t.tries++
+		r.txns = append(r.txns, t)
+	}
+}
+
+// Decide implements partition.Coordinator.
+func (r *round) Decide(ends map[*partition.Writable]int64) (committed []int64, err error) {
+	r.below = ends
+	r.sync()
+	committed, r.err = r.storeDecision()
+	slices.Sort(committed)
+	return committed, r.err
+}
+
+func (r *round) checkMoves(t *Txn) (err error) {
+	unusable := r.View(func(table *Table) {
 		for i := 0; i < len(t.Moves) && err == nil; i++ {
 			err = r.checkMove(table, t.Moves[i])
 		}
-	}); trouble != nil {
-		return trouble
-	}
-	earlier := map[*partition.Partition]int64{}
-	for i := 0; i < len(t.Writes) && err == nil; i++ {
-		w := t.Writes[i]
-		err = r.shares[w.To].Check(w, earlier[w.To])
-		earlier[w.To] += w.Count()
-	}
-	if err != nil {
-		return err
-	}
-	// The part of a transaction that did fit would stay in the log, aborted.
-	if size := t.size(); size > 0 {
-		if err := r.space.Fits(t.priority(), r.room+size); err != nil && r.room > 0 {
-			return partition.ErrUndecidable
-		} else if err != nil {
-			return err
-		}
-		r.room, t.tries = r.room+size, t.tries+1
-	}
-	for _, w := range t.Writes {
-		r.shares[w.To].Accept(w)
-	}
-	for _, m := range t.Moves {
-		if m.How == Once {
-			r.consumed[consumption{m.Claim, m.Progress.reach() - 1}] = true
-		}
-	}
-	r.txns = append(r.txns, t)
-	return nil
+	})
+	return cmp.Or(unusable, err)
 }
 
 func (r *round) checkMove(table *Table, m Move) error {
@@ -134,8 +103,8 @@ func (r *round) checkMove(table *Table, m Move) error {
 	var err error
 	stored, _ := table.Progress(c.group, c.Identity)
 	switch {
-	case c.void != nil:
-		err = c.void
+	case c.revoked != nil:
+		err = c.revoked
 	case reach > c.partition.End():
 		err = fmt.Errorf("%w: %d, where the next offset is %d", logerr.ErrOutOfRange, reach, c.partition.End())
 	case m.How != Once:
@@ -160,8 +129,8 @@ func (r *round) sync() {
 		}
 	}
 	partitions := slices.Collect(maps.Keys(needed))
-	failed := map[*partition.Partition]error{}
-	for i, err := range parallel.Each(partitions, func(p *partition.Partition) error { return p.SyncBelow(needed[p]) }) {
+	failed := map[*partition.Writable]error{}
+	for i, err := range parallel.Each(partitions, func(p *partition.Writable) error { return p.Writer.SyncBelow(needed[p]) }) {
 		failed[partitions[i]] = err
 	}
 	for _, t := range r.txns {
@@ -175,8 +144,8 @@ func (r *round) sync() {
 	r.txns = slices.DeleteFunc(r.txns, func(t *Txn) bool { return t.err != nil })
 }
 
-// decide stores the decision, and returns the transactions that it commits.
-func (r *round) decide() (ids []int64, err error) {
+// storeDecision stores the decision, and returns the transactions that it commits.
+func (r *round) storeDecision() (ids []int64, err error) {
 	for _, t := range r.txns {
 		if slices.ContainsFunc(t.Writes, func(w *partition.Write) bool { return w.Count() > 0 }) {
 			ids = append(ids, t.id)
@@ -189,10 +158,10 @@ func (r *round) decide() (ids []int64, err error) {
 	if len(recs) == 0 {
 		return nil, nil
 	}
-	var kept []decision
-	for _, d := range r.kept {
+	var needed []decision
+	for _, d := range r.decisions {
 		if d.needed() {
-			kept = append(kept, d)
+			needed = append(needed, d)
 		} else {
 			recs = append(recs, batch.Record{Key: decisionKey(d.first)})
 		}
@@ -200,9 +169,9 @@ func (r *round) decide() (ids []int64, err error) {
 	if err := r.write(recs); err != nil {
 		return nil, err
 	}
-	r.kept = kept
+	r.decisions = needed
 	if len(ids) > 0 {
-		r.kept = append(r.kept, decision{ids[0], r.below})
+		r.decisions = append(r.decisions, decision{ids[0], r.below})
 	}
 	return ids, nil
 }
@@ -236,27 +205,4 @@ func (r *round) progressRecords() (recs []batch.Record) {
 		}
 	}
 	return recs
-}
-
-// end shows the outcome. A decision that failed with its partition may be on disk
-// or not, so then no abort is written.
-func (r *round) end(ids []int64, err error) {
-	var unknown error
-	if errors.Is(err, logerr.ErrFailed) {
-		unknown = err
-	}
-	slices.Sort(ids)
-	r.Decide()
-	for _, s := range r.shares {
-		s.End(func(id int64) bool { _, found := slices.BinarySearch(ids, id); return found }, unknown)
-	}
-	for _, t := range r.txns {
-		t.err = err
-		for _, m := range t.Moves {
-			if m.How != Replace {
-				m.Claim.partition.InUseUpTo(m.Progress.reach())
-			}
-			m.Claim.partition.Consumed()
-		}
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -12,49 +13,53 @@ import (
 // The committer does this itself, so no amount of other work can delay it. It needs
 // rounds write-locked.
 func (k *Keeper) snapshotIfDue() {
-	var log *partition.Partition
+	var log *partition.Writable
 	var live int64
-	if k.Look(func(t *Table) { log, live = k.log, t.bytes }) != nil || log == nil {
+	if k.View(func(t *Table) { log, live = k.log, t.bytes }) != nil || log == nil {
 		return
 	}
 	k.space.ExpectState(live)
-	if log.Appended()-k.snapshotAt <= k.space.StateSlack()+2*live {
+	_, appended := log.Writer.CountAppends()
+	if appended-k.snapshotAt <= k.space.StateSlack()+2*live {
 		return
 	}
-	began := log.Appended()
 	err := k.snapshot(log)
-	log.ReportUpkeep(err)
 	if err == nil {
-		k.snapshotAt = began
-	} else if errors.Is(err, logerr.ErrFailed) {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.trouble = err
+		k.snapshotAt = appended
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if err != nil && k.snapshotErr == nil {
+		log.Dir().Logger.Warn("cannot shorten the log of groups' progress; will keep trying", "partition", log.String(), "error", err)
+	}
+	k.snapshotErr = err
+	if errors.Is(err, logerr.ErrFailed) {
+		k.unusable = err
 		k.wake()
 	}
 }
 
 // snapshot writes the table to a new segment, and deletes the older ones. Each record
 // repeats what is stored, so a crash at any step leaves the same table.
-func (k *Keeper) snapshot(log *partition.Partition) error {
+func (k *Keeper) snapshot(log *partition.Writable) error {
 	const batchBytes = 1 << 20
 	var recs []batch.Record
-	if err := k.Look(func(t *Table) { recs = t.records() }); err != nil {
+	if err := k.View(func(t *Table) { recs = t.records() }); err != nil {
 		return err
 	}
-	first, err := log.Roll()
+	first, err := log.Writer.Roll()
 	for len(recs) > 0 && err == nil {
 		n := 0
 		for size := 0; n < len(recs) && size < batchBytes; n++ {
 			size += len(recs[n].Key) + len(recs[n].Value)
 		}
-		_, err = log.Append(partition.Condition{}, recs[:n])
+		_, err = log.Append(writer.Condition{}, recs[:n])
 		recs = recs[n:]
 	}
 	if err != nil {
 		return err
 	}
-	return log.TruncateBefore(first)
+	return log.Cleaner.TruncateBefore(first)
 }
 
 // records returns the fewest records that make the table.

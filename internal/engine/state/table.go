@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
-	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -25,17 +25,14 @@ func NewTable() *Table {
 	return &Table{topics: map[[16]byte]map[string]map[int32]Progress{}, decisions: map[int64][]int64{}}
 }
 
-// Read returns the table that a state partition holds, which may be nil for none.
-func Read(p *partition.Partition) (*Table, error) {
+// Read returns the table that a state partition holds.
+func Read(p *view.View) (*Table, error) {
 	t := NewTable()
-	if p == nil {
-		return t, nil
-	}
-	for r := p.NewReader(partition.Oldest, partition.ReadOptions{Reuse: true}); ; {
+	for r := p.NewReader(view.Oldest, view.ReadOptions{Reuse: true}); ; {
 		recs, err := r.Poll()
 		if errors.Is(err, logerr.ErrOutOfRange) { // the writer has made a snapshot meanwhile
 			t = NewTable()
-			r.SetOffset(partition.Oldest)
+			r.SetOffset(view.Oldest)
 			continue
 		}
 		if len(recs) == 0 {
@@ -149,16 +146,16 @@ func (t *Table) Progress(group string, id sidefile.Identity) (Progress, bool) {
 func (t *Table) Groups(topic [16]byte) []string { return slices.Sorted(maps.Keys(t.topics[topic])) }
 
 // consumed returns the offset below which all of a topic's groups have finished
-// with a partition. Without any group that is 0.
-func (t *Table) consumed(id sidefile.Identity) int64 {
+// with a partition, and whether there are any.
+func (t *Table) consumed(id sidefile.Identity) (offset int64, hasGroups bool) {
 	if len(t.topics[id.Topic]) == 0 {
-		return 0
+		return 0, false
 	}
 	lowest := int64(math.MaxInt64)
 	for _, partitions := range t.topics[id.Topic] {
 		lowest = min(lowest, partitions[id.Partition].Offset)
 	}
-	return lowest
+	return lowest, true
 }
 
 // Committed returns the transactions whose decisions are still kept.

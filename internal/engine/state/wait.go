@@ -4,18 +4,19 @@ import (
 	"context"
 
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/view"
 )
 
 // Wait returns once a group has committed an offset in a partition. For
-// partition.Newest that is the present end, or what a cut leaves of it.
-func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Partition, offset int64) error {
-	toEnd := offset == partition.Newest
+// view.Newest that is the present end, or what a truncation leaves of it.
+func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Writable, offset int64) error {
+	toEnd := offset == view.Newest
 	if toEnd {
 		_, offset = p.Bounds()
 	}
 	for {
 		var changed <-chan struct{}
-		err := k.Look(func(t *Table) {
+		err := k.View(func(t *Table) {
 			if toEnd {
 				offset = min(offset, p.End())
 			}

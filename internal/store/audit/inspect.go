@@ -30,8 +30,8 @@ type Findings struct {
 
 	plan      *recovery.Plan
 	segments  []finding
-	strays    []recovery.Segment // named for offsets that the log already has
-	beyond    recovery.Sightings // past the end that recovery would give the log
+	strays    []recovery.Segment    // named for offsets that the log already has
+	beyond    recovery.BatchSummary // past the end that recovery would give the log
 	gapsBelow int64
 	end       int64 // the offset after the last that is intact or known to be lost
 }
@@ -64,25 +64,25 @@ func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 		in.gapsBelow = math.MaxInt64 // the plan allows for Kafka's gaps only as far as its own end
 	}
 	dir.GapsBelow.Store(in.gapsBelow)
-	beyond := slices.IndexFunc(plan.Beyond, func(s recovery.Segment) bool { return s.Base >= plan.End.Offset })
+	beyond := slices.IndexFunc(plan.AfterBreak, func(s recovery.Segment) bool { return s.Base >= plan.End.Offset })
 	if beyond < 0 {
-		beyond = len(plan.Beyond)
+		beyond = len(plan.AfterBreak)
 	}
-	in.strays = plan.Beyond[:beyond]
+	in.strays = plan.AfterBreak[:beyond]
 	for _, stray := range in.strays {
 		in.note(fmt.Sprintf("%s is named for offsets that the log has, and the next writable open sets it aside",
 			dir.File(stray.Base, stray.Suffix)))
 	}
-	all := slices.Concat(plan.Segments[plan.Leftovers():], plan.Beyond[beyond:])
+	all := slices.Concat(plan.Segments[plan.SegmentsBeforeStart():], plan.AfterBreak[beyond:])
 	for i, planned := range all {
 		seg := dir.Segment(planned.Base, planned.Suffix)
 		switch {
 		case i+1 < len(all):
-			seg.Rolled(all[i+1].Base)
-		case plan.Short:
-			seg.Rolled(plan.End.Offset)
+			seg.SetRolled(all[i+1].Base)
+		case plan.LastSegmentShort:
+			seg.SetRolled(plan.End.Offset)
 		default:
-			seg.Rolled(0)
+			seg.SetRolled(0)
 		}
 		err := in.segment(ctx, seg)
 		seg.Close()
@@ -247,7 +247,7 @@ func (in *inspection) classify() {
 // of the log that recovery sets aside as a torn tail.
 func (in *inspection) pastPoint(base int64, d *logerr.CorruptError) bool {
 	end := in.plan.End
-	if in.plan.Short || d.First < in.plan.Durable {
+	if in.plan.LastSegmentShort || d.First < in.plan.Durable {
 		return false
 	}
 	return base > end.Segment || base == end.Segment && d.Position >= end.Position

@@ -25,7 +25,7 @@ func TestClassify(t *testing.T) {
 		"without a recovery point":     {base: 5, position: 500, first: 20, intact: 30, noState: true, want: counts{damage: 1}},
 		"in a log that is too short":   {base: 5, position: 500, first: 20, intact: 20, short: true, want: counts{damage: 1}},
 	} {
-		plan := &recovery.Plan{Durable: 10, Short: c.short}
+		plan := &recovery.Plan{Durable: 10, LastSegmentShort: c.short}
 		plan.End.Offset, plan.End.Segment, plan.End.Position = 20, 5, 500
 		if !c.noState {
 			plan.State = new(sidefile.State)

@@ -44,10 +44,10 @@ func (m *repairer) repair() error {
 	// empty segment at the end, away from positions that are about to change,
 	// and without the gap a batch that follows one would look damaged.
 	state := m.plan.NewState()
-	state.GapsBelow, state.Recovery, state.Born = min(m.gapsBelow, m.end), sidefile.Point{Offset: m.end, Segment: m.end}, 0
-	state.Marks = state.Join(m.beyond.Marks)
-	if offset, ok := m.beyond.Unended.Offset(); ok {
-		state.Unended.Note(offset)
+	state.GapsBelow, state.Recovery, state.FirstAppendTime = min(m.gapsBelow, m.end), sidefile.Point{Offset: m.end, Segment: m.end}, 0
+	state.BatchBounds = state.Join(m.beyond.BatchBounds)
+	if offset, ok := m.beyond.FirstOpenTxn.Offset(); ok {
+		state.FirstOpenTxn.Note(offset)
 	}
 	for _, d := range m.Losses() {
 		state.GapsBelow = max(state.GapsBelow, d.Next)

@@ -45,7 +45,7 @@ type contents struct {
 type file struct {
 	Size   int64  `json:"size"`
 	Staged bool   `json:"staged,omitempty"`
-	Tag    string `json:"tag,omitempty"`    // see partition.CapturedFile
+	Tag    string `json:"tag,omitempty"`    // see capture.File
 	Source string `json:"source,omitempty"` // its Stamp
 	Copy   string `json:"copy,omitempty"`   // the stamp of this file, as the run left it
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
-	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/capture"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/segment"
 )
@@ -20,7 +20,7 @@ type Snapshot struct {
 // Part is one of its partitions.
 type Part struct {
 	sidefile.TopicPartition
-	*partition.Capture
+	*capture.Capture
 
 	// PendingOffsets is how many offsets a writable open of the copy will use up.
 	PendingOffsets int64
@@ -43,7 +43,7 @@ type run struct {
 }
 
 // Write makes the target a copy of the snapshot, and releases each capture once it
-// is copied. After [partition.ErrCaptureLost] it can be called again.
+// is copied. After [capture.ErrLost] it can be called again.
 func (t *Target) Write(ctx context.Context, snapshot Snapshot, progress func(done, total int64)) (Tally, error) {
 	r := run{
 		Target: t, ctx: ctx, progress: progress, starts: sidefile.Checkpoint{},
@@ -59,7 +59,7 @@ func (t *Target) Write(ctx context.Context, snapshot Snapshot, progress func(don
 	if err != nil {
 		// This gives space back. If it fails, it is left to the next claim or open.
 		failure := t.recoverRun()
-		if failure != nil && errors.Is(err, partition.ErrCaptureLost) {
+		if failure != nil && errors.Is(err, capture.ErrLost) {
 			err = failure
 		}
 		return Tally{}, err
@@ -108,7 +108,7 @@ func (r *run) copyPartition(part Part) error {
 	if last.Topic != part.ID().Topic {
 		last = contents{}
 	}
-	state, base, err := part.Files(func(f partition.CapturedFile) error {
+	state, base, err := part.Files(func(f capture.File) error {
 		_, mayGrow := r.before.Partitions[dir].Files[f.Name]
 		made, err := r.update(r.path(dir, f.Name), f, last.Files[f.Name], mayGrow)
 		if err == nil {
@@ -133,8 +133,8 @@ func (r *run) commit(c catalog.Catalog) error {
 	if err != nil {
 		return err
 	}
-	for _, f := range []partition.CapturedFile{
-		partition.FileOf(catalog.FileName, data), partition.FileOf(sidefile.StartCheckpoint, r.starts.Marshal()),
+	for _, f := range []capture.File{
+		capture.FileOf(catalog.FileName, data), capture.FileOf(sidefile.StartCheckpoint, r.starts.Marshal()),
 	} {
 		if _, err := r.stage(r.path(f.Name), f); err != nil {
 			return err

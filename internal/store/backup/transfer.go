@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
-	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/capture"
 	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/zerocopy"
 )
 
 // update keeps the file at path if it is the beginning of f, and stages f otherwise.
 // Was is what the last run made of it.
-func (r *run) update(path string, f partition.CapturedFile, was file, mayGrow bool) (file, error) {
+func (r *run) update(path string, f capture.File, was file, mayGrow bool) (file, error) {
 	if err := r.ctx.Err(); err != nil {
 		return file{}, err
 	}
@@ -43,7 +43,7 @@ func (r *run) update(path string, f partition.CapturedFile, was file, mayGrow bo
 }
 
 // begins reports whether f begins with the size bytes of the file at path.
-func (r *run) begins(f partition.CapturedFile, path string, size int64) (same bool, err error) {
+func (r *run) begins(f capture.File, path string, size int64) (same bool, err error) {
 	const piece = 256 << 10
 	if r.buffer == nil {
 		r.buffer = make([]byte, 2*piece)
@@ -76,7 +76,7 @@ func readFull(from io.ReaderAt, p []byte, at int64) error {
 }
 
 // stage writes f beside the file at path, whose place it takes after the switch.
-func (r *run) stage(path string, f partition.CapturedFile) (file, error) {
+func (r *run) stage(path string, f capture.File) (file, error) {
 	if err := vfs.IgnoreMissing(r.fsys.Remove(path + stagedSuffix)); err != nil {
 		return file{}, err
 	}
@@ -86,7 +86,7 @@ func (r *run) stage(path string, f partition.CapturedFile) (file, error) {
 }
 
 // fill copies f from a position on, and makes the whole file durable.
-func (r *run) fill(path string, mode vfs.Mode, f partition.CapturedFile, from int64) (made file, err error) {
+func (r *run) fill(path string, mode vfs.Mode, f capture.File, from int64) (made file, err error) {
 	const piece = 8 << 20 // between two looks at the context
 	err = vfs.With(r.fsys, path, mode, func(to vfs.File) error {
 		err := vfs.Stream(to, from, func(w io.Writer) error {
@@ -113,7 +113,7 @@ func (r *run) fill(path string, mode vfs.Mode, f partition.CapturedFile, from in
 }
 
 // count adds some of f's bytes to a part of the tally.
-func (r *run) count(f partition.CapturedFile, part *int64, n int64) {
+func (r *run) count(f capture.File, part *int64, n int64) {
 	if n > 0 && strings.HasSuffix(f.Name, segment.Log) {
 		*part += n
 		r.progress(r.Copied+r.Kept, max(r.Copied+r.Kept, r.total))

@@ -253,12 +253,11 @@ func (l *ledger) confirm(all contents, now tick) {
 	for _, r := range l.records {
 		wasDurable := r.durable != 0
 		r.confirm(present[r], now)
-		switch {
-		case present[r] && r.partition.fleeting:
+		if present[r] && r.partition.fleeting {
 			r.removalBegan = now
-		case present[r]:
+		} else if present[r] {
 			r.cut = 0
-		case !wasDurable:
+		} else if !wasDurable {
 			r.vanished = true
 		}
 	}

@@ -23,9 +23,6 @@ func TestEverySyncIsNeeded(t *testing.T) {
 	for _, s := range syncSites(t) {
 		t.Run(s.String(), func(t *testing.T) {
 			t.Parallel()
-			if s.caller == "secure" && strings.EqualFold(s.callee, "syncThrough") {
-				t.Skip("a backup's flush, just before, leaves this only a roll that upkeep has yet to sync")
-			}
 			const maxHistories = 2000 // the hardest takes some dozens on average
 			for name, holds := range rareCases {
 				if slices.ContainsFunc(reached[name], s.is) && !holds(t, s.isOnStack) {

@@ -1,0 +1,128 @@
+package space
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/furrow/furrow/log/logerr"
+)
+
+// producerBytes is about what a producer takes in its file.
+const producerBytes = 128
+
+// demand is the room that essential writes are expected to need, where that grows with
+// the store. It is safe for concurrent use.
+type demand struct {
+	mu         sync.Mutex // guards the rest
+	stateBytes int64
+	producers  map[string]producerCount // by directory
+	all        int                      // the sum of their expected counts
+}
+
+// producerCount is how many producers a partition may have before it next reports, and
+// how many are in its file.
+type producerCount struct{ expected, saved int }
+
+// total includes a second copy of the largest file of producers, for replacing it.
+func (d *demand) total() int64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	unsaved, largest := 0, 0
+	for _, p := range d.producers {
+		unsaved, largest = unsaved+max(p.expected-p.saved, 0), max(largest, p.expected)
+	}
+	return d.stateBytes + int64(unsaved+largest)*producerBytes
+}
+
+// setState reports whether the figure has changed, which it seldom does.
+func (d *demand) setState(bytes int64) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if bytes <= d.stateBytes && bytes >= d.stateBytes/4 {
+		return false
+	}
+	d.stateBytes = bytes + bytes/2
+	return true
+}
+
+// setProducers needs mu.
+func (d *demand) setProducers(dir string, count producerCount) {
+	if d.producers == nil {
+		d.producers = map[string]producerCount{}
+	}
+	d.all += count.expected - d.producers[dir].expected
+	d.producers[dir] = count
+	if count == (producerCount{}) {
+		delete(d.producers, dir)
+	}
+}
+
+func (d *demand) resetProducers(dir string, count producerCount) (changed bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	changed = d.producers[dir] != count
+	d.setProducers(dir, count)
+	return changed
+}
+
+// growProducers expects a few more than count, as far as the limit on all of them allows.
+func (d *demand) growProducers(dir string, count, limit int) (changed, ok bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	known := d.producers[dir]
+	if count <= known.expected {
+		return false, true
+	}
+	known.expected = min(count+count/8, limit-(d.all-known.expected))
+	if known.expected < count {
+		return false, false
+	}
+	d.setProducers(dir, known)
+	return true, true
+}
+
+// ExpectState keeps room for rewriting groups' progress of that size: for what is written
+// between two snapshots, and for the next snapshot.
+func (s *Space) ExpectState(bytes int64) {
+	if s.demand.setState(3 * bytes) {
+		s.resize()
+	}
+}
+
+// SetProducers says how many idempotent producers the partition in dir has, and how many
+// its file. They must be saved before any of its segments can be deleted.
+func (s *Space) SetProducers(dir string, count, saved int) {
+	if s.demand.resetProducers(dir, producerCount{count, saved}) {
+		s.resize()
+	}
+}
+
+// AdmitProducers keeps room for the partition in dir to have that many. Under a cap, all
+// of a store's may take an eighth of it.
+func (s *Space) AdmitProducers(dir string, count int) error {
+	limit := 1<<31 - 1
+	if s.IsCapped() {
+		limit = int(min(s.config.MaxBytes/8/producerBytes, int64(limit)))
+	}
+	changed, ok := s.demand.growProducers(dir, count, limit)
+	if !ok {
+		return fmt.Errorf("%w: a store with a MaxBytes of %d keeps at most %d producers; use fewer ids, or raise that",
+			logerr.ErrTooLarge, s.config.MaxBytes, limit)
+	}
+	if changed {
+		s.resize()
+	}
+	return nil
+}
+
+// expected returns how much more room essential writes need than is included anyway.
+func (s *Space) expected(included int64) int64 { return max(s.demand.total()-included, 0) }
+
+func (s *Space) resize() {
+	if s.ledger != nil {
+		s.ledger.setExtra(s.expected(s.config.MaxBytes / 64))
+	}
+	for _, r := range *s.reserves.Load() {
+		r.resize()
+	}
+}

@@ -1,0 +1,154 @@
+// Package mirror stores the batches of another log at their own offsets.
+package mirror
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/furrow/furrow/internal/engine/txn"
+	"github.com/furrow/furrow/internal/engine/view"
+	"github.com/furrow/furrow/internal/engine/writer"
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// Mirror is a partition as the copy of another.
+type Mirror struct {
+	View      *view.View
+	Writer    *writer.Writer
+	Txns      *txn.Tracker
+	AllowGaps bool // the topic is compacted
+}
+
+// Prepare takes batches that are checked and in order, and returns the requests that
+// store as many of them as follow on, with the reason if that is not all. Those that the
+// log has already must be the same. No round may be under way.
+func (m Mirror) Prepare(batches []batch.Batch) ([]*writer.Request, error) {
+	_, next := m.Writer.Contents()
+	if err := m.View.CheckOpen(); err != nil {
+		return nil, err
+	}
+	c := view.NewCursor(m.View, 0)
+	for ; len(batches) > 0 && batches[0].BaseOffset() < next; batches = batches[1:] {
+		if b := batches[0]; isGap(b) && b.NextOffset() > next && m.AllowGaps {
+			// The source is a mirror that came later to these offsets than this one.
+			batches[0] = batch.Encoding{LeaderEpoch: b.LeaderEpoch()}.AppendEmpty(nil, next, int32(b.NextOffset()-next))
+			break
+		}
+		if err := m.compare(c, batches[0], next); err != nil {
+			return nil, err
+		}
+	}
+	requests, err := m.followOn(batches, next)
+	if len(requests) > 0 && slices.ContainsFunc(batches, batch.Batch.IsTransactional) {
+		if err := m.enter(); err != nil {
+			return nil, err
+		}
+	}
+	return requests, err
+}
+
+// isGap reports whether b may stand for any number of batches that compaction removed.
+func isGap(b batch.Batch) bool { return b.Count() == 0 && b.ProducerID() < 0 }
+
+func (m Mirror) diverged(offset int64, how string) error {
+	return m.View.Dir().Name(fmt.Errorf("%w: the source has diverged at offset %d: %s", logerr.ErrConflict, offset, how))
+}
+
+// compare holds a batch against the one that the log has in its place, if any.
+func (m Mirror) compare(c *view.Cursor, theirs batch.Batch, next int64) error {
+	base := theirs.BaseOffset()
+	if theirs.Count() == 0 && theirs.NextOffset() <= next {
+		return nil
+	}
+	if theirs.NextOffset() > next {
+		return m.diverged(base, fmt.Sprintf("its batch there reaches over this log's end at %d", next))
+	}
+	if from := max(base, m.View.Start()); from != c.Offset() {
+		c.MoveTo(from)
+	}
+	ours, err := c.Next(min(theirs.NextOffset(), m.View.End()))
+	if ours == nil {
+		return err // retention or compaction has taken it
+	}
+	inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
+	c.Advance()
+	if !inGap && !sameBatch(ours, theirs) {
+		return m.diverged(base, "it has other records there")
+	}
+	return nil
+}
+
+// sameBatch allows for compaction on either side, and for a marker that recovery
+// has written anew.
+func sameBatch(a, b batch.Batch) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	if a.BaseOffset() != b.BaseOffset() || a.NextOffset() != b.NextOffset() || a.Producer() != b.Producer() || a.IsControl() != b.IsControl() {
+		return false
+	}
+	if a.IsControl() {
+		ours, _ := a.Marker()
+		theirs, _ := b.Marker()
+		return a.Count() == 0 || ours == theirs
+	}
+	var decoders [2]batch.Decoder
+	recs := [2]batch.Record{{Offset: -1}, {Offset: -1}}
+	same := a.LeaderEpoch() == b.LeaderEpoch() && decoders[0].Reset(a) == nil && decoders[1].Reset(b) == nil
+	for same {
+		behind := 0
+		if recs[1].Offset < recs[0].Offset {
+			behind = 1
+		}
+		if !decoders[behind].More() {
+			break
+		}
+		same = decoders[behind].Next(&recs[behind]) == nil && (recs[0].Offset != recs[1].Offset || reflect.DeepEqual(recs[0], recs[1]))
+	}
+	return same
+}
+
+// followOn returns the requests for as many of the batches as follow on from next.
+// A gap becomes a batch without records, so that recovery can still tell a missing
+// offset from a torn write.
+func (m Mirror) followOn(batches []batch.Batch, next int64) (requests []*writer.Request, err error) {
+	const maxGap = 1 << 40 // beyond that it is a damaged offset
+	epoch, now := int32(0), time.Now().UnixMilli()
+	if c := view.NewCursor(m.View, next-1); next > m.View.Start() {
+		if last, _ := c.Next(m.View.End()); last != nil { // without it, there is nothing to hold the epoch against
+			epoch = last.LeaderEpoch()
+		}
+	}
+	add := func(b batch.Batch) {
+		requests, next = append(requests, &writer.Request{Batch: b, Cond: writer.Condition{Set: true, Next: next}, Now: now}), b.NextOffset()
+	}
+	for _, b := range batches {
+		base := b.BaseOffset()
+		if b.LeaderEpoch() >= 0 && b.LeaderEpoch() < epoch {
+			return requests, m.diverged(base, fmt.Sprintf("its epoch is %d, and this log has reached %d", b.LeaderEpoch(), epoch))
+		}
+		if base > next && (!m.AllowGaps || base-next > maxGap) {
+			return requests, m.View.Dir().Name(fmt.Errorf("%w: the source goes on at offset %d where %d is due, and only compaction leaves gaps, in a topic with Compact",
+				logerr.ErrConflict, base, next))
+		}
+		for epoch = max(epoch, b.LeaderEpoch()); next < base; {
+			add(batch.Encoding{LeaderEpoch: epoch}.AppendEmpty(nil, next, int32(min(base-next, math.MaxInt32))))
+		}
+		add(b)
+	}
+	return requests, nil
+}
+
+// enter keeps recovery from aborting a transaction whose marker is still to come from
+// the source.
+func (m Mirror) enter() error {
+	if len(m.Txns.Own()) > 0 {
+		return m.View.Dir().Name(fmt.Errorf("%w: a transaction of this store's own still lacks its marker", logerr.ErrConflict))
+	}
+	return m.Writer.SetMirroring(true)
+}

@@ -1,0 +1,275 @@
+// Package state keeps a store's group offsets and transaction decisions, in a
+// partition of its own, and carries out the commits that change them.
+package state
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/furrow/furrow/internal/base/groupcommit"
+	"github.com/furrow/furrow/internal/base/parallel"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/txn"
+	"github.com/furrow/furrow/internal/engine/writer"
+	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// Keeper is a writable store's state. It is safe for concurrent use.
+type Keeper struct {
+	space  *space.Space
+	lastID atomic.Int64
+	queue  *groupcommit.Queue[*Txn]
+
+	// rounds is write-locked for a round, and read-locked to keep rounds away. It
+	// comes before all of a partition's locks.
+	rounds    sync.RWMutex
+	decisions []decision // whose markers may not be on disk
+
+	// snapshotAt is what the log's count of appended bytes was, or would have been,
+	// at its oldest batch. The rounds lock guards it.
+	snapshotAt int64
+
+	mu          sync.Mutex // guards the rest
+	log         *partition.Writable
+	table       *Table
+	claims      map[place]*Claim
+	gates       map[[16]byte]*gate // by topic id
+	changed     chan struct{}      // closed when the rest next changes; nil while nobody waits
+	snapshotErr error              // why the last snapshot failed
+	unusable    error              // why the state cannot be used
+}
+
+// decision is a record of commits, and where their markers go.
+type decision struct {
+	first int64
+	below map[*partition.Writable]int64 // the transactions begin below these offsets
+}
+
+// NewKeeper returns an empty state.
+func NewKeeper(room *space.Space) *Keeper {
+	k := &Keeper{space: room, table: NewTable(), claims: map[place]*Claim{}, gates: map[[16]byte]*gate{}}
+	k.queue = groupcommit.New(maxRound, k.commit)
+	// A random start keeps ids apart from those of earlier writers, and of other
+	// stores, whatever has become of the files that a counter would be kept in.
+	k.lastID.Store(txn.FirstID + rand.Int64N(txn.FirstID/2))
+	return k
+}
+
+// Attach gives the state its partition, once there is one. It must be empty, or
+// be followed by [Keeper.Recover].
+func (k *Keeper) Attach(log *partition.Writable) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.log = log
+}
+
+// Attached reports whether there is a partition to write to.
+func (k *Keeper) Attached() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.log != nil
+}
+
+// Recover reads the state, ends the transactions that the last writer left open in
+// the store's other partitions, and clamps the groups to what those still hold.
+//
+// If the state is damaged it changes nothing, and all that needs the state fails
+// from then on.
+func (k *Keeper) Recover(partitions []*partition.Writable) error {
+	k.rounds.Lock()
+	defer k.rounds.Unlock()
+	table, err := NewTable(), error(nil)
+	if k.log != nil {
+		k.snapshotAt = -k.log.Bytes()
+		table, err = Read(k.log.View)
+	}
+	k.mu.Lock()
+	k.unusable = err
+	if err == nil {
+		k.table = table
+	}
+	k.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	k.space.ExpectState(table.bytes)
+
+	// Clamping comes first, since the markers use offsets up.
+	ends := map[sidefile.Identity]int64{}
+	for _, p := range partitions {
+		ends[p.ID()] = p.End()
+	}
+	err = k.clamp(func(id sidefile.Identity) (int64, bool) { end, ok := ends[id]; return end, ok })
+	if err != nil {
+		return err
+	}
+	committed := table.Committed()
+	errs := parallel.Each(partitions, func(p *partition.Writable) error {
+		defer p.Cleaner.Jobs.Consumed()
+		if err := p.EndOpenTransactions(committed); !errors.Is(err, logerr.ErrFull) {
+			return err
+		}
+		return nil // readers know the outcome, and the markers follow when there is room
+	})
+	below := map[*partition.Writable]int64{}
+	for _, p := range partitions {
+		if !p.EndedBelow(p.End()) {
+			below[p] = p.End()
+		}
+	}
+	for first := range table.decisions {
+		k.decisions = append(k.decisions, decision{first, below})
+	}
+	return errors.Join(errs...)
+}
+
+// Close waits for the round under way, and refuses all later work.
+func (k *Keeper) Close() {
+	k.rounds.Lock()
+	defer k.rounds.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.unusable = logerr.ErrClosed
+	k.wake()
+}
+
+// Usable returns why the state cannot be used, if that is so.
+func (k *Keeper) Usable() error { return k.View(func(*Table) {}) }
+
+// View calls read with the table, which it must not keep.
+func (k *Keeper) View(read func(*Table)) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.unusable == nil {
+		read(k.table)
+	}
+	return k.unusable
+}
+
+// Consumed is for cleaner.Env.
+func (k *Keeper) Consumed(id sidefile.Identity) (offset int64, hasGroups bool) {
+	pinned := k.gateOf(id.Topic).pins.Load() > 0
+	_ = k.View(func(t *Table) { offset, hasGroups = t.consumed(id) }) // then nothing counts as consumed
+	if pinned {
+		return 0, hasGroups // a group may be about to be put lower
+	}
+	return offset, hasGroups
+}
+
+// LastErr returns why the state's partition has failed, or cannot be kept short.
+func (k *Keeper) LastErr() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.log == nil {
+		return nil
+	}
+	return cmp.Or(k.log.LastErr(), k.snapshotErr)
+}
+
+// BetweenRounds calls do while no commit is under way.
+func (k *Keeper) BetweenRounds(do func() error) error {
+	k.rounds.RLock()
+	defer k.rounds.RUnlock()
+	return do()
+}
+
+// clamp takes the groups back to the ends of their partitions, and forgets those
+// partitions that have none.
+func (k *Keeper) clamp(endOf func(sidefile.Identity) (int64, bool)) error {
+	var recs []batch.Record
+	err := k.View(func(t *Table) {
+		for _, at := range t.places(func(place) bool { return true }) {
+			p, _ := t.Progress(at.group, at.Identity)
+			if end, ok := endOf(at.Identity); !ok {
+				recs = append(recs, batch.Record{Key: at.key()})
+			} else if p.reach() > end {
+				recs = append(recs, progressRecord(at, p.below(end)))
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return k.write(recs)
+}
+
+// PauseCommits calls do while no commit, truncation or other change to the state is under
+// way. It returns how many records a writable open would then append to the state, to
+// forget the groups' progress in the topics that do not exist.
+func (k *Keeper) PauseCommits(exists func(topic [16]byte) bool, do func()) (strays int64) {
+	k.rounds.Lock()
+	defer k.rounds.Unlock()
+	do()
+	_ = k.View(func(t *Table) { // a damaged state is left as it is
+		strays = int64(len(t.places(func(at place) bool { return !exists(at.Topic) })))
+	})
+	return strays
+}
+
+// ForgetTopic removes the groups' progress in a topic that has been deleted.
+func (k *Keeper) ForgetTopic(topic [16]byte) error {
+	k.mu.Lock()
+	delete(k.gates, topic)
+	k.mu.Unlock()
+	return k.BetweenRounds(func() error {
+		return k.clamp(func(id sidefile.Identity) (int64, bool) { return txn.MaxOffset, id.Topic != topic })
+	})
+}
+
+// DeleteGroup removes all of a group's progress.
+func (k *Keeper) DeleteGroup(group string) error {
+	k.rounds.Lock()
+	defer k.rounds.Unlock()
+	// Until it is gone, the deletion holds the claims.
+	var held []*Claim
+	var failure error
+	err := k.View(func(t *Table) {
+		places := t.places(func(at place) bool { return at.group == group })
+		if len(places) == 0 {
+			failure = logerr.ErrNotFound
+		} else if slices.ContainsFunc(places, func(at place) bool { return k.claims[at] != nil }) {
+			failure = errClaimed
+		}
+		for i := 0; i < len(places) && failure == nil; i++ {
+			held = append(held, k.hold(places[i], nil))
+		}
+	})
+	var recs []batch.Record
+	for _, c := range held {
+		defer c.release()
+		recs = append(recs, batch.Record{Key: c.key()})
+	}
+	if err := errors.Join(err, failure); err != nil {
+		return err
+	}
+	return k.write(recs)
+}
+
+// write makes records durable, all or none, and then takes them into the table.
+func (k *Keeper) write(recs []batch.Record) error {
+	if len(recs) == 0 {
+		return nil
+	}
+	k.mu.Lock()
+	log := k.log
+	k.mu.Unlock()
+	_, err := log.Append(writer.Condition{}, recs)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.wake()
+	if errors.Is(err, logerr.ErrFailed) {
+		k.unusable = err // or else each later transaction would take its partitions down too
+	}
+	for i := 0; i < len(recs) && err == nil; i++ {
+		err = k.table.Apply(recs[i])
+	}
+	return err
+}

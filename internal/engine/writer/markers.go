@@ -1,0 +1,93 @@
+package writer
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/space"
+	"github.com/furrow/furrow/internal/engine/config"
+	"github.com/furrow/furrow/internal/engine/txn"
+	"github.com/furrow/furrow/internal/engine/view"
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// replayTransactions finds the transactions that the last writer left open.
+func (s *shared) replayTransactions(plan *recovery.Plan) error {
+	defer s.view.ShowTransactions(s.txns)
+	from, ok := plan.FirstOpenTxn.Offset()
+	if !ok {
+		return nil
+	}
+	c := view.NewCursor(s.view.View, max(from, plan.Start))
+	return c.Each(plan.End.Offset, true, func(b batch.Batch) {
+		if !b.IsTransactional() {
+			return
+		}
+		if seg, _ := c.Place(); plan.Source.Kafka == nil {
+			s.track(seg, b)
+		} else {
+			s.txns.Observe(b) // Kafka has listed its own aborts
+		}
+	})
+}
+
+// WritePendingMarkers durably ends the transactions whose outcome the tracker knows.
+func (w *Writer) WritePendingMarkers() error {
+	if len(w.txns.PendingMarkers()) == 0 {
+		return nil
+	}
+	if err := w.writeMarkers(); err != nil {
+		return err
+	}
+	return w.SyncWritten(w.view.End())
+}
+
+// writeMarkers has readers see the outcomes that the tracker knows. Markers that cannot
+// be written stay pending, and the flusher tries again.
+func (w *Writer) writeMarkers() error {
+	defer w.env.Pool.closeExcess()
+	w.mu.Lock()
+	before, allShown := w.log.next, w.view.End() == w.log.next
+	err := w.log.writeMarkers()
+	written := w.log.next
+	if allShown || w.settings.Get().Sync != config.SyncAlways {
+		// A marker need not be on disk to be seen: recovery would write it again.
+		w.view.SetEnd(written)
+	}
+	w.mu.Unlock()
+	if written > before && w.view.End() < written {
+		failure := w.SyncWritten(written)
+		err = cmp.Or(err, failure)
+	}
+	w.view.ShowTransactions(w.txns)
+	w.view.Wake()
+	return err
+}
+
+func (a *appender) writeMarkers() error {
+	encoding, now := a.Encoding(), time.Now().UnixMilli()
+	var markers []*Request
+	for _, o := range a.txns.PendingMarkers() {
+		marker := batch.Abort
+		if o.Outcome == txn.Committed {
+			marker = batch.Commit
+		}
+		markers = append(markers, &Request{Batch: encoding.AppendMarker(nil, now, o.Producer, marker), Now: now, Priority: space.Finish})
+	}
+	a.writeGroup(markers)
+	err := firstError(markers)
+	if err != nil && a.gate.check() == nil {
+		a.startFlusher()
+	}
+	return err
+}
+
+func firstError(requests []*Request) error {
+	for _, r := range requests {
+		if r.Err != nil {
+			return r.Err
+		}
+	}
+	return nil
+}

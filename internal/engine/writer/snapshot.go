@@ -1,0 +1,63 @@
+package writer
+
+import (
+	"github.com/furrow/furrow/internal/disk/segfile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
+)
+
+// Snapshot is a log as it was at one moment.
+type Snapshot struct {
+	Segments []*segfile.Segment // from the one that holds the start
+	State    sidefile.State     // with the end as its recovery point, and no identity
+
+	Short     bool           // the last segment has lost data
+	Arrival   int64          // of the last segment's last record; 0 if only its file knows
+	Seal      *sidefile.Seal // of the last segment, if it is being written
+	Producers []sidefile.Producer
+	OpenTxns  int64 // of this store's own, which a writable open would end
+}
+
+// TakeSnapshots gives all the writers' logs one and the same moment. Appends wait
+// meanwhile, and it does no I/O. No round or other call of it may be under way, and the
+// sequences must be loaded.
+func TakeSnapshots(writers []*Writer) []Snapshot {
+	for _, w := range writers {
+		w.mu.Lock()
+	}
+	all := make([]Snapshot, len(writers))
+	for i, w := range writers {
+		all[i] = w.log.snapshot()
+		w.mu.Unlock()
+	}
+	return all
+}
+
+func (a *appender) snapshot() Snapshot {
+	s := Snapshot{Segments: a.view.Segments(), Arrival: a.arrival, Short: a.active.Limit() != 0, OpenTxns: int64(len(a.txns.Own()))}
+	s.State = sidefile.State{
+		Start: a.view.Start(), Recovery: sidefile.Point{Offset: a.next, Segment: a.active.Base}, FirstAppendTime: a.firstAppendTime.Load(),
+		BatchBounds: a.txns.Marks().Below(a.next), ForeignBelow: a.txns.ForeignBelow(), FirstOpenTxn: a.txns.FirstOpen(),
+	}
+	for len(s.Segments) > 1 && s.Segments[1].Base <= s.State.Start {
+		s.Segments = s.Segments[1:]
+	}
+	if !s.Short {
+		span, _ := a.active.Span() // the size of a segment that grows is known
+		s.State.Recovery.Position = span.End
+	}
+	if a.file != nil && !s.Short {
+		s.Seal = new(a.active.PrepareSeal(a.next, a.arrival, false))
+	}
+	if a.sequences != nil { // or else a truncation has come between, and the snapshot is of no use
+		s.Producers = a.sequences.All()
+	}
+	return s
+}
+
+// BetweenSyncs calls do with the saved state, while no segment is being sealed and the
+// log is not truncated.
+func (w *Writer) BetweenSyncs(do func(saved sidefile.State) error) error {
+	w.syncMu.Lock()
+	defer w.syncMu.Unlock()
+	return do(w.checkpoint.saved())
+}

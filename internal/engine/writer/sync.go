@@ -1,0 +1,203 @@
+package writer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/tail"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/txn"
+)
+
+// Sync makes all that was appended before the call durable.
+func (w *Writer) Sync() error {
+	written, err := w.beginFlush(txn.MaxOffset)
+	if err != nil {
+		return err
+	}
+	if w.view.Durable() >= written {
+		return w.gate.checkFiles() // there is nothing to sync, but it may all be gone
+	}
+	return w.SyncWritten(written)
+}
+
+// SyncBelow is Sync for the offsets below one. What a failed partition has on disk
+// already is no error, so that it can still be consumed.
+func (w *Writer) SyncBelow(offset int64) error {
+	written, err := w.beginFlush(offset)
+	if w.view.Durable() >= written {
+		return w.view.CheckOpen()
+	}
+	if err != nil {
+		return err
+	}
+	return w.SyncWritten(written)
+}
+
+// beginFlush returns how far below offset the log reaches.
+func (w *Writer) beginFlush(offset int64) (written int64, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	written, err = min(w.log.next, offset), w.gate.check()
+	if err == nil && w.view.Durable() < written {
+		w.log.startFlusher() // to save the recovery point
+	}
+	return written, err
+}
+
+// SyncWritten returns once all below offset is durable, by this sync or another's. The
+// log must have reached that offset, so it works during Close too.
+func (w *Writer) SyncWritten(offset int64) error {
+	if w.view.Durable() >= offset {
+		return nil
+	}
+	w.syncMu.Lock()
+	defer w.syncMu.Unlock()
+	if w.view.Durable() >= offset {
+		return nil
+	}
+	return w.sync(true)
+}
+
+// SyncThrough moves the recovery point to offset at least, and into the segment with
+// that base at least.
+func (w *Writer) SyncThrough(offset, base int64) error {
+	w.syncMu.Lock()
+	defer w.syncMu.Unlock()
+	for _, withActive := range []bool{false, true} {
+		if point := w.checkpoint.point; point.Offset >= offset && point.Segment >= base {
+			break
+		}
+		if err := w.sync(withActive); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pendingFiles is what one sync makes durable.
+type pendingFiles struct {
+	parent vfs.Dir
+	rolled []rolled
+	active *tail.Writer   // nil if it is left out
+	target sidefile.Point // the recovery point once they are
+}
+
+// sync makes the rolled segments durable, and perhaps the active one. It needs syncMu,
+// and takes the append lock only to look and to publish.
+func (w *Writer) sync(withActive bool) error {
+	w.mu.Lock()
+	pending := w.log.takePending(w.checkpoint.point, withActive)
+	w.mu.Unlock()
+	if err := w.writeBack(pending); err != nil || pending.isEmpty() {
+		return err
+	}
+	w.mu.Lock()
+	err := w.publish(pending)
+	w.mu.Unlock()
+	if err == nil {
+		w.sealRolled(pending)
+	}
+	return err
+}
+
+// syncPaused is sync of all files, for a caller that holds both locks throughout.
+func (w *Writer) syncPaused() error {
+	pending := w.log.takePending(w.checkpoint.point, true)
+	if err := w.writeBack(pending); err != nil || pending.isEmpty() {
+		return err
+	}
+	if err := w.publish(pending); err != nil {
+		return err
+	}
+	w.sealRolled(pending)
+	return nil
+}
+
+func (a *appender) takePending(point sidefile.Point, withActive bool) pendingFiles {
+	if a.file == nil {
+		return pendingFiles{}
+	}
+	p := pendingFiles{parent: a.parent, rolled: a.rolled, target: sidefile.Point{Offset: a.active.Base, Segment: a.active.Base}}
+	if withActive && a.next > max(point.Offset, a.active.Base) {
+		p.active, p.target.Offset, p.target.Position = a.file, a.next, a.file.Size()
+	}
+	a.parent = nil
+	return p
+}
+
+func (p pendingFiles) isEmpty() bool { return p.parent == nil && len(p.rolled) == 0 && p.active == nil }
+
+// writeBack fails the partition unless all the files reach the disk.
+func (w *Writer) writeBack(p pendingFiles) error {
+	if p.parent != nil {
+		defer vfs.CloseQuietly(p.parent)
+	}
+	// A sync succeeds on a deleted file too. The check comes first because it is cheaper
+	// while the processor's caches are warm.
+	for _, r := range p.rolled {
+		if err := r.anchor.check(); err != nil {
+			return w.gate.fail(err)
+		}
+	}
+	if err := w.gate.checkFiles(); err != nil || p.isEmpty() {
+		return err
+	}
+	began := time.Now()
+	if p.parent != nil {
+		if err := p.parent.Sync(); err != nil {
+			return w.gate.fail(err)
+		}
+	}
+	for _, r := range p.rolled {
+		if err := r.file.Sync(); err != nil {
+			return w.gate.fail(err)
+		}
+	}
+	if p.active != nil {
+		if err := p.active.Sync(); err != nil {
+			return w.gate.fail(err)
+		}
+	}
+	w.syncs.add(time.Since(began))
+	return nil
+}
+
+// publish moves the recovery point past files that are on disk. It needs both locks.
+func (w *Writer) publish(p pendingFiles) error {
+	// The removal of a failed write has a sync of its own, which may have been the one to
+	// be told that our pages were lost.
+	if err := w.gate.failed(); err != nil {
+		return err
+	}
+	w.log.rolled = slices.Clone(w.log.rolled[len(p.rolled):])
+	if point := w.checkpoint.point; p.target.Offset >= point.Offset && (p.active != nil || p.target.Segment > point.Segment) {
+		w.checkpoint.point = p.target
+		w.view.SetDurable(p.target.Offset)
+	}
+	return nil
+}
+
+// sealRolled wakes the readers, and is done with the rolled segments.
+func (s *shared) sealRolled(p pendingFiles) {
+	s.view.Wake()
+	for _, r := range p.rolled {
+		s.closeFile(r.file)
+		r.segment.Seal(r.seal)
+	}
+}
+
+// sealActive saves the active segment's indexes, if all of it is on disk, so that the
+// next open need not rebuild them. It needs syncMu.
+func (w *Writer) sealActive(closing bool) {
+	w.mu.Lock()
+	log, active := &w.log, w.log.active
+	if log.next != w.checkpoint.point.Offset || active.Limit() != 0 || !active.Indexed() || log.file == nil && active.Attach() != nil {
+		w.mu.Unlock()
+		return
+	}
+	seal := active.PrepareSeal(log.next, log.arrival, closing)
+	w.mu.Unlock()
+	active.Seal(seal)
+}
