@@ -51,7 +51,7 @@ func newBackupRig(t *testing.T, rng *rand.Rand) *backupRig {
 	r.store, err = backupOpen(root, false)
 	r.must(err)
 	t.Cleanup(func() { _ = r.store.Close() })
-	for _, name := range []string{"grows", "cut", "keys", "again", "gone"} {
+	for _, name := range []string{"grows", "truncated", "keys", "again", "gone"} {
 		r.add(name, 4)
 	}
 	r.transact()
@@ -95,8 +95,8 @@ func (r *backupRig) transact() {
 // change does one of everything that a later backup must follow.
 func (r *backupRig) change() {
 	r.must(r.add("grows", 6).TruncateBefore(1))
-	r.must(r.add("cut", 0).TruncateAfter(1))
-	r.add("cut", 2)
+	r.must(r.add("truncated", 0).TruncateAfter(1))
+	r.add("truncated", 2)
 	r.must(r.add("keys", 2).Compact(context.Background()))
 	r.must(errors.Join(r.store.DeleteTopic("again"), r.store.DeleteTopic("gone")))
 	r.add("again", 4)

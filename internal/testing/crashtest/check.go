@@ -211,7 +211,7 @@ func (l *ledger) checkRecords(p *partition, c partitionContents, m moment, offse
 		if !present && r.at(m) == must && !r.replaceable.before(m.to) {
 			return fmt.Errorf("record %d, at offset %d, is lost", r.id, r.Offset)
 		}
-		if r.durable.before(m.from) && r.Offset >= c.end && r.cut == 0 && !r.vanished {
+		if r.durable.before(m.from) && r.Offset >= c.end && r.truncated == 0 && !r.vanished {
 			return fmt.Errorf("offset %d will be used again", r.Offset)
 		}
 		for _, mate := range r.mates {
@@ -256,7 +256,7 @@ func (l *ledger) confirm(all contents, now tick) {
 		if present[r] && r.partition.fleeting {
 			r.removalBegan = now
 		} else if present[r] {
-			r.cut = 0
+			r.truncated = 0
 		} else if !wasDurable {
 			r.vanished = true
 		}

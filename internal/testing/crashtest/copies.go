@@ -31,7 +31,7 @@ func (h *history) appendOnceOnly(t target) error {
 // or not retention or compaction has removed it since.
 func (r *record) remembered(m moment) bool {
 	stored := r.durable.before(m.from) || r.acked.before(m.from) && !m.power && r.gone == 0
-	return stored && !r.vanished && len(r.partition.damaged) == 0 && !slices.ContainsFunc(r.mates, func(r *record) bool { return r.cut != 0 })
+	return stored && !r.vanished && len(r.partition.damaged) == 0 && !slices.ContainsFunc(r.mates, func(r *record) bool { return r.truncated != 0 })
 }
 
 func repeat(p *log.Partition, r *record) error {

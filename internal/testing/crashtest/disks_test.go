@@ -20,18 +20,18 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// rack is the directories of a store, the main one first. The store remembers
+// dataDirs is the directories of a store, the main one first. The store remembers
 // their paths, so each crashed disk is mounted at the same place in turn.
-type rack struct {
+type dataDirs struct {
 	top  string
 	dirs []string
 }
 
-var racks atomic.Int64
+var dataDirsMade atomic.Int64
 
-func newRack(disks int) rack {
-	top, _ := filepath.Abs(fmt.Sprint("/rack-", racks.Add(1))) // no working directory is needed
-	r := rack{top: top}
+func newDataDirs(disks int) dataDirs {
+	top, _ := filepath.Abs(fmt.Sprint("/disks-", dataDirsMade.Add(1))) // no working directory is needed
+	r := dataDirs{top: top}
 	for i := range disks {
 		r.dirs = append(r.dirs, filepath.Join(top, fmt.Sprint("disk", i), "data"))
 	}
@@ -39,7 +39,7 @@ func newRack(disks int) rack {
 }
 
 // use opens the store on a disk, calls do and closes it.
-func (r rack) use(t *testing.T, disk *simfs.Disk, opts log.Options, do func(*log.Store)) {
+func (r dataDirs) use(t *testing.T, disk *simfs.Disk, opts log.Options, do func(*log.Store)) {
 	t.Helper()
 	defer vfs.Mount(r.top, disk)()
 	opts.Logger = silent
@@ -52,7 +52,7 @@ func (r rack) use(t *testing.T, disk *simfs.Disk, opts log.Options, do func(*log
 	}
 }
 
-func (r rack) named() log.Options { return log.Options{Dirs: r.dirs[1:]} }
+func (r dataDirs) named() log.Options { return log.Options{Dirs: r.dirs[1:]} }
 
 // outline spells out each topic's RetainBytes and its partitions' records.
 func outline(t *testing.T, store *log.Store) string {
@@ -73,7 +73,7 @@ func outline(t *testing.T, store *log.Store) string {
 
 // wantNoLeftovers checks that the directories hold each partition once, whole
 // reserves, their markers, and nothing that does not belong there.
-func (r rack) wantNoLeftovers(t *testing.T, disk *simfs.Disk, store *log.Store) {
+func (r dataDirs) wantNoLeftovers(t *testing.T, disk *simfs.Disk, store *log.Store) {
 	t.Helper()
 	want := []string{catalog.FileName}
 	for _, topic := range store.Topics() {
@@ -144,7 +144,7 @@ func crashes(disk *simfs.Disk, seed uint64, do func()) (during, after []image) {
 
 // wantOneOf recovers a crashed disk, and returns which of the outlines it has.
 // What recovery shows, and what is then appended, must survive a power cut.
-func (r rack) wantOneOf(t *testing.T, img image, seed uint64, allowed ...string) (found string) {
+func (r dataDirs) wantOneOf(t *testing.T, img image, seed uint64, allowed ...string) (found string) {
 	t.Helper()
 	defer func() {
 		if t.Failed() {
@@ -160,16 +160,16 @@ func (r rack) wantOneOf(t *testing.T, img image, seed uint64, allowed ...string)
 		r.use(t, img.disk, log.Options{ReadOnly: true}, wantAllowed)
 	}
 	var probed string
-	var cut *simfs.Disk
+	var afterCut *simfs.Disk
 	r.use(t, img.disk, r.named(), func(store *log.Store) {
 		wantAllowed(store)
 		r.wantNoLeftovers(t, img.disk, store)
 		_, err := store.EnsureTopic("probe", log.Config{Partitions: len(r.dirs)})
 		check(t, err)
 		label(t, store)
-		probed, cut = outline(t, store), img.disk.PowerCut(seed)
+		probed, afterCut = outline(t, store), img.disk.PowerCut(seed)
 	})
-	r.use(t, cut, log.Options{}, func(store *log.Store) {
+	r.use(t, afterCut, log.Options{}, func(store *log.Store) {
 		if got := outline(t, store); got != probed {
 			t.Fatalf("another power cut leaves %s of %s", got, probed)
 		}
@@ -187,7 +187,7 @@ func label(t *testing.T, store *log.Store) {
 	}
 }
 
-func (r rack) wantOldOrNew(t *testing.T, during, after []image, before, wanted string) {
+func (r dataDirs) wantOldOrNew(t *testing.T, during, after []image, before, wanted string) {
 	t.Helper()
 	rng, seen := seeded.Rand(t), map[string]bool{}
 	for _, img := range during {
@@ -226,7 +226,7 @@ func TestACrashAnywhereInAChangeOfTopicsLeavesTheOldOrTheNew(t *testing.T) {
 		for _, disks := range []int{1, 3} {
 			t.Run(fmt.Sprint(name, " with ", disks), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
-					r, disk := newRack(disks), simfs.New(simfs.Traits{LikeWindows: true}, 0)
+					r, disk := newDataDirs(disks), simfs.New(simfs.Traits{LikeWindows: true}, 0)
 					var during, after []image
 					r.use(t, disk, r.named(), func(store *log.Store) {
 						check(t, ensure("t", log.Config{Partitions: 3})(store))
@@ -254,7 +254,7 @@ func TestACrashAnywhereInAddingDisksLeavesThemUsable(t *testing.T) {
 	sweep(t)
 	for name, held := range map[string]string{"to a new store": "", "to an old store": "t/0[0]"} {
 		t.Run(name, func(t *testing.T) {
-			r, disk := newRack(3), simfs.New(simfs.Traits{}, 0)
+			r, disk := newDataDirs(3), simfs.New(simfs.Traits{}, 0)
 			if held != "" {
 				r.use(t, disk, log.Options{}, func(store *log.Store) {
 					_, err := store.EnsureTopic("t", log.Config{})
@@ -272,7 +272,7 @@ func TestACrashWhileTheDiskStaysFullStillLetsATopicBeDeleted(t *testing.T) {
 	t.Parallel()
 	sweep(t)
 	synctest.Test(t, func(t *testing.T) {
-		r, disk := newRack(1), simfs.New(simfs.Traits{}, 0)
+		r, disk := newDataDirs(1), simfs.New(simfs.Traits{}, 0)
 		r.use(t, disk, log.Options{}, func(store *log.Store) {
 			_, err := store.EnsureTopic("t", log.Config{})
 			check(t, err)

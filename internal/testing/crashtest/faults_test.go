@@ -234,7 +234,7 @@ func TestWhatOpenFoundAbsentStaysAbsent(t *testing.T) {
 		var killed atomic.Pointer[simfs.Disk]
 		disk.Intercept(func(call simfs.Call) error {
 			if call.Op == simfs.Sync && strings.HasSuffix(call.Path, segment.Log) {
-				killed.CompareAndSwap(nil, disk.Kill()) // the fragment is cut off, and that is not synced
+				killed.CompareAndSwap(nil, disk.Kill()) // the fragment is trimmed, and that is not synced
 			} else if call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) {
 				return simfs.ErrIO
 			}

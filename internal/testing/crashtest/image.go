@@ -101,10 +101,10 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 	img.disk.Intercept(func(call simfs.Call) error {
 		mu.Lock() // upkeep may start before Open returns
 		defer mu.Unlock()
-		// A recovery that cuts is rare, and has the most to get wrong.
+		// A recovery that truncates is rare, and has the most to get wrong.
 		compacting = compacting || call.Op == simfs.Create && strings.HasSuffix(call.Path, ".cleaned")
-		cuts := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log) && !compacting
-		thorough = thorough || cuts
+		truncates := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log) && !compacting
+		thorough = thorough || truncates
 		if thorough && call.Op.Changes() && len(during) < 24 {
 			again := image{img.disk.Kill(), img.moment, describe(call)}
 			if h.focus != tearing && rng.IntN(2) > 0 {

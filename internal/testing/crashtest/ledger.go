@@ -1,6 +1,6 @@
 // Package crashtest runs random histories of calls on a simulated disk, crashes
 // it at every file operation, and checks each crashed disk against a model of
-// what was promised. The histories of a queue, in queue.go, have groups, cuts,
+// what was promised. The histories of a queue, in queue.go, have groups, truncations,
 // full stores and Close race each other. Both kinds end by requiring progress.
 //
 // To cover a new call, add an entry to the table in operations.go that makes
@@ -93,7 +93,7 @@ type record struct {
 	mates       []*record // all of its append, itself included
 	partition   *partition
 	always      bool // appended under SyncAlways
-	cut         tick // a call began that lets its offset be used again
+	truncated   tick // a call began that lets its offset be used again
 	txn         *transaction
 }
 
@@ -113,7 +113,7 @@ type partition struct {
 	holes bool
 
 	sequenced []*record // the first of each idempotent append
-	undecided []int64   // where cuts that failed may yet take effect, at the next open
+	undecided []int64   // where truncations that failed may yet take effect, at the next open
 	moves     []*move   // of the group
 
 	fleeting  bool // retention may remove any record
@@ -220,7 +220,7 @@ func (p *partition) synced(began, now tick) {
 // end returns the offset after the last record that was acknowledged.
 func (p *partition) end() (end int64) {
 	for _, r := range p.records {
-		if r.acked != 0 && r.gone == 0 && r.cut == 0 {
+		if r.acked != 0 && r.gone == 0 && r.truncated == 0 {
 			end = max(end, r.Offset+1)
 		}
 	}

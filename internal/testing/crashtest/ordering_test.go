@@ -220,7 +220,7 @@ func startHolds(t *testing.T, skip func() bool) bool {
 	return true
 }
 
-// keptHolds reports whether a cut that removes nothing makes the log durable, as any
+// keptHolds reports whether a truncation that removes nothing makes the log durable, as any
 // other does.
 func keptHolds(t *testing.T, skip func() bool) bool {
 	r, disk := carelessRig(t, skip, log.Config{Sync: log.SyncManual})

@@ -36,7 +36,7 @@ var limits = []limit{noLimit, capped, fullExt4, noLimit, loweredCap, fullXFS, ca
 const beat = 50 * time.Millisecond
 
 // queue is a history of a job queue, in which all calls run at once: appends,
-// groups that join and claim, cuts, retention, topics that fail or are deleted,
+// groups that join and claim, truncations, retention, topics that fail or are deleted,
 // and Close or a crash. It ends by requiring progress. The seed decides the
 // settings and each goroutine's calls, but not how they interleave.
 type queue struct {
@@ -44,7 +44,7 @@ type queue struct {
 	limit      limit
 	options    log.Options
 	config     log.Config
-	groups     []*team
+	groups     []*consumerGroup
 	queueModel queueModel
 	watch      *watch
 	stream     []byte // a transaction, as a mirror would be sent it
@@ -61,7 +61,7 @@ type queue struct {
 	trace   []string
 	broken  error // the first promise
 	closing bool
-	topics  int // passing ones, so far
+	topics  int // temporary ones, so far
 }
 
 // runQueue runs a queue's history on a clock of its own, and returns the first
@@ -108,7 +108,7 @@ func newQueue(seed uint64) *queue {
 		styles = append(styles, burying, burying, transacting, transacting)
 	}
 	for i := range 1 + rng.IntN(3) {
-		q.groups = append(q.groups, &team{name: fmt.Sprint("g", i), style: oneOf(rng, styles...)})
+		q.groups = append(q.groups, &consumerGroup{name: fmt.Sprint("g", i), style: oneOf(rng, styles...)})
 	}
 	q.use(simfs.New(traits, seed))
 	return q
@@ -272,9 +272,9 @@ func (q *queue) race(end func()) {
 	}
 	repeat(4, q.produce)
 	repeat(8, q.produce)
-	repeat(12, q.passThrough)
+	repeat(12, q.useTempTopic)
 	if q.rng.IntN(4) > 0 {
-		repeat(6, q.cut)
+		repeat(6, q.truncate)
 	}
 	for _, g := range q.groups {
 		repeat(4, func(ctx context.Context, rng *rand.Rand) { q.workAWhile(ctx, g, rng) })
@@ -359,8 +359,8 @@ func (q *queue) fill() {
 	q.logf("the store is full")
 }
 
-// cut removes jobs from either end of a partition, and appends more.
-func (q *queue) cut(ctx context.Context, rng *rand.Rand) {
+// truncate removes jobs from either end of a partition, and appends more.
+func (q *queue) truncate(ctx context.Context, rng *rand.Rand) {
 	p := oneOf(rng, q.jobs...)
 	start, end := p.Bounds()
 	next := max(start, end-rng.Int64N(6))
@@ -381,7 +381,7 @@ func (q *queue) cut(ctx context.Context, rng *rand.Rand) {
 	q.produce(ctx, rng)
 }
 
-// requireProgress has every group work off all that it is owed, and then appends,
+// requireProgress has every group work off all that it must see, and then appends,
 // with no restart.
 func (q *queue) requireProgress() error {
 	const patience = time.Hour
@@ -421,7 +421,7 @@ func (q *queue) requireProgress() error {
 	return nil
 }
 
-func (q *queue) awaitEnd(ctx context.Context, g *team) {
+func (q *queue) awaitEnd(ctx context.Context, g *consumerGroup) {
 	stored, err := q.store.Group(g.name)
 	if !q.succeeds("Group", err) {
 		return
@@ -433,7 +433,7 @@ func (q *queue) awaitEnd(ctx context.Context, g *team) {
 	}
 }
 
-// checkDeliveries holds what the groups have done against what they were owed.
+// checkDeliveries holds what the groups have done against what they had to see.
 func (q *queue) checkDeliveries() error {
 	kept, keptErr := jobsIn(q.jobs...)
 	letters, lettersErr := jobsIn(q.dead.Partitions()...)
@@ -448,7 +448,7 @@ func (q *queue) checkDeliveries() error {
 		}
 	}
 	for _, g := range q.groups {
-		for _, j := range q.queueModel.owed(g.name, kept) {
+		for _, j := range q.queueModel.requiredJobs(g.name, kept) {
 			switch written := results[entry{g.name, j.id}]; {
 			case !q.queueModel.wasSeen(g.name, j.id):
 				return fmt.Errorf("%v is at the end, and has skipped %v", g, j)

@@ -41,7 +41,7 @@ type entry struct {
 	id    int
 }
 
-// queueModel is the model of a queue: which jobs each group is owed, and has seen. It
+// queueModel is the model of a queue: which jobs each group must see, and has seen. It
 // is safe for concurrent use.
 type queueModel struct {
 	mu       sync.Mutex
@@ -128,7 +128,7 @@ func (d *queueModel) rewind(crashed tick) {
 				j.acked = 0
 			}
 		}
-		// Recovery may finish a cut.
+		// Recovery may finish a truncation.
 		for _, r := range d.removals {
 			if r.ended > crashed {
 				r.ended = d.clock
@@ -137,18 +137,18 @@ func (d *queueModel) rewind(crashed tick) {
 	})
 }
 
-// owed returns the jobs that a group at the end must have seen: those that are
+// requiredJobs returns the jobs that a group at the end must have seen: those that are
 // still kept, and those appended since it joined that no call may have removed.
-func (d *queueModel) owed(group string, kept map[entry]int) (owed []*job) {
+func (d *queueModel) requiredJobs(group string, kept map[entry]int) (required []*job) {
 	d.note(func(tick) {
 		for _, j := range d.jobs {
 			removable := slices.ContainsFunc(d.removals, func(r *removal) bool {
 				return r.partition == j.partition && j.began < r.ended && r.from <= j.offset && j.offset < r.to
 			})
 			if kept[entry{id: j.id}] > 0 || j.acked != 0 && d.joined[group].before(j.began) && !removable {
-				owed = append(owed, j)
+				required = append(required, j)
 			}
 		}
 	})
-	return owed
+	return required
 }

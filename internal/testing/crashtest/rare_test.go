@@ -22,27 +22,27 @@ import (
 // random history hardly ever has. They leave out the syncs that skip names, and
 // report whether their promise holds.
 var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
-	"a takeover on a full disk":        takeoverHolds,
-	"an append up to a lost segment":   removalHolds,
-	"an append over a torn tail":       trimHolds,
-	"the recovery of half a cut":       cutHolds,
-	"a file of the key index":          keysHold,
-	"a file of producers":              producersHold,
-	"becoming a mirror":                mirroringHolds,
-	"aborting a mirrored transaction":  abortHolds,
-	"a backup of unsynced records":     backupHolds,
-	"a backup just after a roll":       rolledBackupHolds,
-	"a marker behind an append":        markerHolds,
-	"a full disk after a kill":         unwritableHolds,
-	"a durable mirror":                 mirroredHolds,
-	"a Close":                          closeHolds,
-	"a mirror that rolls":              rollsHold,
-	"a dead letter in another store":   letterHolds,
-	"a compaction of unsynced records": compactionHolds,
-	"a start among unsynced records":   startHolds,
-	"a cut that removes nothing":       keptHolds,
-	"a write that fails":               fragmentHolds,
-	"an open after a kill":             shownHolds,
+	"a takeover on a full disk":         takeoverHolds,
+	"an append up to a lost segment":    removalHolds,
+	"an append over a torn tail":        trimHolds,
+	"the recovery of half a truncation": truncationHolds,
+	"a file of the key index":           keysHold,
+	"a file of producers":               producersHold,
+	"becoming a mirror":                 mirroringHolds,
+	"aborting a mirrored transaction":   abortHolds,
+	"a backup of unsynced records":      backupHolds,
+	"a backup just after a roll":        rolledBackupHolds,
+	"a marker behind an append":         markerHolds,
+	"a full disk after a kill":          unwritableHolds,
+	"a durable mirror":                  mirroredHolds,
+	"a Close":                           closeHolds,
+	"a mirror that rolls":               rollsHold,
+	"a dead letter in another store":    letterHolds,
+	"a compaction of unsynced records":  compactionHolds,
+	"a start among unsynced records":    startHolds,
+	"a truncation that removes nothing": keptHolds,
+	"a write that fails":                fragmentHolds,
+	"an open after a kill":              shownHolds,
 }
 
 func TestRareCasesBreakNoPromise(t *testing.T) {
@@ -139,9 +139,9 @@ func trimHolds(t *testing.T, skip func() bool) bool {
 	return true
 }
 
-// cutHolds reports whether a cut whose writer died before syncing the state is whole
+// truncationHolds reports whether a truncation whose writer died before syncing the state is whole
 // or absent after a power cut in its recovery.
-func cutHolds(t *testing.T, skip func() bool) bool {
+func truncationHolds(t *testing.T, skip func() bool) bool {
 	disk, config := simfs.New(simfs.Traits{Plain: true}, 0), log.Config{SegmentBytes: 1}
 	r := openRig(t, disk, config)
 	check(t, errors.Join(r.add("0", "1"), r.add("2"), r.add("3")))

@@ -83,7 +83,7 @@ func (h *history) remove(t target, which func(*record) bool, call func() error) 
 			}
 		})
 	}
-	if errors.Is(err, log.ErrInvalid) && t.model.holes { // a cut inside a transaction
+	if errors.Is(err, log.ErrInvalid) && t.model.holes { // a truncation inside a transaction
 		return nil
 	}
 	return h.tolerate(err)
@@ -96,15 +96,15 @@ func (h *history) truncateBefore(t target) error {
 	return h.remove(t, func(r *record) bool { return r.Offset < offset }, func() error { return t.actual.TruncateBefore(offset) })
 }
 
-// cut makes a call after which the offsets from next on may be used again.
-func (h *history) cut(t target, next int64, which func(*record) bool, call func() error) error {
+// truncate makes a call after which the offsets from next on may be used again.
+func (h *history) truncate(t target, next int64, which func(*record) bool, call func() error) error {
 	var moves []*move
 	var clamped *move
 	h.ledger.note(func(now tick) {
 		moves, clamped = t.model.clamping(next, now)
 		for _, r := range t.model.records {
 			if r.Offset >= next {
-				r.cut = cmp.Or(r.cut, now)
+				r.truncated = cmp.Or(r.truncated, now)
 			}
 		}
 		for i := range t.model.floors {
@@ -135,14 +135,14 @@ func (h *history) cut(t target, next int64, which func(*record) bool, call func(
 	return cmp.Or(unclamped, err)
 }
 
-// checkClamped looks at the group straight after a cut, since an open would clamp it too.
+// checkClamped looks at the group straight after a truncation, since an open would clamp it too.
 func (h *history) checkClamped(t target, next int64) error {
 	g, err := h.store.Group(group)
 	if err != nil {
 		return h.tolerate(err)
 	}
 	if at, err := g.Progress(t.actual); err == nil && at.Offset > next {
-		return fmt.Errorf("the group is at %d after a cut at %d", at.Offset, next)
+		return fmt.Errorf("the group is at %d after a truncation at %d", at.Offset, next)
 	}
 	return nil
 }
@@ -151,23 +151,23 @@ func (h *history) truncateAfter(t target) error {
 	start, end := t.actual.Bounds()
 	next := max(start, end-h.rng.Int64N(12))
 	if t.model.holes {
-		// A cut after a plain record is seldom inside a transaction.
+		// A truncation after a plain record is seldom inside a transaction.
 		next = start
 		for _, r := range t.model.records {
-			if r.txn == nil && r.acked != 0 && r.gone == 0 && r.cut == 0 && r.Offset < end-h.rng.Int64N(6) {
+			if r.txn == nil && r.acked != 0 && r.gone == 0 && r.truncated == 0 && r.Offset < end-h.rng.Int64N(6) {
 				next = max(next, r.Offset+1)
 			}
 		}
 	}
 	h.logf("TruncateAfter %d in %v", next-1, t)
-	return h.cut(t, next, func(r *record) bool { return r.Offset >= next || r.Offset < 0 }, func() error { return t.actual.TruncateAfter(next - 1) })
+	return h.truncate(t, next, func(r *record) bool { return r.Offset >= next || r.Offset < 0 }, func() error { return t.actual.TruncateAfter(next - 1) })
 }
 
 func (h *history) reset(t target) error {
 	_, end := t.actual.Bounds()
 	next := h.rng.Int64N(end + 10)
 	h.logf("Reset %d in %v", next, t)
-	return h.cut(t, next, func(*record) bool { return true }, func() error { return t.actual.Reset(next) })
+	return h.truncate(t, next, func(*record) bool { return true }, func() error { return t.actual.Reset(next) })
 }
 
 func (h *history) compact(t target) error {

@@ -212,7 +212,7 @@ func (h *history) learnOffsets(targets []target) error {
 	return nil
 }
 
-// clamping enters that a cut takes the group back to next.
+// clamping enters that a truncation takes the group back to next.
 func (p *partition) clamping(next int64, now tick) (removing []*move, clamped *move) {
 	for _, m := range p.moves {
 		if m.offset > next && m.gone == 0 {

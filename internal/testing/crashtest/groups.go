@@ -22,20 +22,20 @@ const (
 	claiming    style = "Claim"
 )
 
-// team is a group that works on a queue.
-type team struct {
+// consumerGroup is a group that works on a queue.
+type consumerGroup struct {
 	name  string
 	style style
 }
 
-func (g *team) String() string { return fmt.Sprintf("%s (%s)", g.name, g.style) }
+func (g *consumerGroup) String() string { return fmt.Sprintf("%s (%s)", g.name, g.style) }
 
 var errBadJob = errors.New("a bad job")
 
 // isBad reports whether a job is one for the dead letters.
 func isBad(id int) bool { return id%40 == 7 }
 
-func (q *queue) join(g *team) *consumer.Member {
+func (q *queue) join(g *consumerGroup) *consumer.Member {
 	member, err := consumer.Join(q.store, g.name, "jobs")
 	if !q.succeeds("Join", err) {
 		return nil
@@ -45,7 +45,7 @@ func (q *queue) join(g *team) *consumer.Member {
 }
 
 // workAWhile is work that stops at some point, and may first take the group back.
-func (q *queue) workAWhile(ctx context.Context, g *team, rng *rand.Rand) {
+func (q *queue) workAWhile(ctx context.Context, g *consumerGroup, rng *rand.Rand) {
 	ctx, stop := context.WithTimeout(ctx, time.Duration(1+rng.IntN(20))*beat)
 	defer stop()
 	if repeatable := g.style != burying && g.style != transacting; repeatable && rng.IntN(4) == 0 {
@@ -60,7 +60,7 @@ func (q *queue) workAWhile(ctx context.Context, g *team, rng *rand.Rand) {
 }
 
 // work consumes until ctx ends, or a call fails.
-func (q *queue) work(ctx context.Context, g *team, rng *rand.Rand) {
+func (q *queue) work(ctx context.Context, g *consumerGroup, rng *rand.Rand) {
 	q.logf("%v starts", g)
 	defer q.logf("%v stops", g)
 	if g.style == claiming {
@@ -80,13 +80,13 @@ func (q *queue) work(ctx context.Context, g *team, rng *rand.Rand) {
 	q.succeeds("Member.Close", member.Close())
 }
 
-func (q *queue) missed(g *team, partition int, first, next int64) {
+func (q *queue) missed(g *consumerGroup, partition int, first, next int64) {
 	if !q.queueModel.mayMiss(partition, next) {
 		q.report(fmt.Errorf("retention has taken offsets %d to %d of jobs-%d from %v", first, next-1, partition, g))
 	}
 }
 
-func (q *queue) handle(ctx context.Context, g *team, member *consumer.Member, rng *rand.Rand) error {
+func (q *queue) handle(ctx context.Context, g *consumerGroup, member *consumer.Member, rng *rand.Rand) error {
 	opts := consumer.Options{
 		Workers:     1 + rng.IntN(3),
 		Order:       oneOf(rng, consumer.ByPartition, consumer.Unordered),
@@ -119,7 +119,7 @@ func (q *queue) handle(ctx context.Context, g *team, member *consumer.Member, rn
 	})
 }
 
-func (q *queue) fetch(ctx context.Context, g *team, member *consumer.Member) error {
+func (q *queue) fetch(ctx context.Context, g *consumerGroup, member *consumer.Member) error {
 	for {
 		batch, err := member.Fetch(ctx)
 		var missed *consumer.MissedError
@@ -144,7 +144,7 @@ func (q *queue) fetch(ctx context.Context, g *team, member *consumer.Member) err
 
 // claimAll works off some jobs without package consumer, and reports whether it
 // can go on.
-func (q *queue) claimAll(g *team) bool {
+func (q *queue) claimAll(g *consumerGroup) bool {
 	stored, err := q.store.Group(g.name)
 	if !q.succeeds("Group", err) {
 		return false
@@ -165,7 +165,7 @@ func (q *queue) claimAll(g *team) bool {
 }
 
 // readSome returns the offset after the jobs that it has seen or missed.
-func (q *queue) readSome(g *team, p *log.Partition, from int64) (next int64) {
+func (q *queue) readSome(g *consumerGroup, p *log.Partition, from int64) (next int64) {
 	const most = 4
 	next = from
 	for rec, err := range p.Records(from) {

@@ -14,9 +14,9 @@ import (
 	"github.com/furrow/furrow/log/consumer"
 )
 
-// passing is a topic that lives beside a queue for a moment, so that calls can race
+// tempTopic is a topic that lives beside a queue for a moment, so that calls can race
 // its failure, its deletion and the store's Close.
-type passing struct {
+type tempTopic struct {
 	*log.Partition
 	queue     *queue
 	name, dir string
@@ -24,20 +24,20 @@ type passing struct {
 
 var note = log.Record{Key: []byte("note"), Value: make([]byte, 4)}
 
-// passingCalls are those that may write to a partition.
-var passingCalls = []func(context.Context, passing) error{
-	func(_ context.Context, p passing) error { return p.append() },
-	func(_ context.Context, p passing) error { return p.Sync() },
-	func(_ context.Context, p passing) error { return p.Reset(1) },
-	func(_ context.Context, p passing) error { return p.TruncateAfter(-1) },
-	func(_ context.Context, p passing) error { return p.TruncateBefore(1) },
-	func(_ context.Context, p passing) error { return p.mirror() },
-	func(_ context.Context, p passing) error { return p.update(0) },
-	func(_ context.Context, p passing) error { return p.update(3 * beat) },
-	func(_ context.Context, p passing) error { return p.update(10 * beat) },
-	func(ctx context.Context, p passing) error { return p.Compact(ctx) },
-	func(ctx context.Context, p passing) error { return p.consume(ctx) },
-	func(_ context.Context, p passing) error {
+// tempTopicCalls are those that may write to a partition.
+var tempTopicCalls = []func(context.Context, tempTopic) error{
+	func(_ context.Context, p tempTopic) error { return p.append() },
+	func(_ context.Context, p tempTopic) error { return p.Sync() },
+	func(_ context.Context, p tempTopic) error { return p.Reset(1) },
+	func(_ context.Context, p tempTopic) error { return p.TruncateAfter(-1) },
+	func(_ context.Context, p tempTopic) error { return p.TruncateBefore(1) },
+	func(_ context.Context, p tempTopic) error { return p.mirror() },
+	func(_ context.Context, p tempTopic) error { return p.update(0) },
+	func(_ context.Context, p tempTopic) error { return p.update(3 * beat) },
+	func(_ context.Context, p tempTopic) error { return p.update(10 * beat) },
+	func(ctx context.Context, p tempTopic) error { return p.Compact(ctx) },
+	func(ctx context.Context, p tempTopic) error { return p.consume(ctx) },
+	func(_ context.Context, p tempTopic) error {
 		_, err := p.AppendOnce(1, 0, note)
 		return err
 	},
@@ -49,25 +49,25 @@ var refusals = []error{
 	context.Canceled,
 }
 
-func (p passing) append() error {
+func (p tempTopic) append() error {
 	_, err := p.Append(note)
 	return err
 }
 
-func (p passing) mirror() error {
+func (p tempTopic) mirror() error {
 	_, err := p.AppendBatches(bytes.NewReader(p.queue.stream))
 	return err
 }
 
 // update makes a transaction that takes its time.
-func (p passing) update(d time.Duration) error {
+func (p tempTopic) update(d time.Duration) error {
 	return p.queue.store.Update(func(tx *log.Tx) error {
 		defer time.Sleep(d)
 		return tx.Append(p.Partition, note)
 	})
 }
 
-func (p passing) consume(ctx context.Context) error {
+func (p tempTopic) consume(ctx context.Context) error {
 	member, err := consumer.Join(p.queue.store, p.name, p.name)
 	if err != nil {
 		return err
@@ -78,9 +78,9 @@ func (p passing) consume(ctx context.Context) error {
 	return consumer.Run(ctx, member, consumer.Options{}, func(context.Context, consumer.Message) error { return nil })
 }
 
-// recordStream keeps a transaction for the passing topics to mirror.
+// recordStream keeps a transaction for the temporary topics to mirror.
 func (q *queue) recordStream() error {
-	source := passing{Partition: q.out.Partitions()[0], queue: q}
+	source := tempTopic{Partition: q.out.Partitions()[0], queue: q}
 	if err := source.update(0); err != nil {
 		return err
 	}
@@ -90,26 +90,26 @@ func (q *queue) recordStream() error {
 	return err
 }
 
-// passThrough creates a topic, perhaps makes it fail, and deletes it, with calls on
+// useTempTopic creates a topic, perhaps makes it fail, and deletes it, with calls on
 // it all the while.
-func (q *queue) passThrough(ctx context.Context, rng *rand.Rand) {
+func (q *queue) useTempTopic(ctx context.Context, rng *rand.Rand) {
 	q.mu.Lock()
 	q.topics++
-	name := fmt.Sprint("passing", q.topics)
+	name := fmt.Sprint("temp", q.topics)
 	q.mu.Unlock()
 	config := log.Config{SegmentBytes: oneOf[int64](rng, 200, 4000), Compact: rng.IntN(2) == 0, KeyIndex: rng.IntN(2) == 0}
 	topic, err := q.store.EnsureTopic(name, config)
 	if !q.fits("EnsureTopic", err) {
 		return
 	}
-	p := passing{topic.Partitions()[0], q, name, filepath.Join(q.dir, name+"-0")}
+	p := tempTopic{topic.Partitions()[0], q, name, filepath.Join(q.dir, name+"-0")}
 	if rng.IntN(2) == 0 {
 		q.fits("AppendBatches", p.mirror())
 	}
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	for range 4 {
-		call, delay := oneOf(rng, passingCalls...), time.Duration(rng.IntN(6))*beat
+		call, delay := oneOf(rng, tempTopicCalls...), time.Duration(rng.IntN(6))*beat
 		callers.Go(func() {
 			time.Sleep(delay)
 			q.succeeds("a call on "+name, call(ctx, p), refusals...)
@@ -127,7 +127,7 @@ func (q *queue) passThrough(ctx context.Context, rng *rand.Rand) {
 }
 
 // fail has a sync fail, if the partition can be appended to.
-func (p passing) fail() {
+func (p tempTopic) fail() {
 	q := p.queue
 	q.watch.failSync(p.dir)
 	err := p.append()
