@@ -29,7 +29,8 @@ func openPebble(dir string, o options) (journal, error) {
 // does once it has an old log to spare.
 func recyclePebble(dir string, o options) (journal, error) {
 	old, path := must(os.Create(filepath.Join(dir, "old"))), filepath.Join(dir, "wal")
-	for range pebbleAhead / 4096 {
+	// A quarter more than the values leaves room for their headers.
+	for range max(pebbleAhead, o.totalBytes*5/4) / 4096 {
 		must(old.Write(make([]byte, 4096)))
 	}
 	check(errors.Join(old.Sync(), old.Close()))

@@ -8,6 +8,7 @@ type options struct {
 	durable     bool
 	owned       bool // scan hands out records that the caller may keep
 	batch, size int
+	totalBytes  int // of all the values to come, if that is known
 }
 
 // A journal is one system's log. It is safe for concurrent appends.
