@@ -16,7 +16,7 @@ import (
 // hand, so that changes to them get past it.
 func addCatalogs(f *testing.F, store closedStore) {
 	f.Add(store.files[catalog.FileName])
-	f.Add([]byte(`{"format":2}`))
+	f.Add([]byte(`{"format":3}`))
 	const sample = `{"name":"t","id":"AgAAAAAAAAAAAAAAAAAAAA",`
 	for _, topics := range []string{
 		``,

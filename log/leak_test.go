@@ -103,7 +103,7 @@ func TestNothingOutlivesClose(t *testing.T) {
 func TestNothingOutlivesARefusedOpen(t *testing.T) {
 	st := buildStore(t, 3)
 	for want, broken := range map[error]tree{
-		log.ErrFormat:  st.files.with("furrow.json", []byte(`{"format": 2}`)),
+		log.ErrFormat:  st.files.with("furrow.json", []byte(`{"format": 3}`)),
 		log.ErrCorrupt: {"furrow.json": st.files["furrow.json"]},
 		log.ErrLocked:  st.files,
 	} {

@@ -220,7 +220,7 @@ func TestWithoutAStateOnlyTheNewestTailIsCut(t *testing.T) {
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	t.Parallel()
 	st := buildStore(t, 3)
-	newer := bytes.Replace(st.files["furrow.json"], []byte(`"format": 1`), []byte(`"format": 2, "news": true`), 1)
+	newer := bytes.Replace(st.files["furrow.json"], []byte(`"format": 2`), []byte(`"format": 3, "news": true`), 1)
 	files := st.files.with("furrow.json", newer).with(".lock", nil)
 	dir := files.write(t)
 	for _, readOnly := range []bool{true, false} {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"path/filepath"
 
@@ -33,6 +34,7 @@ func takeOver(set *topicSet) error {
 		o.disks.recoverBackup,
 		o.survey,
 		o.prepareDisks,
+		o.raiseFormat,
 		o.openPartitions,
 		o.saveCatalog,
 		o.markDisks,
@@ -99,6 +101,25 @@ func (o *takeover) prepareDisks() error {
 		if err := vfs.SyncDir(o.env.FS, dir); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// raiseFormat shuts earlier releases out, before anything is written that they would misread.
+func (o *takeover) raiseFormat() error {
+	if !o.root.Catalog.Outdated {
+		return nil
+	}
+	err := catalog.RaiseFormat(o.env.FS, o.disks.main, o.env.Space.Replace)
+	if errors.Is(err, logerr.ErrFull) {
+		raised, failure := catalog.RaiseFormatInPlace(o.env.FS, o.disks.main)
+		if raised {
+			return nil
+		}
+		err = errors.Join(err, failure)
+	}
+	if err != nil {
+		return fmt.Errorf("raising the store's format: %w", err)
 	}
 	return nil
 }

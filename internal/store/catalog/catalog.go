@@ -25,7 +25,7 @@ import (
 const FileName = "furrow.json"
 
 // format is the version of everything that a store keeps.
-const format = 1
+const format = 2
 
 // Catalog is the contents of furrow.json. Its methods never change one that
 // others may hold.
@@ -34,6 +34,9 @@ type Catalog struct {
 	Epoch  int32   // raised by each writer that takes the store over
 	Disks  []Disk  // the extra directories
 	Topics []Topic // by name
+
+	// Outdated says that it was read from a file with an earlier format.
+	Outdated bool
 }
 
 // Topic is a topic's entry.
@@ -214,7 +217,7 @@ func parse(data []byte) (Catalog, error) {
 	if err != nil {
 		return Catalog{}, err
 	}
-	if doc.Format != format {
+	if doc.Format < 1 {
 		return Catalog{}, errors.New("it names no format")
 	}
 	if sum, err := doc.checksum(); err != nil || doc.Checksum != nil && sum != *doc.Checksum {
@@ -233,7 +236,7 @@ func parse(data []byte) (Catalog, error) {
 			return Catalog{}, fmt.Errorf("topic %q is listed twice", t.Name)
 		}
 	}
-	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Topics: topics}
+	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Topics: topics, Outdated: doc.Format < format}
 	if doc.Disks != nil {
 		c.Disks, err = decodeStrictly[[]Disk](doc.Disks)
 		if err != nil {
