@@ -20,8 +20,8 @@ import (
 	"github.com/furrow/furrow/segment"
 )
 
-// mostRecent is how many entries gather in the heap before they become a run.
-const mostRecent = 16 << 10
+// maxRecent is how many entries gather in the heap before they become a run.
+const maxRecent = 16 << 10
 
 // Hash is part of the format. It is FNV-1a, with the final mixing of SplitMix64
 // so that its high bits are even too.
@@ -113,7 +113,7 @@ func (x *Index) Add(key []byte, offset int64) {
 func (x *Index) Reach(offset int64) { x.next = max(x.next, offset) }
 
 // Full reports whether it is time to flush.
-func (x *Index) Full() bool { return len(x.recent) >= mostRecent }
+func (x *Index) Full() bool { return len(x.recent) >= maxRecent }
 
 // NewestBelow returns the highest offset below limit whose key may have the
 // hash, or -1.

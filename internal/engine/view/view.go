@@ -1,7 +1,7 @@
 // Package view is a partition as its readers see it: the list of segments, and the
 // start, end, durable and stable offsets. It holds the readers too.
 //
-// A writer or a follower changes a view, by the methods in change.go alone.
+// Only an [Editor] changes a view. The writer and the cleaner have one, or else a follower.
 package view
 
 import (
