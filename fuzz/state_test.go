@@ -39,6 +39,7 @@ func FuzzProducers(f *testing.F) {
 func FuzzGroupState(f *testing.F) {
 	progressKey := append(append([]byte{'g'}, make([]byte, 20)...), "name"...)
 	f.Add(progressKey, []byte{2, 10, 2, 4, 6, 2, 4, 100})
+	f.Add(append([]byte{'c'}, progressKey[1:]...), []byte{2, 10, 2, 4, 6, 2, 4, 100})
 	f.Add([]byte("d12345678"), []byte{2, 0, 2})
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		table := state.NewTable()

@@ -32,16 +32,18 @@ func (g *Group) Claim(partitions ...*Partition) (claims []*Claim, err error) {
 	return claims, g.explain(err)
 }
 
-// Progress returns what is stored now, with what transactions have consumed.
-func (c *Claim) Progress() Progress {
-	stored, _ := c.held.Progress()
-	return progressOf(stored)
-}
+// Progress returns a copy of what is stored now, with what transactions have consumed.
+func (c *Claim) Progress() Progress { return progressOf(c.held.Progress()) }
+
+// Finished reports whether all of the offsets are stored as finished. Unlike
+// [Claim.Progress], it costs the same however much is stored.
+func (c *Claim) Finished(offsets OffsetRange) bool { return c.held.Finished(state.Range(offsets)) }
 
 // Commit durably adds p to what is stored: the offset only rises, what is finished
-// stays finished, and a retry replaces the one for the same offset. The records that
-// p speaks of are synced first. Concurrent commits share their syncs, and work in a
-// store that is full.
+// stays finished, and a retry replaces the one for the same offset. So p need only
+// hold what has changed, in any order, and a commit costs no more than that. The
+// records that p speaks of are synced first. Concurrent commits share their syncs, and
+// work in a store that is full.
 //
 // An offset that is negative or beyond the end is [ErrOutOfRange], and so is a range
 // that ends before it starts. A count of attempts that is negative or [math.MaxInt],

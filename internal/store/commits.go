@@ -19,6 +19,7 @@ type Commits struct {
 	keeper *state.Keeper // nil when read-only
 	topics *Registry
 	space  *space.Space
+	tail   state.Tail // used when read-only
 }
 
 // Usable fails if no commit can succeed.
@@ -54,7 +55,7 @@ func (c *Commits) ensureStateLog() error {
 	})
 }
 
-// view calls read with what has been committed, which a read-only store loads anew.
+// view calls read with what has been committed, with which a read-only store first catches up.
 func (c *Commits) view(read func(*state.Table)) error {
 	if c.keeper != nil {
 		return c.keeper.View(read)
@@ -63,15 +64,11 @@ func (c *Commits) view(read func(*state.Table)) error {
 	if err != nil {
 		return err
 	}
-	table := state.NewTable()
-	if log != nil {
-		table, err = state.Read(log.Engine.View)
+	if log == nil {
+		read(state.NewTable())
+		return nil
 	}
-	if err != nil {
-		return err
-	}
-	read(table)
-	return nil
+	return c.tail.View(log.Engine.View, read)
 }
 
 // stateSource tells the followers of a read-only store what the state log holds. They may

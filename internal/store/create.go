@@ -171,7 +171,7 @@ func (s *topicSet) finishCreate(entry catalog.Topic) error {
 	t := s.topics[entry.Name]
 	if t == nil {
 		t = &Topic{Name: entry.Name, ID: entry.ID}
-		s.topics[t.Name] = t
+		s.topics[t.Name], s.byID[t.ID] = t, t
 	} else {
 		added = append(added, t.Layout().Partitions...)
 		slices.SortFunc(added, func(a, b *Partition) int { return a.ID - b.ID })

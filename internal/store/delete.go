@@ -17,6 +17,7 @@ func (s *topicSet) delete(name string) error {
 		// A failed partition may be deleted too.
 		_ = s.keeper.BetweenRounds(func() error { return closeAll(t.Layout().Partitions) })
 		delete(s.topics, name)
+		delete(s.byID, t.ID)
 	}
 	entry.Deleting = true
 	s.catalog.stage(entry)

@@ -50,10 +50,14 @@ func (g *Group) Delete() error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	var topics [][16]byte
+	if err := g.keeper.View(func(table *state.Table) { topics = table.Topics(g.Name) }); err != nil {
+		return err
+	}
 	if err := g.keeper.DeleteGroup(g.Name); err != nil {
 		return err
 	}
-	wakeRetention(g.topics.List())
+	wakeRetention(g.topics.withIDs(topics))
 	return nil
 }
 
@@ -100,15 +104,19 @@ func (g *Group) pauseRemovals(partitions []*Partition, do func(pausedGroup) erro
 	if g.keeper == nil {
 		return logerr.ErrReadOnly
 	}
-	var topics [][16]byte
-	for _, p := range partitions {
-		topics = append(topics, p.Engine.ID().Topic)
-	}
+	topics := topicIDs(partitions)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	err := g.keeper.PauseRemovals(topics, func() error { return do(pausedGroup{g}) })
-	wakeRetention(g.topics.topicsOf(partitions))
+	wakeRetention(g.topics.withIDs(topics))
 	return err
+}
+
+func topicIDs(partitions []*Partition) (ids [][16]byte) {
+	for _, p := range partitions {
+		ids = append(ids, p.Engine.ID().Topic)
+	}
+	return ids
 }
 
 // pausedGroup has the methods that are safe only within pauseRemovals.
@@ -129,7 +137,7 @@ func (g pausedGroup) claimAll(partitions []*Partition) ([]*state.Claim, error) {
 			return nil, err
 		}
 		claims = append(claims, c)
-		if _, known := c.Progress(); !known {
+		if !c.Stored() {
 			firstMoves = append(firstMoves, state.Move{Claim: c})
 			unknown = append(unknown, p)
 		}
@@ -159,9 +167,9 @@ func (g pausedGroup) join(moves []state.Move, partitions []*Partition) error {
 	for i, p := range partitions {
 		held[p] = moves[i].Claim
 	}
-	all := g.topics.topicsOf(partitions)
+	all := g.topics.withIDs(topicIDs(partitions))
 	err := g.commits.view(func(table *state.Table) {
-		all = slices.DeleteFunc(all, func(t *Topic) bool { return slices.Contains(table.Groups(t.ID), g.Name) })
+		all = slices.DeleteFunc(all, func(t *Topic) bool { return table.Reads(g.Name, t.ID) })
 	})
 	if err != nil {
 		return err

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"runtime"
 	"slices"
 	"sync"
+	"weak"
 
 	"github.com/furrow/furrow/internal/engine/state"
 	"github.com/furrow/furrow/log/logerr"
@@ -14,23 +16,33 @@ type Groups struct {
 	topics  *Registry
 	commits *Commits
 
-	mu     sync.Mutex // guards byName
-	byName map[string]*Group
+	// byName has a weak.Pointer[Group] for each name, until nobody holds that group. Unlike
+	// a plain map, it shrinks.
+	byName sync.Map
 }
 
-// Get returns the group of that name, stored or not. It is the same one every time.
+// Get returns the group of that name, stored or not. It is the same one for as long as
+// anybody holds it.
 func (gs *Groups) Get(name string) (*Group, error) {
 	if gs.topics.isClosed() {
 		return nil, logerr.ErrClosed
 	}
-	gs.mu.Lock()
-	defer gs.mu.Unlock()
-	g := gs.byName[name]
-	if g == nil {
-		g = &Group{Name: name, keeper: gs.keeper, topics: gs.topics, commits: gs.commits}
-		gs.byName[name] = g
+	for {
+		known, _ := gs.byName.Load(name)
+		if held, ok := known.(weak.Pointer[Group]); ok {
+			if g := held.Value(); g != nil {
+				return g, nil
+			}
+			gs.byName.CompareAndDelete(name, held)
+		}
+		g := &Group{Name: name, keeper: gs.keeper, topics: gs.topics, commits: gs.commits}
+		held := weak.Make(g)
+		_, lost := gs.byName.LoadOrStore(name, held)
+		if !lost {
+			runtime.AddCleanup(g, func(name string) { gs.byName.CompareAndDelete(name, held) }, name)
+			return g, nil
+		}
 	}
-	return g, nil
 }
 
 // Names returns those of the stored groups, in order.
@@ -39,7 +51,7 @@ func (gs *Groups) Names() ([]string, error) {
 	topics := gs.topics.List()
 	err := gs.commits.view(func(table *state.Table) {
 		for _, t := range topics {
-			names = append(names, table.Groups(t.ID)...)
+			names = slices.AppendSeq(names, table.Groups(t.ID))
 		}
 	})
 	slices.Sort(names)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/engine/state"
 	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/log/logerr"
@@ -20,21 +21,26 @@ type Lag struct {
 
 // Lag returns the group's lag in every partition of the topics that it reads.
 func (g *Group) Lag() ([]Lag, error) {
+	var failedIn []*Topic
 	for {
-		topics := g.topics.List()
-		lags, err := g.lagIn(topics)
-		if errors.Is(err, logerr.ErrClosed) && !slices.Equal(topics, g.topics.List()) {
-			continue // a topic has been deleted meanwhile
+		progress, err := g.allProgress()
+		if err != nil {
+			return nil, err
 		}
-		return lags, err
+		var ids [][16]byte
+		for id := range progress {
+			ids = append(ids, id.Topic)
+		}
+		topics := g.topics.withIDs(ids)
+		lags, err := g.lagIn(partitionsOf(topics), progress)
+		if !errors.Is(err, logerr.ErrClosed) || slices.Equal(topics, failedIn) {
+			return lags, err
+		}
+		failedIn = topics // one may have been deleted meanwhile
 	}
 }
 
-func (g *Group) lagIn(topics []*Topic) ([]Lag, error) {
-	partitions, progress, err := g.progressIn(topics)
-	if err != nil {
-		return nil, err
-	}
+func (g *Group) lagIn(partitions []*Partition, progress map[sidefile.Identity]state.Progress) (_ []Lag, err error) {
 	if len(partitions) == 0 {
 		return nil, logerr.ErrNotFound
 	}
@@ -42,7 +48,7 @@ func (g *Group) lagIn(topics []*Topic) ([]Lag, error) {
 	for i, p := range partitions {
 		start, end := p.Engine.Bounds()
 		starts[i] = start
-		lags[i], err = p.lag(progress[p], start, end)
+		lags[i], err = p.lag(progress[p.Engine.ID()], start, end)
 		if err != nil {
 			return nil, err
 		}
@@ -52,34 +58,19 @@ func (g *Group) lagIn(topics []*Topic) ([]Lag, error) {
 	}
 	// The progress is older than the bounds, and the group may have finished those
 	// records before they went.
-	_, progress, err = g.progressIn(topics)
+	progress, err = g.allProgress()
 	if err != nil {
 		return nil, err
 	}
 	for i, p := range partitions {
-		lags[i].Missed = min(lags[i].Missed, progress[p].Unfinished(0, starts[i]))
+		lags[i].Missed = min(lags[i].Missed, progress[p.Engine.ID()].Unfinished(0, starts[i]))
 	}
 	return lags, nil
 }
 
-// progressIn returns all partitions of those topics that the group reads, and what it
-// has stored in them.
-func (g *Group) progressIn(topics []*Topic) (partitions []*Partition, progress map[*Partition]state.Progress, err error) {
-	progress = map[*Partition]state.Progress{}
-	err = g.commits.view(func(table *state.Table) {
-		for _, t := range topics {
-			all, known := t.Layout().Partitions, len(progress)
-			for _, p := range all {
-				if stored, ok := table.Progress(g.Name, p.Engine.ID()); ok {
-					progress[p] = stored
-				}
-			}
-			if len(progress) > known {
-				partitions = append(partitions, all...)
-			}
-		}
-	})
-	return partitions, progress, err
+func (g *Group) allProgress() (progress map[sidefile.Identity]state.Progress, err error) {
+	err = g.commits.view(func(table *state.Table) { progress = table.AllProgress(g.Name) })
+	return progress, err
 }
 
 func (p *Partition) lag(stored state.Progress, start, end int64) (Lag, error) {

@@ -51,6 +51,7 @@ func (s *topicSet) reload() (*catalog.Root, error) {
 		entry, ok := root.Catalog.Find(name)
 		if !ok || entry.Deleting || !s.isCurrent(entry) {
 			delete(s.topics, name)
+			delete(s.byID, t.ID)
 			s.retired = append(s.retired, t)
 		} else if cfg, err := configOf(entry); err == nil && !entry.Creating {
 			t.layout.Store(&Layout{cfg, t.Layout().Partitions})

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -124,13 +125,18 @@ func (r *Registry) List() []*Topic {
 	return r.set.sorted()
 }
 
-// topicsOf returns the partitions' topics, but for those that have been deleted.
-func (r *Registry) topicsOf(partitions []*Partition) []*Topic {
-	ids := map[[16]byte]bool{}
-	for _, p := range partitions {
-		ids[p.Engine.ID().Topic] = true
+// withIDs returns the topics that have one of the ids, in the order of their names. It
+// does not bring a read-only store up to date.
+func (r *Registry) withIDs(ids [][16]byte) []*Topic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	found := map[*Topic]bool{}
+	for _, id := range ids {
+		if t := r.set.byID[id]; t != nil {
+			found[t] = true
+		}
 	}
-	return slices.DeleteFunc(r.List(), func(t *Topic) bool { return !ids[t.ID] })
+	return slices.SortedFunc(maps.Keys(found), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // allPartitions includes the state log.

@@ -138,10 +138,10 @@ func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
 	}
 	s.Topics = &Registry{set: &topicSet{
 		store: s, env: env, keeper: s.keeper, disks: disks,
-		catalog: catalogFile{path: spaceConfig.Catalog, space: env.Space}, topics: map[string]*Topic{},
+		catalog: catalogFile{path: spaceConfig.Catalog, space: env.Space}, topics: map[string]*Topic{}, byID: map[[16]byte]*Topic{},
 	}}
 	s.Commits = &Commits{keeper: s.keeper, topics: s.Topics, space: env.Space}
-	s.Groups = &Groups{keeper: s.keeper, topics: s.Topics, commits: s.Commits, byName: map[string]*Group{}}
+	s.Groups = &Groups{keeper: s.keeper, topics: s.Topics, commits: s.Commits}
 	return s
 }
 

@@ -23,7 +23,8 @@ type topicSet struct {
 	disks   *diskSet
 	catalog catalogFile
 	topics  map[string]*Topic
-	retired []*Topic // replaced in a read-only store, and perhaps still being read
+	byID    map[[16]byte]*Topic // the same topics
+	retired []*Topic            // replaced in a read-only store, and perhaps still being read
 }
 
 // sorted leaves out the state topic.
@@ -76,7 +77,7 @@ func (s *topicSet) openTopic(found surveyed) error {
 		found.cfg.Partitions = found.entry.Count()
 	}
 	t.layout.Store(&Layout{found.cfg, partitions})
-	s.topics[t.Name] = t
+	s.topics[t.Name], s.byID[t.ID] = t, t
 	return nil
 }
 

@@ -92,9 +92,3 @@ func (c *cursor) retryOf(offset int64) *log.RetryState {
 	}
 	return new(retries[i])
 }
-
-// isFinished reports whether progress covers an offset.
-func isFinished(progress log.Progress, offset int64) bool {
-	i, _ := slices.BinarySearchFunc(progress.Finished, offset, func(r log.OffsetRange, offset int64) int { return cmp.Compare(r.Next-1, offset) })
-	return offset < progress.Offset || i < len(progress.Finished) && progress.Finished[i].First <= offset
-}

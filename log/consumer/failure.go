@@ -84,14 +84,9 @@ func isEarly(err error) bool {
 // markCommitted finds the tasks that the handler has finished in a transaction.
 // Another attempt at one of them could only fail or repeat its effects.
 func markCommitted(tasks []*task, finished []bool) {
-	var of *log.Claim
-	var stored log.Progress
 	for i, t := range tasks {
 		if claim := t.read.stream.claim; claim != nil {
-			if claim != of {
-				of, stored = claim, claim.Progress()
-			}
-			finished[i] = isFinished(stored, t.record.Offset)
+			finished[i] = claim.Finished(log.OffsetRange{First: t.record.Offset, Next: t.record.Offset + 1})
 		}
 	}
 }

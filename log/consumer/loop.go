@@ -179,7 +179,7 @@ func (f *feed) abandon() {
 
 // allCommitted reports whether every record that Fetch has returned is committed.
 func (f *feed) allCommitted() bool {
-	return f.committed >= f.delivered || f.claim.Progress().Offset >= f.delivered
+	return f.committed >= f.delivered || f.claim.Finished(log.OffsetRange{Next: f.delivered})
 }
 
 func (f *feed) uncommitted() bool { return f.reached > f.committed && !f.truncated }

@@ -54,11 +54,28 @@ func (k *Keeper) hold(at place, p *partition.Writable) *Claim {
 	return k.claims[at]
 }
 
-// Progress returns what is stored, if anything is.
-func (c *Claim) Progress() (Progress, bool) {
+// Stored reports whether the group has any progress in the partition.
+func (c *Claim) Stored() bool {
 	c.keeper.mu.Lock()
 	defer c.keeper.mu.Unlock()
-	return c.keeper.table.Progress(c.group, c.Identity)
+	_, exists := c.keeper.table.entry(c.place)
+	return exists
+}
+
+// Finished reports whether all offsets of a range are stored as finished.
+func (c *Claim) Finished(r Range) bool {
+	c.keeper.mu.Lock()
+	defer c.keeper.mu.Unlock()
+	stored, _ := c.keeper.table.entry(c.place)
+	return stored.covers(r)
+}
+
+// Progress returns a copy of what is stored.
+func (c *Claim) Progress() Progress {
+	c.keeper.mu.Lock()
+	defer c.keeper.mu.Unlock()
+	stored, _ := c.keeper.table.entry(c.place)
+	return stored.progress()
 }
 
 // Err returns why the claim no longer holds, if that is so. It waits for a truncation that

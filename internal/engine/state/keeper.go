@@ -41,9 +41,9 @@ type Keeper struct {
 	table       *Table
 	claims      map[place]*Claim
 	gates       map[[16]byte]*gate // by topic id
-	changed     chan struct{}      // closed when the rest next changes; nil while nobody waits
-	snapshotErr error              // why the last snapshot failed
-	unusable    error              // why the state cannot be used
+	watchers    watchers
+	snapshotErr error // why the last snapshot failed
+	unusable    error // why the state cannot be used
 }
 
 // decision is a record of commits, and where their markers go.
@@ -54,7 +54,7 @@ type decision struct {
 
 // NewKeeper returns an empty state.
 func NewKeeper(room *space.Space) *Keeper {
-	k := &Keeper{space: room, table: NewTable(), claims: map[place]*Claim{}, gates: map[[16]byte]*gate{}}
+	k := &Keeper{space: room, table: NewTable(), claims: map[place]*Claim{}, gates: map[[16]byte]*gate{}, watchers: watchers{}}
 	k.queue = groupcommit.New(maxRound, k.commit)
 	// A random start keeps ids apart from those of earlier writers, and of other
 	// stores, whatever has become of the files that a counter would be kept in.
@@ -107,7 +107,7 @@ func (k *Keeper) Recover(partitions []*partition.Writable) error {
 	for _, p := range partitions {
 		ends[p.ID()] = p.End()
 	}
-	err = k.clamp(func(id sidefile.Identity) (int64, bool) { end, ok := ends[id]; return end, ok })
+	err = k.clamp(func(t *Table) entries { return t.all }, func(id sidefile.Identity) (int64, bool) { end, ok := ends[id]; return end, ok })
 	if err != nil {
 		return err
 	}
@@ -181,17 +181,16 @@ func (k *Keeper) BetweenRounds(do func() error) error {
 	return do()
 }
 
-// clamp takes the groups back to the ends of their partitions, and forgets those
-// partitions that have none.
-func (k *Keeper) clamp(endOf func(sidefile.Identity) (int64, bool)) error {
+// clamp takes the chosen entries back to the ends of their partitions, and forgets those
+// whose partitions have none.
+func (k *Keeper) clamp(choose func(*Table) entries, endOf func(sidefile.Identity) (int64, bool)) error {
 	var recs []batch.Record
 	err := k.View(func(t *Table) {
-		for _, at := range t.places(func(place) bool { return true }) {
-			p, _ := t.Progress(at.group, at.Identity)
+		for at, e := range choose(t) {
 			if end, ok := endOf(at.Identity); !ok {
 				recs = append(recs, batch.Record{Key: at.key()})
-			} else if p.reach() > end {
-				recs = append(recs, progressRecord(at, p.below(end)))
+			} else if e.reach() > end {
+				recs = append(recs, progressRecord(at, e.progress().below(end)))
 			}
 		}
 	})
@@ -209,7 +208,14 @@ func (k *Keeper) PauseCommits(exists func(topic [16]byte) bool, do func()) (stra
 	defer k.rounds.Unlock()
 	do()
 	_ = k.View(func(t *Table) { // a damaged state is left as it is
-		strays = int64(len(t.places(func(at place) bool { return !exists(at.Topic) })))
+		for topic, groups := range t.topics {
+			if exists(topic) {
+				continue
+			}
+			for _, partitions := range groups {
+				strays += int64(len(partitions))
+			}
+		}
 	})
 	return strays
 }
@@ -220,7 +226,7 @@ func (k *Keeper) ForgetTopic(topic [16]byte) error {
 	delete(k.gates, topic)
 	k.mu.Unlock()
 	return k.BetweenRounds(func() error {
-		return k.clamp(func(id sidefile.Identity) (int64, bool) { return txn.MaxOffset, id.Topic != topic })
+		return k.clamp(func(t *Table) entries { return t.inTopic(topic) }, func(sidefile.Identity) (int64, bool) { return 0, false })
 	})
 }
 
@@ -232,7 +238,7 @@ func (k *Keeper) DeleteGroup(group string) error {
 	var held []*Claim
 	var failure error
 	err := k.View(func(t *Table) {
-		places := t.places(func(at place) bool { return at.group == group })
+		places := t.placesOf(group)
 		if len(places) == 0 {
 			failure = logerr.ErrNotFound
 		} else if slices.ContainsFunc(places, func(at place) bool { return k.claims[at] != nil }) {
@@ -264,12 +270,15 @@ func (k *Keeper) write(recs []batch.Record) error {
 	_, err := log.Append(writer.Condition{}, recs)
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.wake()
 	if errors.Is(err, logerr.ErrFailed) {
 		k.unusable = err // or else each later transaction would take its partitions down too
+		k.wake()
 	}
 	for i := 0; i < len(recs) && err == nil; i++ {
 		err = k.table.Apply(recs[i])
+		if at, ok := parsePlace(recs[i].Key); ok {
+			k.watchers.wake(at)
+		}
 	}
 	return err
 }

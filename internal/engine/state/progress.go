@@ -92,7 +92,3 @@ func (p Progress) below(end int64) Progress {
 	}
 	return clamped
 }
-
-func (p Progress) equal(o Progress) bool {
-	return p.Offset == o.Offset && slices.Equal(p.Finished, o.Finished) && slices.Equal(p.Retries, o.Retries)
-}

@@ -13,6 +13,7 @@ import (
 // the first is a version.
 const (
 	progressKind = 'g'
+	changeKind   = 'c'
 	decisionKind = 'd'
 	version      = 1
 )
@@ -29,7 +30,23 @@ func (at place) key() []byte {
 	return append(be.AppendUint32(append([]byte{progressKind}, at.Topic[:]...), uint32(at.Partition)), at.group...)
 }
 
-// progressRecord stores each offset as its distance from the one before.
+// parsePlace returns the place that a key names, if it is that of a progress or a change.
+func parsePlace(key []byte) (at place, ok bool) {
+	const groupAt = 1 + 16 + 4
+	if len(key) <= groupAt || key[0] != progressKind && key[0] != changeKind {
+		return place{}, false
+	}
+	return place{string(key[groupAt:]), sidefile.Identity{Topic: [16]byte(key[1:]), Partition: int32(be.Uint32(key[17:]))}}, true
+}
+
+// changeRecord adds to what is stored.
+func changeRecord(at place, change Progress) batch.Record {
+	rec := progressRecord(at, change)
+	rec.Key[0] = changeKind
+	return rec
+}
+
+// progressRecord replaces what is stored. It has each offset as its distance from the one before.
 func progressRecord(at place, p Progress) batch.Record {
 	numbers, last := []int64{p.Offset, int64(len(p.Finished))}, p.Offset
 	for _, r := range p.Finished {

@@ -101,7 +101,7 @@ func (r *round) checkMoves(t *Txn) (err error) {
 func (r *round) checkMove(table *Table, m Move) error {
 	c, reach := m.Claim, m.Progress.reach()
 	var err error
-	stored, _ := table.Progress(c.group, c.Identity)
+	stored, _ := table.entry(c.place)
 	switch {
 	case c.revoked != nil:
 		err = c.revoked
@@ -109,7 +109,7 @@ func (r *round) checkMove(table *Table, m Move) error {
 		err = fmt.Errorf("%w: %d, where the next offset is %d", logerr.ErrOutOfRange, reach, c.partition.End())
 	case m.How != Once:
 		return nil
-	case stored.Has(reach - 1):
+	case stored.has(reach - 1):
 		err = fmt.Errorf("%w: offset %d is consumed already", logerr.ErrConflict, reach-1)
 	case r.consumed[consumption{c, reach - 1}]:
 		return partition.ErrUndecidable
@@ -183,26 +183,4 @@ func (d decision) needed() bool {
 		}
 	}
 	return false
-}
-
-// progressRecords returns a record for each progress that the round changes.
-func (r *round) progressRecords() (recs []batch.Record) {
-	moves := map[*Claim][]Progress{}
-	replaced := map[*Claim]bool{}
-	for _, t := range r.txns {
-		for _, m := range t.Moves {
-			moves[m.Claim], replaced[m.Claim] = append(moves[m.Claim], m.Progress), m.How == Replace
-		}
-	}
-	for c, all := range moves {
-		stored, exists := c.Progress()
-		next := stored.Merge(all...)
-		if replaced[c] {
-			next = all[len(all)-1]
-		}
-		if !exists || !next.equal(stored) {
-			recs = append(recs, progressRecord(c.place, next))
-		}
-	}
-	return recs
 }

@@ -65,9 +65,8 @@ func (k *Keeper) snapshot(log *partition.Writable) error {
 // records returns the fewest records that make the table.
 func (t *Table) records() []batch.Record {
 	var recs []batch.Record
-	for _, at := range t.places(func(place) bool { return true }) {
-		p, _ := t.Progress(at.group, at.Identity)
-		recs = append(recs, progressRecord(at, p))
+	for at, e := range t.all {
+		recs = append(recs, progressRecord(at, e.progress()))
 	}
 	for _, ids := range t.decisions {
 		if len(ids) > 0 {
@@ -78,6 +77,6 @@ func (t *Table) records() []batch.Record {
 }
 
 // storedBytes estimates the size of an entry's record.
-func storedBytes(at place, p Progress) int64 {
-	return int64(40 + len(at.group) + 4*len(p.Finished) + 11*len(p.Retries))
+func storedBytes(at place, e *entry) int64 {
+	return int64(40 + len(at.group) + 4*e.finished.count + 11*e.retries.count)
 }

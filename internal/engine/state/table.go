@@ -1,72 +1,60 @@
 package state
 
 import (
-	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"math"
 	"slices"
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
-	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
 // Table is what the state partition says. It is not safe for concurrent use.
 type Table struct {
-	topics    map[[16]byte]map[string]map[int32]Progress // by topic id, group and partition
-	decisions map[int64][]int64                          // by their first transactions
-	bytes     int64                                      // about what the groups' records take
+	topics    map[[16]byte]map[string]map[int32]*entry // by topic id, group and partition
+	groups    map[string]map[[16]byte]struct{}         // the topics in which each has an entry
+	decisions map[int64][]int64                        // by their first transactions
+	bytes     int64                                    // about what the groups' records take in a snapshot
 }
 
 // NewTable returns an empty table.
 func NewTable() *Table {
-	return &Table{topics: map[[16]byte]map[string]map[int32]Progress{}, decisions: map[int64][]int64{}}
-}
-
-// Read returns the table that a state partition holds.
-func Read(p *view.View) (*Table, error) {
-	t := NewTable()
-	for r := p.NewReader(view.Oldest, view.ReadOptions{Reuse: true}); ; {
-		recs, err := r.Poll()
-		if errors.Is(err, logerr.ErrOutOfRange) { // the writer has made a snapshot meanwhile
-			t = NewTable()
-			r.SetOffset(view.Oldest)
-			continue
-		}
-		if len(recs) == 0 {
-			return t, err
-		}
-		for i := range recs {
-			if err := t.Apply(recs[i]); err != nil {
-				return nil, fmt.Errorf("%v: offset %d: %w", p, recs[i].Offset, err)
-			}
-		}
+	return &Table{
+		topics:    map[[16]byte]map[string]map[int32]*entry{},
+		groups:    map[string]map[[16]byte]struct{}{},
+		decisions: map[int64][]int64{},
 	}
 }
 
 // Apply takes in the partition's next record.
 func (t *Table) Apply(rec batch.Record) (err error) {
-	const progressKey, decisionKey = 1 + 16 + 4, 1 + 8
+	const decisionKey = 1 + 8
 	var numbers []int64
 	if rec.Value != nil {
 		if numbers, err = unpack(rec.Value); err != nil {
 			return err
 		}
 	}
+	at, isPlace := parsePlace(rec.Key)
 	switch key := rec.Key; {
-	case len(key) > progressKey && key[0] == progressKind:
-		at := place{string(key[progressKey:]), sidefile.Identity{Topic: [16]byte(key[1:]), Partition: int32(be.Uint32(key[17:]))}}
-		if rec.Value == nil {
-			t.remove(at)
-			return nil
-		}
+	case isPlace && key[0] == progressKind && rec.Value == nil:
+		t.remove(at)
+		return nil
+	case isPlace:
 		p, err := parseProgress(numbers)
-		if err == nil {
-			t.put(at, p)
+		if err != nil {
+			return err
 		}
-		return err
+		// A change lowers the offset only if a repair has given up the record that did.
+		if stored, _ := t.entry(at); key[0] == progressKind || p.Offset < stored.offset {
+			t.replace(at, p)
+		} else {
+			t.merge(at, p)
+		}
+		return nil
 	case len(key) == decisionKey && key[0] == decisionKind:
 		first := int64(be.Uint64(key[1:]))
 		for i := range numbers {
@@ -77,73 +65,152 @@ func (t *Table) Apply(rec batch.Record) (err error) {
 			delete(t.decisions, first)
 		}
 		return nil
-	case len(key) > 0 && key[0] != progressKind && key[0] != decisionKind:
+	case len(key) > 0 && key[0] != progressKind && key[0] != changeKind && key[0] != decisionKind:
 		return fmt.Errorf("%w: a record of kind %q is from a newer Furrow", logerr.ErrFormat, key[0])
 	default:
 		return errMalformed
 	}
 }
 
-func (t *Table) put(at place, p Progress) {
+// entry returns what is stored for a place, or else an empty entry that is not in the table.
+func (t *Table) entry(at place) (e *entry, exists bool) {
+	if e := t.topics[at.Topic][at.group][at.Partition]; e != nil {
+		return e, true
+	}
+	return new(entry), false
+}
+
+// ensure returns the entry for a place, which it adds if need be.
+func (t *Table) ensure(at place) *entry {
+	e, exists := t.entry(at)
+	if exists {
+		return e
+	}
 	if t.topics[at.Topic] == nil {
-		t.topics[at.Topic] = map[string]map[int32]Progress{}
+		t.topics[at.Topic] = map[string]map[int32]*entry{}
 	}
 	groups := t.topics[at.Topic]
 	if groups[at.group] == nil {
-		groups[at.group] = map[int32]Progress{}
+		groups[at.group] = map[int32]*entry{}
 	}
-	if old, ok := groups[at.group][at.Partition]; ok {
-		t.bytes -= storedBytes(at, old)
+	if t.groups[at.group] == nil {
+		t.groups[at.group] = map[[16]byte]struct{}{}
 	}
-	t.bytes += storedBytes(at, p)
-	groups[at.group][at.Partition] = p
+	groups[at.group][at.Partition] = e
+	t.groups[at.group][at.Topic] = struct{}{}
+	t.bytes += storedBytes(at, e)
+	return e
+}
+
+func (t *Table) merge(at place, change Progress) {
+	e := t.ensure(at)
+	t.bytes -= storedBytes(at, e)
+	e.merge(change)
+	t.bytes += storedBytes(at, e)
+}
+
+func (t *Table) replace(at place, p Progress) {
+	e := t.ensure(at)
+	t.bytes -= storedBytes(at, e)
+	*e = entry{}
+	e.merge(p)
+	t.bytes += storedBytes(at, e)
 }
 
 func (t *Table) remove(at place) {
-	if old, ok := t.Progress(at.group, at.Identity); ok {
-		t.bytes -= storedBytes(at, old)
+	if e, exists := t.entry(at); exists {
+		t.bytes -= storedBytes(at, e)
 	}
 	groups := t.topics[at.Topic]
 	delete(groups[at.group], at.Partition)
 	if len(groups[at.group]) == 0 {
 		delete(groups, at.group)
+		delete(t.groups[at.group], at.Topic)
 	}
 	if len(groups) == 0 {
 		delete(t.topics, at.Topic)
+	}
+	if len(t.groups[at.group]) == 0 {
+		delete(t.groups, at.group)
 	}
 }
 
 // clamp takes the groups back to the end of a partition.
 func (t *Table) clamp(id sidefile.Identity, end int64) {
-	for _, partitions := range t.topics[id.Topic] {
-		if p, ok := partitions[id.Partition]; ok {
-			partitions[id.Partition] = p.below(end)
+	for at, e := range t.inPartition(id) {
+		t.replace(at, e.progress().below(end))
+	}
+}
+
+// entries is some of a table's entries, in no order.
+type entries = iter.Seq2[place, *entry]
+
+// all yields every entry.
+func (t *Table) all(yield func(place, *entry) bool) {
+	for topic := range t.topics {
+		for at, e := range t.inTopic(topic) {
+			if !yield(at, e) {
+				return
+			}
 		}
 	}
 }
 
-// places returns the entries that match.
-func (t *Table) places(match func(place) bool) (found []place) {
-	for topic, groups := range t.topics {
-		for group, partitions := range groups {
-			for id := range partitions {
-				if at := (place{group, sidefile.Identity{Topic: topic, Partition: id}}); match(at) {
-					found = append(found, at)
+func (t *Table) inTopic(topic [16]byte) entries {
+	return func(yield func(place, *entry) bool) {
+		for group, partitions := range t.topics[topic] {
+			for id, e := range partitions {
+				if !yield(place{group, sidefile.Identity{Topic: topic, Partition: id}}, e) {
+					return
 				}
 			}
 		}
 	}
-	return found
 }
 
-// Progress returns a group's progress in a partition, if it has any.
+func (t *Table) inPartition(id sidefile.Identity) entries {
+	return func(yield func(place, *entry) bool) {
+		for group, partitions := range t.topics[id.Topic] {
+			if e := partitions[id.Partition]; e != nil && !yield(place{group, id}, e) {
+				return
+			}
+		}
+	}
+}
+
+// placesOf returns where a group has entries.
+func (t *Table) placesOf(group string) (places []place) {
+	for topic := range t.groups[group] {
+		for id := range t.topics[topic][group] {
+			places = append(places, place{group, sidefile.Identity{Topic: topic, Partition: id}})
+		}
+	}
+	return places
+}
+
+// Progress returns a copy of a group's progress in a partition, if it has any.
 func (t *Table) Progress(group string, id sidefile.Identity) (Progress, bool) {
-	p, ok := t.topics[id.Topic][group][id.Partition]
-	return p, ok
+	e, exists := t.entry(place{group, id})
+	return e.progress(), exists
 }
 
-// Groups returns, in order, the groups that have progress in a topic.
-func (t *Table) Groups(topic [16]byte) []string { return slices.Sorted(maps.Keys(t.topics[topic])) }
+// AllProgress returns a copy of a group's progress in each partition in which it has any.
+func (t *Table) AllProgress(group string) map[sidefile.Identity]Progress {
+	all := map[sidefile.Identity]Progress{}
+	for _, at := range t.placesOf(group) {
+		all[at.Identity], _ = t.Progress(group, at.Identity)
+	}
+	return all
+}
+
+// Groups yields the groups that have progress in a topic, in no order.
+func (t *Table) Groups(topic [16]byte) iter.Seq[string] { return maps.Keys(t.topics[topic]) }
+
+// Topics returns the topics in which a group has progress, in no order.
+func (t *Table) Topics(group string) [][16]byte { return slices.Collect(maps.Keys(t.groups[group])) }
+
+// Reads reports whether a group has progress in a topic.
+func (t *Table) Reads(group string, topic [16]byte) bool { return t.topics[topic][group] != nil }
 
 // consumed returns the offset below which all of a topic's groups have finished
 // with a partition, and whether there are any.
@@ -153,7 +220,11 @@ func (t *Table) consumed(id sidefile.Identity) (offset int64, hasGroups bool) {
 	}
 	lowest := int64(math.MaxInt64)
 	for _, partitions := range t.topics[id.Topic] {
-		lowest = min(lowest, partitions[id.Partition].Offset)
+		e := partitions[id.Partition]
+		if e == nil {
+			return 0, true
+		}
+		lowest = min(lowest, e.offset)
 	}
 	return lowest, true
 }

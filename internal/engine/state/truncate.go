@@ -6,7 +6,6 @@ import (
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/engine/cleaner"
 	"github.com/furrow/furrow/internal/engine/partition"
-	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log/logerr"
 )
 
@@ -25,12 +24,7 @@ func (k *Keeper) truncate(p *partition.Writable, choose cleaner.Truncation) erro
 	before := p.End()
 	err := p.Cleaner.Truncate(choose, func(end int64) error {
 		k.revokeClaims(p, end)
-		return k.clamp(func(id sidefile.Identity) (int64, bool) {
-			if id == p.ID() {
-				return end, true
-			}
-			return txn.MaxOffset, true
-		})
+		return k.clamp(func(t *Table) entries { return t.inPartition(p.ID()) }, func(sidefile.Identity) (int64, bool) { return end, true })
 	})
 	if end := p.End(); err != nil && end < before {
 		// Readers see the truncation, and the partition has failed. It takes no appends

@@ -14,20 +14,19 @@ func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Writable, 
 	if toEnd {
 		_, offset = p.Bounds()
 	}
+	at, changed := place{group, p.ID()}, make(chan struct{}, 1)
+	k.watch(at, changed)
+	defer k.unwatch(at, changed)
 	for {
-		var changed <-chan struct{}
+		var reached bool
 		err := k.View(func(t *Table) {
 			if toEnd {
 				offset = min(offset, p.End())
 			}
-			if stored, _ := t.Progress(group, p.ID()); stored.Offset < offset {
-				if k.changed == nil {
-					k.changed = make(chan struct{})
-				}
-				changed = k.changed
-			}
+			stored, _ := t.entry(at)
+			reached = stored.offset >= offset
 		})
-		if changed == nil {
+		if reached || err != nil {
 			return err
 		}
 		select {
@@ -40,10 +39,39 @@ func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Writable, 
 	}
 }
 
-// wake needs mu.
+// watchers is the channels of those who wait for a place, so that a commit wakes no others.
+type watchers map[place]map[chan struct{}]struct{}
+
+func (k *Keeper) watch(at place, changed chan struct{}) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.watchers[at] == nil {
+		k.watchers[at] = map[chan struct{}]struct{}{}
+	}
+	k.watchers[at][changed] = struct{}{}
+}
+
+func (k *Keeper) unwatch(at place, changed chan struct{}) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.watchers[at], changed)
+	if len(k.watchers[at]) == 0 {
+		delete(k.watchers, at)
+	}
+}
+
+func (w watchers) wake(at place) {
+	for changed := range w[at] {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// wake wakes all who wait. It needs mu.
 func (k *Keeper) wake() {
-	if k.changed != nil {
-		close(k.changed)
-		k.changed = nil
+	for at := range k.watchers {
+		k.watchers.wake(at)
 	}
 }
