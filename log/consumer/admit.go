@@ -38,7 +38,7 @@ func (e *engine) admit(s *stream, r *read, next int64) bool {
 		s.markDirty()
 	} else {
 		r.arrived = e.now
-		s.reads = append(s.reads, r)
+		s.window.add(r)
 		e.bytes.take(&s.bytes, r.memory)
 	}
 	for tasks := r.tasks; len(tasks) > 0; {

@@ -130,10 +130,17 @@ func (e *engine) demand() []sample {
 		total += s.load
 	}
 	usual := max(total/time.Duration(max(len(samples), 1)), 1)
-	for s := range e.streams {
-		for hash, l := range s.keys {
-			if l.head != nil && l.delay == nil {
-				samples = append(samples, sample{hash, usual * time.Duration(l.load.records)})
+	add := func(l *lane) bool {
+		samples = append(samples, sample{l.hash, usual * time.Duration(l.load.records)})
+		return true
+	}
+	running := map[*lane]bool{}
+	for _, w := range e.workers {
+		w.own.lanes.Ascend(add)
+		for _, t := range w.turn {
+			if l := t.lane; l.keyed && l.head != nil && !running[l] {
+				running[l] = true
+				add(l)
 			}
 		}
 	}

@@ -31,14 +31,7 @@ func (l *load) add(records int, bytes int64) {
 }
 
 func (l *lane) add(t *task) {
-	t.lane = l
-	if l.head == nil {
-		l.head = t
-	} else {
-		l.tail.next = t
-	}
-	l.tail = t
-	l.load.add(1, int64(t.size))
+	l.insert(t, nil)
 	q := l.queue
 	if q == nil {
 		l.schedule()
@@ -53,32 +46,55 @@ func (l *lane) add(t *task) {
 // pop takes the first task of a lane that is in no queue.
 func (l *lane) pop() *task {
 	t := l.head
-	l.head, t.next = t.next, nil
-	if l.head == nil {
-		l.tail = nil
-	}
+	l.link(nil, t.next)
+	t.next = nil
 	l.load.add(-1, -int64(t.size))
 	return t
 }
 
-// restore makes t the first task again. The caller schedules the lane.
-func (l *lane) restore(t *task) {
-	l.unschedule()
-	if l.head == nil {
-		l.tail = t
+// link makes two tasks neighbours. Nil stands for an end of the lane.
+func (l *lane) link(prev, next *task) {
+	if prev == nil {
+		l.head = next
+	} else {
+		prev.next = next
 	}
-	t.lane, t.next, l.head = l, l.head, t
+	if next == nil {
+		l.tail = prev
+	} else {
+		next.prev = prev
+	}
+}
+
+// insert puts t before next, or last if that is nil.
+func (l *lane) insert(t, next *task) {
+	prev := l.tail
+	if next != nil {
+		prev = next.prev
+	}
+	t.lane = l
+	l.link(prev, t)
+	l.link(t, next)
 	l.load.add(1, int64(t.size))
 }
 
-// replace puts tasks' copies in their places.
-func (l *lane) replace(copies map[*task]*task) {
-	for link := &l.head; *link != nil; link = &l.tail.next {
-		if t := copies[*link]; t != nil {
-			*link = t
-		}
-		l.tail = *link
+// restore puts t back in the order of ranks, so that the oldest record goes first even in
+// an unordered lane: in a full store, it may be the only one that can finish. The search
+// starts at later, a task of a higher rank, if that is in the lane. The caller schedules
+// the lane.
+func (l *lane) restore(t, later *task) {
+	l.unschedule()
+	next := l.head
+	if later != nil && later.lane == l {
+		next = later
 	}
+	for next != nil && next.prev != nil && next.prev.rank > t.rank {
+		next = next.prev
+	}
+	for next != nil && next.rank < t.rank {
+		next = next.next
+	}
+	l.insert(t, next)
 }
 
 // unschedule undoes schedule.

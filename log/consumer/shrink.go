@@ -25,7 +25,7 @@ func (s *stream) watchReads() {
 }
 
 func (s *stream) shrinkReads() {
-	if s.halted || !slices.ContainsFunc(s.reads, (*read).sparse) {
+	if s.halted || len(s.sparse) == 0 {
 		return
 	}
 	inUse := map[*read]bool{} // by a goroutine that does not hold the lock
@@ -34,11 +34,11 @@ func (s *stream) shrinkReads() {
 			inUse[t.read] = true
 		}
 	}
-	copies, lanes := map[*task]*task{}, map[*lane]struct{}{}
-	for _, r := range s.reads {
-		if admitted := r.tasks[len(r.tasks)-1].lane != nil; !admitted || inUse[r] || !r.sparse() {
+	for r := range s.sparse {
+		if admitted := r.tasks[len(r.tasks)-1].lane != nil; !admitted || inUse[r] {
 			continue
 		}
+		delete(s.sparse, r)
 		tasks, before := make([]task, 0, r.unfinished), r.memory
 		r.memory = 0
 		for i := range r.tasks {
@@ -46,17 +46,15 @@ func (s *stream) shrinkReads() {
 				tasks = append(tasks, *t)
 				kept := &tasks[len(tasks)-1]
 				kept.record = new(detach(*t.record))
-				copies[t], lanes[t.lane] = kept, struct{}{}
+				kept.lane.link(kept.prev, kept)
+				kept.lane.link(kept, kept.next)
 				r.memory += kept.memory()
 			}
 			// A stuck worker may still point to a task that was recalled from it.
-			r.tasks[i].record, r.tasks[i].next = nil, nil
+			r.tasks[i].record, r.tasks[i].prev, r.tasks[i].next = nil, nil, nil
 		}
 		r.tasks = tasks
 		s.engine.bytes.give(&s.bytes, before-r.memory)
-	}
-	for l := range lanes {
-		l.replace(copies)
 	}
 }
 

@@ -25,6 +25,8 @@ type stream struct {
 
 	// Guarded by the engine's lock.
 	window
+	changes        changes
+	sparse         map[*read]struct{} // the reads that are worth shrinking
 	records, bytes account
 	lane           lane             // for the records that are not ordered by key
 	keys           map[uint64]*lane // by hash, while the key has unfinished records
@@ -37,11 +39,12 @@ type stream struct {
 
 func (e *engine) newStream(l Lease) *stream {
 	s := &stream{
-		cursor: newCursor(l, e.opts.OnMissed), engine: e, keys: map[uint64]*lane{},
+		cursor: newCursor(l, e.opts.OnMissed), engine: e, keys: map[uint64]*lane{}, sparse: map[*read]struct{}{},
 		changed: newSignal(), failed: newSignal(), drained: newSignal(), room: newSignal(),
 	}
 	s.ctx, s.cancel = context.WithCancel(e.ctx)
 	s.reached = s.inherited.Offset
+	s.changes = changes{enabled: s.claim != nil, reported: s.reached}
 	s.records.wake, s.bytes.wake = s.room, s.room
 	s.lane = lane{stream: s, unordered: e.opts.Order != ByPartition}
 	e.lock()
@@ -98,6 +101,9 @@ func (e *engine) takeProgress(s *stream) (_ log.Progress, changed bool) {
 		return log.Progress{}, false
 	}
 	s.dirty = false
+	if s.changes.enabled {
+		return s.changes.take(&s.window), true
+	}
 	return s.progress(s.inherited), true
 }
 
@@ -114,6 +120,7 @@ func (e *engine) commit(s *stream) {
 	e.lock()
 	defer e.unlock()
 	s.halt()
+	s.changes = changes{} // those that were taken are lost, so any further commit is whole
 	if errors.Is(err, log.ErrTruncated) {
 		return
 	}
@@ -166,5 +173,5 @@ func (e *engine) removeStream(s *stream) {
 	s.shrinkAlarm.stop()
 	e.records.give(&s.records, s.records.used)
 	e.bytes.give(&s.bytes, s.bytes.used)
-	s.reads, s.keys, s.lane = nil, nil, lane{} // a budget may still list the stream
+	s.window, s.sparse, s.keys, s.lane = window{}, nil, nil, lane{} // a budget may still list the stream
 }

@@ -130,6 +130,7 @@ func (e *engine) applyOutcome(tasks []*task, out outcome) {
 		again = append(again, t)
 		if !out.due.IsZero() {
 			t.retry = &log.RetryState{Offset: t.record.Offset, Attempts: t.attempt(), Due: out.due}
+			t.read.stream.changes.noteRetry(*t.retry)
 			t.read.stream.markDirty()
 			t.read.stream.failed.notify()
 		}
@@ -141,31 +142,37 @@ func (e *engine) finish(tasks []*task) {
 	for len(tasks) > 0 {
 		// Neighbours mostly have their read and lane in common.
 		r, l, n := tasks[0].read, tasks[0].lane, 0
+		s := r.stream
 		for ; n < len(tasks) && tasks[n].read == r && tasks[n].lane == l; n++ {
 			tasks[n].done = true
 			r.needed -= tasks[n].memory()
+			s.changes.noteFinished(tasks[n])
 		}
 		tasks = tasks[n:]
-		s := r.stream
 		e.records.give(&s.records, int64(n))
 		r.unfinished -= n
 		if r.unfinished == 0 {
 			s.drop(r)
+			delete(s.sparse, r)
 			e.bytes.give(&s.bytes, r.memory)
+		} else if r.sparse() {
+			s.sparse[r] = struct{}{}
 		}
 		s.markDirty()
 		l.markStopped(n)
 	}
 }
 
-// requeue returns tasks, which are in order, to the front of their lanes.
+// requeue returns tasks, which are in order, to their places in their lanes.
 func (e *engine) requeue(tasks []*task) {
+	var later *task
 	for _, t := range slices.Backward(tasks) {
 		from, to := t.lane, t.lane
 		if from.unordered && t.retry != nil {
 			to = &lane{stream: from.stream} // where it holds up no other
 		}
-		to.restore(t)
+		to.restore(t, later)
+		later = t
 		to.schedule()
 		from.markStopped(1)
 	}

@@ -1,8 +1,8 @@
 package consumer
 
 import (
+	"iter"
 	"math"
-	"slices"
 	"time"
 	"unsafe"
 
@@ -11,15 +11,15 @@ import (
 
 // task is a record on its way through the engine.
 type task struct {
-	record *log.Record
-	read   *read
-	first  int64 // where the gap before the record begins, which is finished with it
-	rank   int64 // its place among all the records admitted
-	lane   *lane
-	next   *task           // in the lane
-	retry  *log.RetryState // nil until it has failed
-	size   int32
-	done   bool
+	record     *log.Record
+	read       *read
+	first      int64 // where the gap before the record begins, which is finished with it
+	rank       int64 // its place among all the records admitted
+	lane       *lane
+	prev, next *task           // in the lane
+	retry      *log.RetryState // nil until it has failed
+	size       int32
+	done       bool
 }
 
 func (t *task) attempt() int {
@@ -48,6 +48,7 @@ func (t *task) message(worker int) Message {
 // and freed as one, unless the read is shrunk.
 type read struct {
 	stream     *stream
+	prev, next *read // in the window
 	tasks      []task
 	unfinished int
 	memory     int64
@@ -80,18 +81,48 @@ func newRead(s *stream, recs []log.Record, first int64) *read {
 // window is what a stream has fetched. Only unfinished work takes memory: all
 // else below reached is finished.
 type window struct {
-	reads   []*read // those with an unfinished task, in order
-	reached int64
+	oldest, newest *read // of those with an unfinished task
+	reached        int64
+}
+
+func (w *window) add(r *read) {
+	if w.newest == nil {
+		w.oldest = r
+	} else {
+		w.newest.next = r
+	}
+	r.prev, w.newest = w.newest, r
 }
 
 func (w *window) drop(r *read) {
-	i := slices.Index(w.reads, r)
-	w.reads = slices.Delete(w.reads, i, i+1)
+	if r.prev == nil {
+		w.oldest = r.next
+	} else {
+		r.prev.next = r.next
+	}
+	if r.next == nil {
+		w.newest = r.prev
+	} else {
+		r.next.prev = r.prev
+	}
+	r.prev, r.next = nil, nil
 }
 
 // unfinished yields the tasks in the order of their offsets.
-func (w *window) unfinished(yield func(*task) bool) {
-	for _, r := range w.reads {
+func (w *window) unfinished(yield func(*task) bool) { w.oldest.unfinishedOnward(yield) }
+
+// unfinishedFrom is unfinished for the reads that came after the window had reached an offset.
+func (w *window) unfinishedFrom(reached int64) iter.Seq[*task] {
+	var first *read
+	for r := w.newest; r != nil && r.tasks[0].record.Offset >= reached; r = r.prev {
+		first = r
+	}
+	return first.unfinishedOnward
+}
+
+// unfinishedOnward yields the tasks of r, which may be nil, and of the later reads.
+func (r *read) unfinishedOnward(yield func(*task) bool) {
+	for ; r != nil; r = r.next {
 		for i := range r.tasks {
 			if t := &r.tasks[i]; !t.done && !yield(t) {
 				return
@@ -108,7 +139,7 @@ func (w *window) offset() int64 {
 	return w.reached
 }
 
-// progress returns what to commit, with what is left of the inherited progress.
+// progress returns the whole progress, with what is left of the inherited progress.
 // It has at most one new range for each unfinished record.
 func (w *window) progress(inherited log.Progress) log.Progress {
 	p := log.Progress{Offset: w.offset()}

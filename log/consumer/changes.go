@@ -1,0 +1,63 @@
+package consumer
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/furrow/furrow/log"
+)
+
+// changes is what has happened in a window since its last commit. A [log.Claim] adds a
+// commit to what it has, so it is sent only that, and waiting records cost it nothing.
+// Any other lease gets the whole progress, as [Lease] promises.
+type changes struct {
+	enabled bool
+
+	// reported is how far the window reached at the last commit. What is finished beyond
+	// shows in the window itself, so records that are handled promptly are not listed.
+	reported int64
+	finished []log.OffsetRange // below reported, in no order
+	retries  map[int64]log.RetryState
+}
+
+func (c *changes) noteFinished(t *task) {
+	if t.retry != nil {
+		delete(c.retries, t.record.Offset)
+	}
+	if !c.enabled || t.record.Offset >= c.reported {
+		return
+	}
+	if last := len(c.finished) - 1; last >= 0 && c.finished[last].Next == t.first {
+		c.finished[last].Next = t.record.Offset + 1
+	} else {
+		c.finished = append(c.finished, t.span())
+	}
+}
+
+func (c *changes) noteRetry(retry log.RetryState) {
+	if !c.enabled {
+		return
+	}
+	if c.retries == nil {
+		c.retries = map[int64]log.RetryState{}
+	}
+	c.retries[retry.Offset] = retry
+}
+
+// take returns the changes to w, and begins anew.
+func (c *changes) take(w *window) log.Progress {
+	p := log.Progress{Offset: w.offset(), Finished: c.finished, Retries: slices.Collect(maps.Values(c.retries))}
+	from := c.reported
+	finishUpTo := func(next int64) {
+		if from < next {
+			p.Finished = append(p.Finished, log.OffsetRange{First: from, Next: next})
+		}
+	}
+	for t := range w.unfinishedFrom(c.reported) {
+		finishUpTo(t.first)
+		from = t.record.Offset + 1
+	}
+	finishUpTo(w.reached)
+	*c = changes{enabled: true, reported: w.reached}
+	return p
+}
