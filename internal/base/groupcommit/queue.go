@@ -20,7 +20,7 @@ type Ticket struct {
 
 func (t *Ticket) ticket() *Ticket { return t }
 
-// Postpone, called during a commit, moves the member to the front of the next group.
+// Postpone moves a member of the commit under way to the front of the next group.
 // The first member of a group cannot be postponed.
 func (t *Ticket) Postpone() { t.postponed = true }
 

@@ -253,11 +253,12 @@ func (l *ledger) confirm(all contents, now tick) {
 	for _, r := range l.records {
 		wasDurable := r.durable != 0
 		r.confirm(present[r], now)
-		if present[r] && r.partition.fleeting {
+		switch {
+		case present[r] && r.partition.fleeting:
 			r.removalBegan = now
-		} else if present[r] {
+		case present[r]:
 			r.truncated = 0
-		} else if !wasDurable {
+		case !wasDurable:
 			r.vanished = true
 		}
 	}
