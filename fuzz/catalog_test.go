@@ -41,7 +41,7 @@ func FuzzCatalog(f *testing.F) {
 			return
 		}
 		dirs := map[string]bool{}
-		for _, topic := range c.Topics {
+		for _, topic := range c.Topics() {
 			if _, ok := c.Find(topic.Name); !ok || len(topic.All()) == 0 || topic.Partitions > catalog.MaxPartitions {
 				t.Fatalf("accepted %+v", topic)
 			}
@@ -70,7 +70,7 @@ func FuzzOpenCatalog(f *testing.F) {
 	addCatalogs(f, store)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, parseErr := catalog.Parse(data)
-		if slices.ContainsFunc(c.Topics, func(t catalog.Topic) bool { return t.Creating && t.Partitions > 8 }) {
+		if slices.ContainsFunc(c.Topics(), func(t catalog.Topic) bool { return t.Creating && t.Partitions > 8 }) {
 			t.Skip("creating that many partitions would take the fuzzer's time")
 		}
 		entry, _ := c.Find(sampleTopic)

@@ -87,10 +87,12 @@ type closedStore struct {
 // emptyStore has fixed ids, so that an input made from its files means the same
 // in every process.
 func emptyStore(t testing.TB) storeFiles {
-	listed, err := catalog.Catalog{Store: catalog.ID{1}, Topics: []catalog.Topic{{
+	c := catalog.Catalog{Store: catalog.ID{1}}
+	c.Put(catalog.Topic{
 		Name: sampleTopic, ID: catalog.ID{2}, Partitions: 1, Creating: true,
 		Settings: config.Settings{Sync: "manual", SegmentBytes: 900, IndexInterval: 100},
-	}}}.Marshal()
+	})
+	listed, err := c.Marshal()
 	noError(t, err)
 	dir := storeFiles{catalog.FileName: listed}.write(t)
 	noError(t, withPartition(t, dir, false, func(*log.Partition) {}))

@@ -87,7 +87,8 @@ func TestAnAdoptedCopyIsKeptUntilItIsRemoved(t *testing.T) {
 	check(t, err)
 	entry, _ := c.Find("t")
 	entry.Partitions, entry.Held, entry.Gaps = 0, []int{0, 20261225}, true
-	check(t, c.With(entry).Save(vfs.Host, dir))
+	c.Put(entry)
+	check(t, c.Save(vfs.Host, dir))
 
 	s := openStore(t, dir, log.Options{})
 	topic, err := s.EnsureTopic("t", log.Config{})
@@ -129,7 +130,8 @@ func TestACopyAdoptedAsATopicDoesNotTakeGroupsBack(t *testing.T) {
 	check(t, err)
 	twin, _ := c.Find("t")
 	twin.Name, twin.Guessed, twin.Gaps = "t-old", true, true
-	check(t, c.With(twin).Save(vfs.Host, dir))
+	c.Put(twin)
+	check(t, c.Save(vfs.Host, dir))
 
 	s, p = reopen(t, dir, log.Options{})
 	topic, err := s.Topic("t-old")

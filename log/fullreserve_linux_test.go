@@ -26,8 +26,8 @@ func TestAFullDiskTakesNewSettingsAndDeletesTopics(t *testing.T) {
 	disk.fillUp(t)
 	wantErr(t, errOf(s.EnsureTopic("new", log.Config{})), log.ErrFull)
 	check(t, s.DeleteTopic("t"))
-	size := func(name string) int64 { return must(os.Stat(filepath.Join(disk.store, name))).Size() }
-	if got, want := size(".reserve"), 128<<10+size("furrow.json"); got != want {
+	files := readTree(t, disk.store)
+	if got, want := len(files[".reserve"]), 128<<10+len(files["furrow.json"])+len(files["furrow.changes"]); got != want {
 		t.Fatalf("the reserve has %d bytes, want %d", got, want)
 	}
 	check(t, errOf(must(s.Topic("kept")).Append(log.Record{Value: make([]byte, 500<<10)})))

@@ -25,7 +25,7 @@ func onSimulatedDisk(t *testing.T, test func(t *testing.T, disk *simfs.Disk, dir
 func wantReserve(t *testing.T, disk *simfs.Disk, dir string) {
 	t.Helper()
 	files := disk.Files(dir)
-	if got, want := len(files[".reserve"]), 128<<10+len(files["furrow.json"]); got != want {
+	if got, want := len(files[".reserve"]), 128<<10+len(files["furrow.json"])+len(files["furrow.changes"]); got != want {
 		t.Fatalf("the reserve has %d bytes, want %d", got, want)
 	}
 }

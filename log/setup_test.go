@@ -12,12 +12,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 )
@@ -227,14 +228,15 @@ func wantTree(t testing.TB, dir string, want tree) {
 // wantTreeButOwner is wantTree for a store that another writer has taken over.
 func wantTreeButOwner(t testing.TB, dir string, want tree) {
 	t.Helper()
-	epoch := regexp.MustCompile(`"epoch": \d+`)
 	got := readTree(t, dir)
 	want = maps.Clone(want)
 	for _, files := range []tree{got, want} {
 		for name, data := range files {
 			switch filepath.Base(name) {
 			case "furrow.json":
-				files[name] = epoch.ReplaceAll(data, nil)
+				changes := strings.TrimSuffix(name, catalog.FileName) + catalog.ChangesName
+				files[name] = catalogButOwner(t, data, files[changes])
+				delete(files, changes)
 			case ".lock":
 				files[name] = nil
 			case ".reserve": // as long as furrow.json, digits included
@@ -243,6 +245,14 @@ func wantTreeButOwner(t testing.TB, dir string, want tree) {
 		}
 	}
 	wantSameTree(t, got, want)
+}
+
+// catalogButOwner returns a catalog with its changes folded in, and without what each writer renews.
+func catalogButOwner(t testing.TB, data, changes []byte) []byte {
+	c, _, err := catalog.Load(vfs.Host, tree{catalog.FileName: data, catalog.ChangesName: changes}.write(t))
+	check(t, err)
+	c.Epoch, c.Revision = 0, catalog.ID{}
+	return must(c.Marshal())
 }
 
 func wantSameTree(t testing.TB, got, want tree) {

@@ -106,13 +106,13 @@ func (s *topicSet) snapshot(captures map[*Partition]*capture.Capture) (backup.Sn
 	snapshot := backup.Snapshot{Catalog: catalog.Catalog{Store: s.catalog.Store, Epoch: s.catalog.Epoch}}
 	var all []*capture.Capture
 	exists := map[[16]byte]bool{}
-	for _, entry := range s.catalog.Topics {
+	for _, entry := range s.catalog.Topics() {
 		t := s.topics[entry.Name]
 		if t == nil {
 			continue // its creation or deletion is unfinished
 		}
 		exists[t.ID] = true
-		snapshot.Catalog.Topics = append(snapshot.Catalog.Topics, standalone(entry))
+		snapshot.Catalog.Put(standalone(entry))
 		for _, p := range t.Layout().Partitions {
 			if captures[p] == nil {
 				c, err := p.writable.Captures.Begin()

@@ -143,7 +143,7 @@ func (s *topicSet) finishCreate(entry catalog.Topic) error {
 	}
 	var added []*Partition
 	for _, id := range entry.All() {
-		if !slices.Contains(entry.Held, id) {
+		if _, held := slices.BinarySearch(entry.Held, id); !held {
 			added = append(added, &Partition{Topic: entry.Name, ID: id, store: s.store})
 		}
 	}

@@ -20,7 +20,10 @@ func (s *topicSet) delete(name string) error {
 		delete(s.byID, t.ID)
 	}
 	entry.Deleting = true
-	s.catalog.stage(entry)
+	s.catalog.Put(entry) // even if it cannot be recorded yet
+	if err := s.catalog.put(entry, s.env.Space.Replace); err != nil {
+		return err
+	}
 	return s.finishDelete(entry)
 }
 
@@ -35,13 +38,14 @@ func (s *topicSet) finishDelete(entry catalog.Topic) error {
 		}
 	}
 	for _, dir := range s.homes(entry) {
-		if err := s.saveStarts(dir, s.env.Space.Replace); err != nil {
+		if err := s.renewStarts(dir, entry.Name, entry.All(), s.env.Space.Replace); err != nil {
 			return err
 		}
 		if err := vfs.SyncDir(s.env.FS, dir); err != nil {
 			return err
 		}
 	}
+	s.usage.changes += len(entry.All())
 	if err := s.catalog.remove(entry.Name); err != nil {
 		return err
 	}

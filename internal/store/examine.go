@@ -89,7 +89,7 @@ func (e *examination) run(ctx context.Context) error {
 	if err := e.measure(root); err != nil {
 		return err
 	}
-	for _, entry := range root.Catalog.Topics {
+	for _, entry := range root.Catalog.Topics() {
 		for _, id := range entry.Existing() {
 			if entry.Deleting {
 				break
@@ -148,7 +148,7 @@ func (e *examination) measure(root *catalog.Root) error {
 		e.Progress = func(_, _ int64) {}
 		return nil
 	}
-	for _, entry := range root.Catalog.Topics {
+	for _, entry := range root.Catalog.Topics() {
 		for _, id := range entry.Existing() {
 			size, err := logBytes(e.env.FS, root.Source(entry, id, true).Path)
 			if err != nil {
@@ -195,7 +195,7 @@ func (e *examination) partition(ctx context.Context, root *catalog.Root, entry c
 	entry, _ = root.Catalog.Find(entry.Name)
 	if len(losses) > 0 && !entry.Gaps {
 		entry.Gaps = true
-		root.Catalog = root.Catalog.With(entry)
+		root.Catalog.Put(entry)
 		if err := root.Catalog.Save(e.env.FS, e.disks.main); err != nil {
 			return err
 		}

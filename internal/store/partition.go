@@ -94,7 +94,7 @@ func (p *Partition) Reset(next int64) error {
 		return err
 	}
 	// The start may have fallen. One that only rises can wait for Close to reach Kafka's checkpoint.
-	p.store.Topics.checkpointStarts()
+	p.store.Topics.checkpointStart(p)
 	return nil
 }
 

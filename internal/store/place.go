@@ -3,6 +3,7 @@ package store
 import (
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/store/catalog"
@@ -24,6 +25,7 @@ func (s *topicSet) place(entry catalog.Topic, existing []int) (catalog.Topic, er
 	if len(candidates) == 1 || entry.Name == catalog.StateTopic { // which stays with the reserve
 		return entry, nil
 	}
+	s.usage.expire()
 	disks := make([]placement.Disk, len(candidates))
 	for i, d := range candidates {
 		var err error
@@ -36,6 +38,7 @@ func (s *topicSet) place(entry catalog.Topic, existing []int) (catalog.Topic, er
 	chosen := map[int]catalog.ID{}
 	for i, d := range placement.Place(disks, len(ids), entry.Settings.RetainBytes) {
 		chosen[ids[i]] = candidates[d].ID
+		s.usage.add(candidates[d].ID, entry.Settings.RetainBytes)
 	}
 	return entry.Place(chosen), nil
 }
@@ -48,26 +51,72 @@ func (s *topicSet) measure(d catalog.Disk) (found placement.Disk, err error) {
 			return found, err
 		}
 	}
+	usage, known := s.usage.byDisk[d.ID]
+	if !known {
+		usage, err = s.usageOf(d.ID)
+		if err != nil {
+			return found, err
+		}
+		s.usage.byDisk[d.ID] = usage
+	}
+	found.Usage = usage
+	found.FreeBytes, err = s.env.FS.Free(d.Path)
+	return found, err
+}
+
+// usageOf looks at all of a disk's partitions.
+func (s *topicSet) usageOf(disk catalog.ID) (usage placement.Usage, err error) {
 	for _, t := range s.topics {
 		entry, _ := s.catalog.Find(t.Name)
 		for _, p := range t.Layout().Partitions {
-			if entry.Placed[p.ID] != d.ID {
+			if entry.Placed[p.ID] != disk {
 				continue
 			}
-			var held placement.Partition
-			_, held.AppendedBytes = p.writable.Writer.CountAppends()
+			var growth int64
 			if limit := entry.Settings.RetainBytes; limit > 0 {
 				size, err := logBytes(s.env.FS, s.partitionPath(entry, p.ID))
 				if err != nil {
-					return found, err
+					return usage, err
 				}
-				held.GrowthBytes = max(limit-size, 0)
+				growth = max(limit-size, 0)
 			}
-			found.Partitions = append(found.Partitions, held)
+			_, appended := p.writable.Writer.CountAppends()
+			usage.Add(appended, growth)
 		}
 	}
-	found.FreeBytes, err = s.env.FS.Free(d.Path)
-	return found, err
+	return usage, nil
+}
+
+// diskUsage is what the disks held when they were last measured, and what has been placed
+// on them since. It is not safe for concurrent use.
+type diskUsage struct {
+	byDisk   map[catalog.ID]placement.Usage
+	measured time.Time
+	changes  int // partitions placed or deleted since
+}
+
+// expire forgets the figures, unless they are recent and of so many partitions that
+// measuring those for each new one would cost more than creating it.
+func (u *diskUsage) expire() {
+	const (
+		few    = 64
+		maxAge = time.Minute
+	)
+	partitions := 0
+	for _, usage := range u.byDisk {
+		partitions += usage.Partitions
+	}
+	if partitions <= few || u.changes > partitions/8 || time.Since(u.measured) > maxAge {
+		*u = diskUsage{byDisk: map[catalog.ID]placement.Usage{}, measured: time.Now()}
+	}
+}
+
+func (u *diskUsage) add(disk catalog.ID, retainBytes int64) {
+	u.changes++
+	if usage, known := u.byDisk[disk]; known {
+		usage.Add(0, retainBytes)
+		u.byDisk[disk] = usage
+	}
 }
 
 // logBytes estimates the size of the log in a partition's directory.

@@ -39,6 +39,8 @@ func (s *topicSet) surveyChanged() (*catalog.Root, []surveyed, error) {
 
 // reload brings a read-only store's topics up to date, and returns what its directories hold.
 func (s *topicSet) reload() (*catalog.Root, error) {
+	stamp := catalog.StampOf(s.env.FS, s.disks.main)
+	s.stamp = catalog.Stamp{}
 	root, topics, err := s.surveyChanged()
 	if err != nil {
 		// The writer may have deleted something between two of our reads.
@@ -63,7 +65,13 @@ func (s *topicSet) reload() (*catalog.Root, error) {
 		}
 		s.warnOfTornTails(t.plans)
 	}
+	s.stamp = stamp
 	return root, nil
+}
+
+// isFresh reports whether a read-only store has that topic, and no reason to think that it has changed.
+func (s *topicSet) isFresh(name string) bool {
+	return s.topics[name] != nil && s.stamp.Matches(catalog.StampOf(s.env.FS, s.disks.main))
 }
 
 // warnOfTornTails tells of logs that end early for readers, and that no writer is about

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -43,6 +42,7 @@ func (r *Registry) close() error {
 	r.closed = true
 	if !r.set.env.ReadOnly {
 		r.set.checkpointStarts()
+		r.set.foldCatalog()
 	}
 	return r.set.close()
 }
@@ -64,6 +64,14 @@ func (r *Registry) refreshLocked() error {
 	default:
 		return nil
 	}
+}
+
+// refreshTopicLocked is refreshLocked for a caller that needs only one topic.
+func (r *Registry) refreshTopicLocked(name string) error {
+	if !r.closed && r.set.env.ReadOnly && r.set.isFresh(name) {
+		return nil
+	}
+	return r.refreshLocked()
 }
 
 func (r *Registry) writableLocked() error {
@@ -98,7 +106,7 @@ func (r *Registry) change(do func(*topicSet) error) error {
 func (r *Registry) Lookup(name string) (*Topic, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.refreshLocked(); err != nil {
+	if err := r.refreshTopicLocked(name); err != nil {
 		return nil, err
 	}
 	t := r.set.topics[name]
@@ -136,7 +144,7 @@ func (r *Registry) withIDs(ids [][16]byte) []*Topic {
 			found[t] = true
 		}
 	}
-	return slices.SortedFunc(maps.Keys(found), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Keys(found), byName)
 }
 
 // allPartitions includes the state log.
@@ -182,12 +190,12 @@ func (r *Registry) Epoch() int {
 	return int(r.set.catalog.Epoch)
 }
 
-// checkpointStarts does nothing in a closed store, since Close has done it.
-func (r *Registry) checkpointStarts() {
+// checkpointStart does nothing in a closed store, since Close has done it.
+func (r *Registry) checkpointStart(p *Partition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.closed {
-		r.set.checkpointStarts()
+		r.set.checkpointStart(p)
 	}
 }
 
@@ -195,7 +203,7 @@ func (r *Registry) checkpointStarts() {
 func (r *Registry) refreshedStateLog() (*Partition, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.refreshLocked(); err != nil {
+	if err := r.refreshTopicLocked(catalog.StateTopic); err != nil {
 		return nil, err
 	}
 	return r.set.stateLog(), nil

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 
 	"github.com/furrow/furrow/internal/disk/segfile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/disk/tail"
 	"github.com/furrow/furrow/internal/disk/vfs"
@@ -123,8 +124,9 @@ func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
 func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
 	s := &Store{env: env}
 	spaceConfig := space.Config{
-		Dir: disks.main, Catalog: disks.path(catalog.FileName), StateDir: disks.path(catalog.DirName(catalog.StateTopic, 0)),
-		Logger: env.Logger, DropOldest: opts.DropOldest, Tenants: s.tenants,
+		Dir: disks.main, StateDir: disks.path(catalog.DirName(catalog.StateTopic, 0)),
+		Catalog: []string{disks.path(catalog.FileName), disks.path(catalog.ChangesName)},
+		Logger:  env.Logger, DropOldest: opts.DropOldest, Tenants: s.tenants,
 	}
 	if opts.ReadOnly {
 		env.Space = space.New(env.FS, spaceConfig)
@@ -138,7 +140,8 @@ func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
 	}
 	s.Topics = &Registry{set: &topicSet{
 		store: s, env: env, keeper: s.keeper, disks: disks,
-		catalog: catalogFile{path: spaceConfig.Catalog, space: env.Space}, topics: map[string]*Topic{}, byID: map[[16]byte]*Topic{},
+		catalog: catalogFile{dir: disks.main, space: env.Space}, topics: map[string]*Topic{}, byID: map[[16]byte]*Topic{},
+		savedStarts: map[string]sidefile.Checkpoint{},
 	}}
 	s.Commits = &Commits{keeper: s.keeper, topics: s.Topics, space: env.Space}
 	s.Groups = &Groups{keeper: s.keeper, topics: s.Topics, commits: s.Commits}

@@ -27,7 +27,7 @@ func (s *diskSet) discover(newID func() catalog.ID) (*catalog.Root, error) {
 // survey plans the recovery of every topic that skip does not rule out. It changes no file.
 func survey(root *catalog.Root, readOnly bool, skip func(catalog.Topic) bool) ([]surveyed, error) {
 	var topics []surveyed
-	for _, entry := range root.Catalog.Topics {
+	for _, entry := range root.Catalog.Topics() {
 		if entry.Deleting || len(entry.Existing()) == 0 || skip(entry) {
 			continue
 		}

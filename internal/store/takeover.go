@@ -46,6 +46,7 @@ func takeOver(set *topicSet) error {
 	}
 	o.removeScratchFiles()
 	o.finishPending()
+	set.foldCatalog()
 	set.checkpointStarts()
 	o.env.Space.Refill()
 	defer o.env.Cleaner.Scheduler.Opened()
@@ -153,7 +154,7 @@ func nextEpoch(root *catalog.Root, topics []surveyed) int32 {
 // saveCatalog saves the new epoch, and what else the survey has found.
 func (o *takeover) saveCatalog() error {
 	file := &o.set.catalog
-	file.Catalog = o.root.Catalog
+	file.Catalog, file.hasChanges = o.root.Catalog, o.root.Dirs[0].Has(catalog.ChangesName)
 	file.Epoch = o.env.Writer.LeaderEpoch
 	if o.root.Changed {
 		// A directory is new until a catalog knows of it.
@@ -163,10 +164,10 @@ func (o *takeover) saveCatalog() error {
 			}
 		}
 	}
-	err := file.save(file.Catalog, o.env.Space.Replace)
+	err := file.save(o.env.Space.Replace)
 	if errors.Is(err, logerr.ErrFull) && !o.root.Changed {
 		o.env.Logger.Warn("no room to save the new epoch, so the next writer may get the same", "store", o.disks.main, "error", err)
-		return nil
+		return catalog.SettleChanges(o.env.FS, o.disks.main)
 	}
 	return err
 }
@@ -200,7 +201,7 @@ func (o *takeover) removeScratchFiles() {
 
 // finishPending finishes the creations and deletions of topics that the catalog records.
 func (o *takeover) finishPending() {
-	for _, entry := range o.set.catalog.Topics {
+	for _, entry := range o.set.catalog.Topics() {
 		var err error
 		switch {
 		case entry.Deleting:

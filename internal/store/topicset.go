@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/state"
@@ -25,13 +26,19 @@ type topicSet struct {
 	topics  map[string]*Topic
 	byID    map[[16]byte]*Topic // the same topics
 	retired []*Topic            // replaced in a read-only store, and perhaps still being read
+
+	savedStarts map[string]sidefile.Checkpoint // by directory, where it is known
+	usage       diskUsage
+	stamp       catalog.Stamp // from before a read-only store's last reload
 }
 
 // sorted leaves out the state topic.
 func (s *topicSet) sorted() []*Topic {
-	all := slices.SortedFunc(maps.Values(s.topics), func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
+	all := slices.SortedFunc(maps.Values(s.topics), byName)
 	return slices.DeleteFunc(all, func(t *Topic) bool { return t.Name == catalog.StateTopic })
 }
+
+func byName(a, b *Topic) int { return strings.Compare(a.Name, b.Name) }
 
 // stateLog returns nil until the store has needed one.
 func (s *topicSet) stateLog() *Partition {
@@ -59,6 +66,13 @@ func (s *topicSet) partitionPath(entry catalog.Topic, id int) string {
 }
 
 func (s *topicSet) replace(path string, data []byte) error { return vfs.Replace(s.env.FS, path, data) }
+
+// foldCatalog only logs a failure, since the changes are as safe where they are.
+func (s *topicSet) foldCatalog() {
+	if err := s.catalog.fold(); err != nil {
+		s.env.Logger.Warn("cannot fold "+catalog.ChangesName+" into "+catalog.FileName, "store", s.disks.main, "error", err)
+	}
+}
 
 // openTopic opens a surveyed topic's partitions and adds it to the set.
 func (s *topicSet) openTopic(found surveyed) error {

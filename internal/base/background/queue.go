@@ -18,13 +18,13 @@ type Queue[T comparable] struct {
 	worker sync.WaitGroup
 
 	mu      sync.Mutex // guards the rest; not held while a job runs
-	due     map[T]time.Time
+	due     schedule[T]
 	running bool
 }
 
 // NewQueue returns a queue that calls job, whose context ends at Close.
 func NewQueue[T comparable](job func(context.Context, T)) *Queue[T] {
-	q := &Queue[T]{job: job, wake: make(chan struct{}, 1), due: map[T]time.Time{}}
+	q := &Queue[T]{job: job, wake: make(chan struct{}, 1)}
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	return q
 }
@@ -33,11 +33,13 @@ func NewQueue[T comparable](job func(context.Context, T)) *Queue[T] {
 func (q *Queue[T]) Schedule(subject T, after time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	at := time.Now().Add(after)
-	if known, ok := q.due[subject]; ok && !known.After(at) || q.ctx.Err() != nil {
+	if q.ctx.Err() != nil {
 		return
 	}
-	q.due[subject] = at
+	changed := q.due.advance(subject, time.Now().Add(after))
+	if !changed {
+		return
+	}
 	if !q.running {
 		q.running = true
 		q.worker.Go(q.work)
@@ -49,8 +51,8 @@ func (q *Queue[T]) Schedule(subject T, after time.Duration) {
 func (q *Queue[T]) Forget(subject T) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if _, ok := q.due[subject]; ok {
-		delete(q.due, subject)
+	removed := q.due.remove(subject)
+	if removed {
 		q.wakeWorker()
 	}
 }
@@ -97,18 +99,18 @@ func (q *Queue[T]) work() {
 func (q *Queue[T]) takeDue() (ready []T, next time.Time, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.running = len(q.due) > 0 && q.ctx.Err() == nil
+	q.running = q.due.Len() > 0 && q.ctx.Err() == nil
 	if !q.running {
 		return nil, next, false
 	}
 	now := time.Now()
-	for subject, at := range q.due {
-		if !at.After(now) {
-			ready = append(ready, subject)
-			delete(q.due, subject)
-		} else if next.IsZero() || at.Before(next) {
-			next = at
+	for q.due.Len() > 0 {
+		subject, at := q.due.first()
+		if at.After(now) {
+			return ready, at, true
 		}
+		ready = append(ready, subject)
+		q.due.remove(subject)
 	}
 	return ready, next, true
 }

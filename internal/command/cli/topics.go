@@ -145,7 +145,7 @@ An empty directory becomes a new store; one that does not exist is refused.
 					if topic.Name() == name {
 						return change{}, fmt.Errorf("topic %q exists already; 'furrow topics configure' changes it", name)
 					}
-					existing.Topics = append(existing.Topics, catalog.Topic{Name: topic.Name()})
+					existing.Put(catalog.Topic{Name: topic.Name()})
 				}
 				return change{report: describeTopic(name, cfg), apply: func() error {
 					_, err := store.EnsureTopic(name, cfg)

@@ -67,7 +67,7 @@ func Partitions(dir string) (map[string][]Partition, error) {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	found := map[string][]Partition{}
-	for _, t := range root.Catalog.Topics {
+	for _, t := range root.Catalog.Topics() {
 		for _, id := range t.Existing() {
 			if !t.Deleting {
 				found[t.Name] = append(found[t.Name], Partition{id, root.Source(t, id, true)})

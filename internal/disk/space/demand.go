@@ -17,6 +17,8 @@ type demand struct {
 	stateBytes int64
 	producers  map[string]producerCount // by directory
 	all        int                      // the sum of their expected counts
+	unsaved    int                      // by how much those exceed the saved ones
+	expecting  map[int]int              // how many directories expect each count
 }
 
 // producerCount is how many producers a partition may have before it next reports, and
@@ -27,11 +29,11 @@ type producerCount struct{ expected, saved int }
 func (d *demand) total() int64 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	unsaved, largest := 0, 0
-	for _, p := range d.producers {
-		unsaved, largest = unsaved+max(p.expected-p.saved, 0), max(largest, p.expected)
+	largest := 0
+	for count := range d.expecting {
+		largest = max(largest, count)
 	}
-	return d.stateBytes + int64(unsaved+largest)*producerBytes
+	return d.stateBytes + int64(d.unsaved+largest)*producerBytes
 }
 
 // setState reports whether the figure has changed, which it seldom does.
@@ -48,12 +50,23 @@ func (d *demand) setState(bytes int64) bool {
 // setProducers needs mu.
 func (d *demand) setProducers(dir string, count producerCount) {
 	if d.producers == nil {
-		d.producers = map[string]producerCount{}
+		d.producers, d.expecting = map[string]producerCount{}, map[int]int{}
 	}
-	d.all += count.expected - d.producers[dir].expected
+	d.tally(d.producers[dir], -1)
+	d.tally(count, 1)
 	d.producers[dir] = count
 	if count == (producerCount{}) {
 		delete(d.producers, dir)
+	}
+}
+
+// tally adds a directory's count to the sums, or with a sign of -1 takes it out. It needs mu.
+func (d *demand) tally(count producerCount, sign int) {
+	d.all += sign * count.expected
+	d.unsaved += sign * max(count.expected-count.saved, 0)
+	d.expecting[count.expected] += sign
+	if d.expecting[count.expected] == 0 {
+		delete(d.expecting, count.expected)
 	}
 }
 

@@ -241,11 +241,13 @@ func (r *reserve) retryLater() {
 func (r *reserve) sizes() (catalog, have int64, err error) {
 	catalog = catalogMargin
 	if r.dir == r.space.config.Dir {
-		info, err := r.fsys.Stat(r.space.config.Catalog)
-		if vfs.IgnoreMissing(err) != nil {
-			return 0, 0, err
+		for _, path := range r.space.config.Catalog {
+			info, err := r.fsys.Stat(path)
+			if vfs.IgnoreMissing(err) != nil {
+				return 0, 0, err
+			}
+			catalog += info.Size
 		}
-		catalog += info.Size
 	}
 	info, err := r.fsys.Stat(r.path())
 	return catalog, info.Size, vfs.IgnoreMissing(err)

@@ -44,10 +44,10 @@ const (
 
 // Config describes a store to its Space.
 type Config struct {
-	Dir      string // the main directory
-	Catalog  string // the path of the file that [Space.Replace] must always be able to replace
-	StateDir string // the directory of the partition that holds the groups' progress
-	MaxBytes int64  // 0 for no cap
+	Dir      string   // the main directory
+	Catalog  []string // the paths of the files that [Space.Replace] must always be able to write again as one
+	StateDir string   // the directory of the partition that holds the groups' progress
+	MaxBytes int64    // 0 for no cap
 	Logger   *slog.Logger
 
 	// DropOldest makes room under the cap by deleting the oldest segments.

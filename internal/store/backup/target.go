@@ -134,7 +134,7 @@ func (t *Target) inspect() (err error) {
 	if t.last.Store != t.store || found && (c.Store != t.store || !t.last.Complete) {
 		return fmt.Errorf("%w: the directory holds another store, or a backup of one", logerr.ErrConflict)
 	}
-	for _, topic := range c.Topics {
+	for _, topic := range c.Topics() {
 		for _, id := range topic.All() {
 			if dir := catalog.DirName(topic.Name, id); t.last.Partitions[dir].Topic != topic.ID {
 				return changed(dir, "is new")
@@ -145,7 +145,7 @@ func (t *Target) inspect() (err error) {
 	for _, e := range entries {
 		name := strings.TrimSuffix(strings.TrimSuffix(e.Name, stagedSuffix), vfs.ScratchSuffix)
 		switch {
-		case err != nil, isNeutral(e), isLost(name):
+		case err != nil, isNeutral(e), isLost(name), name == catalog.ChangesName: // no change applies to a backup's catalog
 		case isPartition(e):
 			err = t.inspectPartition(e.Name)
 		case !slices.Contains(rootFiles, name) && name != manifestName && name != pendingName && name != space.ReserveName:

@@ -128,7 +128,8 @@ func (r *Root) adopt(name string, partitions []candidate, newID func() ID) error
 			return nil
 		}
 		// The catalog is an older copy, and this is the name's next topic.
-		r.Catalog, t, listed = r.Catalog.Without(name), Topic{}, false
+		r.Catalog.Remove(name)
+		t, listed = Topic{}, false
 	}
 	logs := map[int]ID{}
 	var unlisted, moved bool
@@ -163,7 +164,7 @@ func (r *Root) adopt(name string, partitions []candidate, newID func() ID) error
 	if unlisted {
 		t = t.holding(slices.AppendSeq(slices.Clone(t.Existing()), maps.Keys(logs)))
 	}
-	r.Catalog, r.Changed = r.Catalog.With(t.Place(logs)), true
+	r.put(t.Place(logs))
 	return nil
 }
 

@@ -10,10 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io/fs"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/furrow/furrow/internal/engine/config"
 
@@ -27,13 +24,19 @@ const FileName = "furrow.json"
 // format is the version of everything that a store keeps.
 const format = 2
 
-// Catalog is the contents of furrow.json. Its methods never change one that
-// others may hold.
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Catalog is the contents of furrow.json, with its changes. Copies of one share their
+// topics. It is not safe for concurrent use.
 type Catalog struct {
-	Store  ID
-	Epoch  int32   // raised by each writer that takes the store over
-	Disks  []Disk  // the extra directories
-	Topics []Topic // by name
+	Store ID
+	Epoch int32  // raised by each writer that takes the store over
+	Disks []Disk // the extra directories
+	entries
+
+	// Revision is new each time that a store writes the file, and changes name the one
+	// that they follow. It is zero in a backup.
+	Revision ID
 
 	// Outdated says that it was read from a file with an earlier format.
 	Outdated bool
@@ -129,39 +132,14 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Find returns the entry with that name.
-func (c Catalog) Find(name string) (Topic, bool) {
-	if i, ok := c.search(name); ok {
-		return c.Topics[i], true
-	}
-	return Topic{}, false
-}
-
-func (c Catalog) search(name string) (int, bool) {
-	return slices.BinarySearchFunc(c.Topics, name, func(t Topic, name string) int { return strings.Compare(t.Name, name) })
-}
-
-// With returns the catalog with t in place of any entry of its name.
-func (c Catalog) With(t Topic) Catalog {
-	c = c.Without(t.Name)
-	i, _ := c.search(t.Name)
-	c.Topics = slices.Insert(c.Topics, i, t)
-	return c
-}
-
-// Without returns the catalog less the entry with that name.
-func (c Catalog) Without(name string) Catalog {
-	c.Topics = slices.DeleteFunc(slices.Clone(c.Topics), func(t Topic) bool { return t.Name == name })
-	return c
-}
-
-// document is the file. The checksum covers the topics and then any disks,
+// document is the file. The checksum covers the topics, any disks and any revision,
 // without white space. It is there because one flipped digit in a setting could
 // delete data; whoever edits the file by hand removes it.
 type document struct {
 	Format   int             `json:"format"`
 	Store    ID              `json:"store"`
 	Epoch    int32           `json:"epoch"`
+	Revision ID              `json:"revision,omitzero"`
 	Disks    json.RawMessage `json:"disks,omitempty"`
 	Topics   json.RawMessage `json:"topics"`
 	Checksum *uint32         `json:"checksum,omitempty"`
@@ -173,16 +151,19 @@ func (doc document) checksum() (uint32, error) {
 	if err == nil && doc.Disks != nil {
 		err = json.Compact(&compact, doc.Disks)
 	}
-	return crc32.Checksum(compact.Bytes(), crc32.MakeTable(crc32.Castagnoli)), err
+	if doc.Revision != (ID{}) {
+		compact.WriteString(doc.Revision.String())
+	}
+	return crc32.Checksum(compact.Bytes(), castagnoli), err
 }
 
 // Marshal returns the catalog as it is stored.
 func (c Catalog) Marshal() ([]byte, error) {
-	topics, err := json.Marshal(append([]Topic{}, c.Topics...))
+	topics, err := json.Marshal(c.Topics())
 	if err != nil {
 		return nil, err
 	}
-	doc := document{Format: format, Store: c.Store, Epoch: c.Epoch, Topics: topics}
+	doc := document{Format: format, Store: c.Store, Epoch: c.Epoch, Revision: c.Revision, Topics: topics}
 	if len(c.Disks) > 0 {
 		doc.Disks, err = json.Marshal(c.Disks)
 		if err != nil {
@@ -227,16 +208,16 @@ func parse(data []byte) (Catalog, error) {
 	if err != nil {
 		return Catalog{}, err
 	}
-	slices.SortFunc(topics, func(a, b Topic) int { return strings.Compare(a.Name, b.Name) })
-	for i, t := range topics {
+	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Revision: doc.Revision, Outdated: doc.Format < format}
+	for _, t := range topics {
 		if err := t.check(); err != nil {
 			return Catalog{}, err
 		}
-		if i > 0 && topics[i-1].Name == t.Name {
+		if _, listed := c.Find(t.Name); listed {
 			return Catalog{}, fmt.Errorf("topic %q is listed twice", t.Name)
 		}
+		c.Put(t)
 	}
-	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Topics: topics, Outdated: doc.Format < format}
 	if doc.Disks != nil {
 		c.Disks, err = decodeStrictly[[]Disk](doc.Disks)
 		if err != nil {
@@ -246,7 +227,7 @@ func parse(data []byte) (Catalog, error) {
 	return c, c.checkDisks()
 }
 
-func decodeStrictly[T document | []Topic | []Disk](data []byte) (v T, err error) {
+func decodeStrictly[T document | []Topic | []Disk | Change](data []byte) (v T, err error) {
 	if !json.Valid(data) {
 		return v, errors.New("it is not valid JSON")
 	}
@@ -268,30 +249,4 @@ func (t Topic) check() error {
 		return fmt.Errorf("the partitions of topic %q make no sense", t.Name)
 	}
 	return nil
-}
-
-// Load reads the catalog in a store's root, and reports whether there is one.
-func Load(fsys vfs.FS, root string) (Catalog, bool, error) {
-	path := filepath.Join(root, FileName)
-	data, err := vfs.ReadText(fsys, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Catalog{}, false, nil
-	}
-	if err != nil {
-		return Catalog{}, false, err
-	}
-	c, err := Parse(data)
-	if err != nil {
-		return Catalog{}, false, fmt.Errorf("%s: %w", path, err)
-	}
-	return c, true, nil
-}
-
-// Save replaces the catalog in a store's root, durably.
-func (c Catalog) Save(fsys vfs.FS, root string) error {
-	data, err := c.Marshal()
-	if err != nil {
-		return err
-	}
-	return vfs.Replace(fsys, filepath.Join(root, FileName), data)
 }

@@ -10,6 +10,13 @@ import (
 	"github.com/furrow/furrow/log/logerr"
 )
 
+func catalogOf(topics ...Topic) (c Catalog) {
+	for _, t := range topics {
+		c.Put(t)
+	}
+	return c
+}
+
 func TestATopicsPartitions(t *testing.T) {
 	for name, c := range map[string]struct {
 		topic            Topic
@@ -43,7 +50,7 @@ func TestParseDirName(t *testing.T) {
 }
 
 func TestCheckNew(t *testing.T) {
-	c := Catalog{}.With(Topic{Name: "a.b"})
+	c := catalogOf(Topic{Name: "a.b"})
 	for name, want := range map[string]error{"a.b": nil, "a-b": nil, "a_b": logerr.ErrInvalid} {
 		if err := c.CheckNew(name); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", name, err, want)
@@ -93,7 +100,7 @@ func TestCopyReason(t *testing.T) {
 		"named after a date":        {dir: partitionDir{topic: "orders", id: 20240101}, want: "can have a partition 20240101"},
 		"beyond the count":          {dir: partitionDir{topic: "orders", id: 2}, want: "last partition is 1"},
 	} {
-		r := Root{Catalog: Catalog{}.With(orders), KafkaFiles: c.kafka}
+		r := Root{Catalog: catalogOf(orders), KafkaFiles: c.kafka}
 		got := r.copyReason(c.dir, c.found, nil)
 		if (got == "") != (c.want == "") || !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

@@ -72,13 +72,6 @@ func (r *Root) maySkip(s partitionDir, cause error) bool {
 	return isStray(s.topic, s.id) || !listed && r.Dirs[0].Has(FileName)
 }
 
-func (c Catalog) nameOf(topic ID) string {
-	if i := slices.IndexFunc(c.Topics, func(t Topic) bool { return t.ID == topic }); i >= 0 {
-		return c.Topics[i].Name
-	}
-	return ""
-}
-
 // hasLaterPartition reports whether the topic really has a higher partition than s,
 // and so must have had that one too.
 func (r *Root) hasLaterPartition(s partitionDir, all []partitionDir) bool {
@@ -125,8 +118,7 @@ func (r *Root) beginAlike(a, b string) bool {
 func (r *Root) noteIfCopy(dir, name string) {
 	path := filepath.Join(dir, name)
 	isLog, _ := vfs.Exists(r.fsys, filepath.Join(path, sidefile.StateName))
-	namedAfter := func(t Topic) bool { return strings.HasPrefix(name, t.Name+"-") }
-	if !isLog && !isBrokers(name) && slices.ContainsFunc(r.Catalog.Topics, namedAfter) {
+	if !isLog && !isBrokers(name) && r.Catalog.hasNamesake(name) {
 		entries, _ := r.fsys.List(path)
 		isLog = slices.ContainsFunc(entries, func(e vfs.Entry) bool { return strings.HasSuffix(e.Name, segment.Log) })
 	}
@@ -157,7 +149,7 @@ func (t Topic) Strays() []int {
 // reviewStrays keeps each stray for as long as its directory is there, since it may
 // have taken appends, and takes its removal for the word that it is not wanted.
 func (r *Root) reviewStrays() {
-	for _, t := range r.Catalog.Topics {
+	for _, t := range r.Catalog.Topics() {
 		var removed []int
 		for _, id := range t.Strays() {
 			home, there := r.found(t.Placed[id])
@@ -172,7 +164,7 @@ func (r *Root) reviewStrays() {
 		}
 		if len(removed) > 0 {
 			kept := slices.DeleteFunc(slices.Clone(t.Existing()), func(id int) bool { return slices.Contains(removed, id) })
-			r.Catalog, r.Changed = r.Catalog.With(t.holding(kept).Place(nil)), true
+			r.put(t.holding(kept).Place(nil))
 		}
 	}
 }
@@ -182,7 +174,7 @@ func (r *Root) reviewStrays() {
 // back to the end of the other, and deleting one forgets the progress in both.
 func (r *Root) separateDuplicateIDs() {
 	byID := map[ID][]Topic{}
-	for _, t := range r.Catalog.Topics {
+	for _, t := range r.Catalog.Topics() {
 		if t.ID != (ID{}) {
 			byID[t.ID] = append(byID[t.ID], t)
 		}
@@ -195,7 +187,7 @@ func (r *Root) separateDuplicateIDs() {
 			// The id is derived, so that read-only stores agree with the writer.
 			sum := sha256.Sum256([]byte(t.ID.String() + t.Name))
 			t.ID = ID(sum[:len(t.ID)])
-			r.Catalog, r.Changed = r.Catalog.With(t), true
+			r.put(t)
 		}
 	}
 }

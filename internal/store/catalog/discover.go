@@ -114,7 +114,7 @@ func discover(fsys vfs.FS, dir string, named []string, newID func() ID, garbled 
 func (r *Root) load(named []string, newID func() ID) error {
 	main := r.Dirs[0]
 	var own marker
-	var marked, found bool
+	var marked bool
 	var err error
 	if main.Has(MarkerName) {
 		own, marked, err = readMarker(r.fsys, main.Path)
@@ -125,14 +125,14 @@ func (r *Root) load(named []string, newID func() ID) error {
 	if own.Disk != (ID{}) {
 		return fmt.Errorf("%w: it is an extra directory of store %v; open that store's main one", logerr.ErrInvalid, own.Store)
 	}
-	r.Catalog, found, err = Load(r.fsys, main.Path)
+	s, err := load(r.fsys, main.Path)
 	if err := r.reportIfGarbled(main.Path, FileName, err); err != nil {
 		return err
 	}
-	r.Changed = !found
-	if !found && marked {
+	r.Catalog, r.Changed = s.Catalog, !s.found
+	if !s.found && marked {
 		r.Catalog.Store = own.Store
-	} else if !found {
+	} else if !s.found {
 		r.Catalog.Store = newID()
 	}
 	if own.Store != r.Catalog.Store {
@@ -141,12 +141,16 @@ func (r *Root) load(named []string, newID func() ID) error {
 	if err := r.locate(named, own.Others); err != nil {
 		return err
 	}
-	if found && len(r.Dirs) > 1 {
+	if s.found && len(r.Dirs) > 1 {
 		// These listings too must come before the catalog that they are held against.
-		r.Catalog, _, err = Load(r.fsys, main.Path)
+		s, err = load(r.fsys, main.Path)
 		if err != nil {
 			return err
 		}
+		r.Catalog = s.Catalog
+	}
+	if err := r.reportIfGarbled(main.Path, ChangesName, s.damage); err != nil {
+		return err
 	}
 	for _, d := range r.Dirs[1:] {
 		if stored, _ := r.Catalog.Disk(d.ID); stored != d.Disk {
@@ -154,6 +158,12 @@ func (r *Root) load(named []string, newID func() ID) error {
 		}
 	}
 	return nil
+}
+
+// put gives a topic an entry other than the stored one.
+func (r *Root) put(t Topic) {
+	r.Catalog.Put(t)
+	r.Changed = true
 }
 
 func (r *Root) reportIfGarbled(dir, name string, err error) error {
@@ -185,10 +195,10 @@ func (r *Root) readCheckpoints() (err error) {
 
 // markGaps allows for Kafka's cleaner having run on any topic.
 func (r *Root) markGaps() {
-	for _, t := range r.Catalog.Topics {
+	for _, t := range r.Catalog.Topics() {
 		if !t.Gaps && len(r.KafkaFiles) > 0 {
 			t.Gaps = true
-			r.Catalog, r.Changed = r.Catalog.With(t), true
+			r.put(t)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func (c Catalog) WithDisk(d Disk) Catalog {
 // heldBy returns the directory names of an extra disk's partitions. Those being
 // created or deleted count, since neither can be finished without the disk.
 func (c Catalog) heldBy(disk ID) (names []string) {
-	for _, t := range c.Topics {
+	for _, t := range c.Topics() {
 		for _, id := range slices.Sorted(maps.Keys(t.Placed)) {
 			if t.Placed[id] == disk {
 				names = append(names, DirName(t.Name, id))
@@ -78,11 +78,18 @@ func (c Catalog) checkDisks() error {
 		}
 		listed[d.ID] = true
 	}
-	for _, t := range c.Topics {
-		for id, disk := range t.Placed {
-			if !t.lists(id) || !listed[disk] {
-				return fmt.Errorf("%s is placed on disk %v, and one of them is not listed", DirName(t.Name, id), disk)
-			}
+	for _, t := range c.byName {
+		if err := c.checkPlaced(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c Catalog) checkPlaced(t Topic) error {
+	for id, disk := range t.Placed {
+		if _, listed := c.Disk(disk); !listed || !t.lists(id) {
+			return fmt.Errorf("%s is placed on disk %v, and one of them is not listed", DirName(t.Name, id), disk)
 		}
 	}
 	return nil

@@ -101,7 +101,7 @@ func (r *Root) probe(path string) (Dir, error) {
 // recognise tells which disk a directory without a marker is. It has to hold all
 // of that disk's partitions, or a repair would start the others afresh.
 func (r *Root) recognise(d Dir) (ID, error) {
-	why := errBlank
+	why, ruledOut := errBlank, map[ID]bool{}
 	for _, e := range d.entries {
 		name, id, ok := ParseDirName(e.Name)
 		if !ok || !e.IsDir {
@@ -113,8 +113,11 @@ func (r *Root) recognise(d Dir) (ID, error) {
 		}
 		t, _ := r.Catalog.Find(name)
 		lacks := func(name string) bool { return !d.Has(name) }
-		if disk, placed := t.Placed[id]; placed && found.topicID() == t.ID && !slices.ContainsFunc(r.Catalog.heldBy(disk), lacks) {
-			return disk, nil
+		if disk, placed := t.Placed[id]; placed && found.topicID() == t.ID && !ruledOut[disk] {
+			if !slices.ContainsFunc(r.Catalog.heldBy(disk), lacks) {
+				return disk, nil
+			}
+			ruledOut[disk] = true
 		}
 		if found.isLog {
 			why = mismatch(fmt.Sprintf("holds the partition %s, but no %s", e.Name, MarkerName))

@@ -53,10 +53,9 @@ func checkStored(name string) error {
 // CheckNew refuses a name that Kafka would take for another topic's, since its
 // metrics do not tell '.' from '_'.
 func (c Catalog) CheckNew(name string) error {
-	fold := strings.NewReplacer(".", "_").Replace
-	for _, t := range c.Topics {
-		if t.Name != name && fold(t.Name) == fold(name) {
-			return fmt.Errorf("%w: topic name %q differs from %q only in '.' and '_'", logerr.ErrInvalid, name, t.Name)
+	for _, other := range c.byFoldedName[fold(name)] {
+		if other != name {
+			return fmt.Errorf("%w: topic name %q differs from %q only in '.' and '_'", logerr.ErrInvalid, name, other)
 		}
 	}
 	return nil

@@ -9,14 +9,22 @@ import "math"
 
 // Disk is a disk that may take new partitions.
 type Disk struct {
-	FreeBytes  int64
-	Partitions []Partition
+	FreeBytes int64
+	Usage
 }
 
-// Partition is one that a disk already holds.
-type Partition struct {
-	AppendedBytes int64 // over the same period for all
-	GrowthBytes   int64 // what it will still take up, as far as that is known
+// Usage sums up the partitions that a disk already holds.
+type Usage struct {
+	Partitions    int
+	AppendedBytes float64 // over the same period for all disks
+	GrowthBytes   float64 // what they will still take up, as far as that is known
+}
+
+// Add counts one more partition.
+func (u *Usage) Add(appendedBytes, growthBytes int64) {
+	u.Partitions++
+	u.AppendedBytes += float64(appendedBytes)
+	u.GrowthBytes += float64(growthBytes)
 }
 
 // minTraffic keeps the first few records from passing for a heavy load.
@@ -53,17 +61,12 @@ func Place(disks []Disk, n int, retainBytes int64) []int {
 func measure(disks []Disk) []tally {
 	var count, traffic float64
 	for _, d := range disks {
-		for _, p := range d.Partitions {
-			count, traffic = count+1, traffic+float64(p.AppendedBytes)
-		}
+		count, traffic = count+float64(d.Partitions), traffic+d.AppendedBytes
 	}
 	tallies := make([]tally, len(disks))
 	for i, d := range disks {
-		tallies[i].free = float64(max(d.FreeBytes, 0))
-		for _, p := range d.Partitions {
-			tallies[i].load += 1 + count*float64(p.AppendedBytes)/max(traffic, minTraffic)
-			tallies[i].promised += float64(p.GrowthBytes)
-		}
+		load := float64(d.Partitions) + count*d.AppendedBytes/max(traffic, minTraffic)
+		tallies[i] = tally{free: float64(max(d.FreeBytes, 0)), promised: d.GrowthBytes, load: load}
 	}
 	return tallies
 }

@@ -9,7 +9,14 @@ import (
 const gib = 1 << 30
 
 func TestPlace(t *testing.T) {
-	idle, busy := Partition{}, Partition{AppendedBytes: gib}
+	type partition struct{ AppendedBytes, GrowthBytes int64 }
+	idle, busy := partition{}, partition{AppendedBytes: gib}
+	holding := func(partitions []partition) (u Usage) {
+		for _, p := range partitions {
+			u.Add(p.AppendedBytes, p.GrowthBytes)
+		}
+		return u
+	}
 	for name, c := range map[string]struct {
 		disks  []Disk
 		n      int
@@ -23,18 +30,18 @@ func TestPlace(t *testing.T) {
 			[]Disk{{FreeBytes: 10 * gib}, {FreeBytes: 1000 * gib}}, 110, 0, []int{10, 100},
 		},
 		"the first partition goes where most is free": {[]Disk{{FreeBytes: gib}, {FreeBytes: 2 * gib}}, 1, 0, []int{0, 1}},
-		"idle partitions count":                       {[]Disk{{gib, []Partition{idle, idle}}, {FreeBytes: gib}}, 4, 0, []int{1, 3}},
+		"idle partitions count":                       {[]Disk{{gib, holding([]partition{idle, idle})}, {FreeBytes: gib}}, 4, 0, []int{1, 3}},
 		"a busy disk is spared though it is larger": {
-			[]Disk{{2 * gib, []Partition{busy, busy}}, {gib, []Partition{idle, idle}}}, 2, 0, []int{0, 2},
+			[]Disk{{2 * gib, holding([]partition{busy, busy})}, {gib, holding([]partition{idle, idle})}}, 2, 0, []int{0, 2},
 		},
 		"a few bytes are no load": {
-			[]Disk{{2 * gib, []Partition{{AppendedBytes: 100}, idle}}, {gib, []Partition{idle, idle}}}, 1, 0, []int{1, 0},
+			[]Disk{{2 * gib, holding([]partition{{AppendedBytes: 100}, idle})}, {gib, holding([]partition{idle, idle})}}, 1, 0, []int{1, 0},
 		},
 		"a disk takes only what it can hold": {[]Disk{{FreeBytes: 25 * gib}, {FreeBytes: 400 * gib}}, 30, 10 * gib, []int{2, 28}},
 		"space that is promised is not free": {
-			[]Disk{{100 * gib, []Partition{{GrowthBytes: 95 * gib}}}, {20 * gib, []Partition{idle}}}, 2, 10 * gib, []int{0, 2},
+			[]Disk{{100 * gib, holding([]partition{{GrowthBytes: 95 * gib}})}, {20 * gib, holding([]partition{idle})}}, 2, 10 * gib, []int{0, 2},
 		},
-		"a full disk gets nothing":   {[]Disk{{}, {1, []Partition{busy}}}, 3, 0, []int{0, 3}},
+		"a full disk gets nothing":   {[]Disk{{}, {1, holding([]partition{busy})}}, 3, 0, []int{0, 3}},
 		"limits that fit nowhere":    {[]Disk{{FreeBytes: gib}, {FreeBytes: 4 * gib}}, 6, math.MaxInt64, []int{2, 4}},
 		"all full goes to the first": {[]Disk{{FreeBytes: -1}, {}}, 2, 0, []int{2, 0}},
 	} {

@@ -109,7 +109,7 @@ func (r dataDirs) wantNoLeftovers(t *testing.T, disk *simfs.Disk, store *log.Sto
 		}
 	}
 	listed, err := catalog.Parse(files[catalog.FileName])
-	if check(t, err); len(listed.Disks) != len(r.dirs)-1 || len(listed.Topics) != len(store.Topics()) {
+	if check(t, err); len(listed.Disks) != len(r.dirs)-1 || len(listed.Topics()) != len(store.Topics()) {
 		t.Fatalf("the catalog is %+v", listed)
 	}
 }

@@ -43,6 +43,9 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 	"a truncation that removes nothing": keptHolds,
 	"a write that fails":                fragmentHolds,
 	"an open after a kill":              shownHolds,
+	"a change of settings":              changeHolds,
+	"a change that was never synced":    unsyncedChangeHolds,
+	"an upgrade on a full disk":         upgradeHolds,
 }
 
 func TestRareCasesBreakNoPromise(t *testing.T) {
