@@ -147,9 +147,9 @@ func (f spyFile) WriteAt(p []byte, at int64) (int, error) {
 	return spied(f.handle.spy, f.call("write"), func() (int, error) { return f.File.WriteAt(p, at) })
 }
 
-func (f spyFile) Map(size int64) (vfs.Mapping, error) {
+func (f spyFile) Map(off, n int64) (vfs.Mapping, error) {
 	return spied(f.handle.spy, f.call("map"), func() (vfs.Mapping, error) {
-		m, err := f.File.Map(size)
+		m, err := f.File.Map(off, n)
 		if err != nil {
 			return nil, err
 		}

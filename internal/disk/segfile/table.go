@@ -115,7 +115,7 @@ func (t *table) open() error {
 	}
 	if !t.dir.ReadOnly {
 		// Twice the size, so that a growing index is seldom mapped anew.
-		t.mapping, err = file.Map(2 * t.storedBytes())
+		t.mapping, err = file.Map(0, 2*t.storedBytes())
 		if err == nil {
 			vfs.CloseQuietly(file)
 			return nil

@@ -11,6 +11,7 @@ const (
 	aheadMillis = 32  // a window should last this long
 	maxWindows  = 128 // the largest window, as a multiple of the smallest
 	stepWindows = 8   // what the helper prepares in one call, likewise: a huge page
+	mappedSpans = 8   // how many times its own size a window moves on before it is mapped anew
 )
 
 // pace decides from the rate of small appends how large a window to keep ready.
@@ -20,6 +21,14 @@ type pace struct {
 
 	since int64 // when counting began, in milliseconds
 	bytes int64 // appended since
+}
+
+func (p *pace) step() int64 { return stepWindows * p.minWindow }
+
+// mapped returns the whole steps to map for a window that starts at a position.
+func (p *pace) mapped(position int64) byteRange {
+	step := p.step()
+	return byteRange{position / step * step, (position+mappedSpans*p.span)/step*step + step}
 }
 
 // count records a small append made without a window, and reports

@@ -7,13 +7,14 @@ import (
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
-// window is a mapping of the file, with a helper goroutine that allocates and
-// faults in the pages ahead of the appender. A full disk or the kernel's
-// throttling then meets the helper in a system call, and not the appender in a
-// page fault.
+// window is a mapping of the file around its end, with a helper goroutine that
+// allocates and faults in the pages ahead of the appender. A full disk or the
+// kernel's throttling then meets the helper in a system call, and not the appender
+// in a page fault. All its positions are the file's.
 type window struct {
 	mapping vfs.Mapping
 	bytes   []byte
+	mapped  byteRange
 
 	// Only the appender uses these.
 	asked    int64 // the file's size at the last request
@@ -52,7 +53,8 @@ func (w *Writer) Room(size int, now int64) []byte {
 			return nil
 		}
 	}
-	return w.window.bytes[w.size:w.size:end]
+	at := w.size - w.window.mapped.from
+	return w.window.bytes[at : at : at+int64(size)]
 }
 
 // catchUp prepares a few pages when the helper is behind, as it is when every
@@ -60,7 +62,7 @@ func (w *Writer) Room(size int, now int64) []byte {
 // same appends would, and unlike waiting it cannot meet a slow allocation.
 func (w *Writer) catchUp(end int64) bool {
 	win := w.window
-	to := min(end+w.pace.minWindow, w.extent.Load(), int64(len(win.bytes)))
+	to := min(end+w.pace.minWindow, w.extent.Load(), win.mapped.to)
 	return to >= end && win.failure.Load() == nil && win.prepare(max(w.size, win.ready.Load()), to)
 }
 
@@ -70,7 +72,7 @@ func (win *window) prepare(from, to int64) bool {
 	if from >= to {
 		return true
 	}
-	if err := win.mapping.Populate(from, to-from); err != nil {
+	if err := win.mapping.Populate(from-win.mapped.from, to-from); err != nil {
 		win.failure.Store(&err)
 		return false
 	}
@@ -91,10 +93,6 @@ func (w *Writer) adjustWindow(n, now int64) {
 		if !busy || w.capacity-w.size < w.pace.minWindow {
 			return
 		}
-		w.openWindow()
-		if w.window == nil {
-			return
-		}
 		w.pace.since = now
 	} else {
 		w.pace.adjust(w.size-w.window.asked, now)
@@ -104,20 +102,43 @@ func (w *Writer) adjustWindow(n, now int64) {
 			return
 		}
 	}
-	win := w.window
 	// A burst may end at any time, so what is prepared in vain is held to a
 	// fraction of what has been written.
 	w.pace.span = min(w.pace.span, max((w.size-w.opened)/4, w.pace.minWindow))
+	if win := w.window; win != nil && w.isWindowUsedUp() {
+		w.CloseWindow()
+		if win.failure.Load() != nil || w.capacity-w.size < w.pace.minWindow {
+			w.pace.span = 0
+			return
+		}
+	}
+	if w.window == nil {
+		w.openWindow()
+	}
+	if w.window != nil {
+		w.refillWindow()
+	}
+}
+
+// isWindowUsedUp reports whether the appender is about to run off the mapping.
+func (w *Writer) isWindowUsedUp() bool {
+	end := w.window.mapped.to
+	return end < w.capacity && end-w.size < w.pace.span/4
+}
+
+// refillWindow asks the helper to prepare the span ahead of the appender.
+func (w *Writer) refillWindow() {
+	win := w.window
 	win.asked, win.refillAt = w.size, w.size+w.pace.span/8
 	to := w.size + w.pace.span
-	if step := stepWindows * w.pace.minWindow; w.pace.span >= 2*step {
+	if step := w.pace.step(); w.pace.span >= 2*step {
 		to -= to % step
 		if !win.huge {
 			win.huge = true
 			win.mapping.PreferHuge()
 		}
 	}
-	to = min(to, int64(len(win.bytes)))
+	to = min(to, win.mapped.to)
 	if to <= win.wanted {
 		return
 	}
@@ -129,19 +150,21 @@ func (w *Writer) adjustWindow(n, now int64) {
 	win.requests <- byteRange{w.size, to}
 }
 
-// openWindow maps the file and starts the helper. If the file cannot be mapped,
-// this writer does not try again.
+// openWindow maps the end of the file and starts the helper. If the file cannot be
+// mapped, this writer does not try again.
 func (w *Writer) openWindow() {
-	mapping, err := w.file.Map(w.capacity)
+	mapped := w.pace.mapped(w.size)
+	mapped.to = min(mapped.to, w.capacity)
+	mapping, err := w.file.Map(mapped.from, mapped.to-mapped.from)
 	if err != nil {
 		w.pace = pace{}
 		return
 	}
 	w.window = &window{
-		mapping: mapping, bytes: mapping.Bytes(),
+		mapping: mapping, bytes: mapping.Bytes(), mapped: mapped,
 		requests: make(chan byteRange, 1), stopped: make(chan struct{}),
 	}
-	go w.prefault(w.window, w.pace.minWindow)
+	go w.prefault(w.window, w.pace.step())
 }
 
 // CloseWindow closes the window and stops its helper. A busy stream opens another.
@@ -173,9 +196,8 @@ func (w *Writer) CloseWindow() {
 
 // prefault is the helper. It prepares the ranges that the appender asks for, and
 // releases the pages behind it.
-func (w *Writer) prefault(win *window, minWindow int64) {
+func (w *Writer) prefault(win *window, step int64) {
 	defer close(win.stopped)
-	step := stepWindows * minWindow
 	released := int64(-1)
 	for want := range win.requests {
 		if err := w.allocate(want.to); err != nil {
@@ -192,7 +214,7 @@ func (w *Writer) prefault(win *window, minWindow int64) {
 		// TLB flush each when they are written back.
 		behind := want.from / step * step
 		if released >= 0 && behind > released {
-			_ = win.mapping.Release(released, behind-released) // Close lets go of them at the latest
+			_ = win.mapping.Release(released-win.mapped.from, behind-released) // Close lets go of them at the latest
 		}
 		released = behind
 	}

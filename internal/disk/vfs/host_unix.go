@@ -38,8 +38,8 @@ func isLocked(err error) bool { return errors.Is(err, unix.EAGAIN) || errors.Is(
 
 // Map is for 64-bit systems only: elsewhere address space is too scarce to
 // spend on files.
-func (f *hostFile) Map(size int64) (Mapping, error) {
-	if bits.UintSize < 64 || size > math.MaxInt32 {
+func (f *hostFile) Map(off, n int64) (Mapping, error) {
+	if bits.UintSize < 64 || n > math.MaxInt32 {
 		return nil, errors.ErrUnsupported
 	}
 	access := unix.PROT_READ
@@ -48,7 +48,7 @@ func (f *hostFile) Map(size int64) (Mapping, error) {
 	}
 	var m hostMapping
 	err := f.control("mmap", func(fd uintptr) (err error) {
-		m, err = unix.Mmap(int(fd), 0, int(size), access, unix.MAP_SHARED)
+		m, err = unix.Mmap(int(fd), off, int(n), access, unix.MAP_SHARED)
 		return err
 	})
 	if err != nil {

@@ -74,4 +74,4 @@ func isLocked(err error) bool { return errors.Is(err, windows.ERROR_LOCK_VIOLATI
 
 // Map is not offered, because Windows cannot shorten, rename or delete a
 // mapped file.
-func (*hostFile) Map(int64) (Mapping, error) { return nil, errors.ErrUnsupported }
+func (*hostFile) Map(_, _ int64) (Mapping, error) { return nil, errors.ErrUnsupported }

@@ -95,10 +95,11 @@ type File interface {
 	// reach the disk, whatever a later Sync says.
 	Sync() error
 
-	// Map maps the first size bytes, which may reach past the end of the
-	// file, for writing if the file is open for it. The mapping outlives the
-	// file. It may be errors.ErrUnsupported.
-	Map(size int64) (Mapping, error)
+	// Map maps n bytes at off, which may reach past the end of the file, for
+	// writing if the file is open for it. The offset is a multiple of
+	// [FS.MapWindow]. The mapping outlives the file. It may be
+	// errors.ErrUnsupported.
+	Map(off, n int64) (Mapping, error)
 }
 
 // Dir is an open directory. Opening and syncing are apart because running out
@@ -108,7 +109,8 @@ type Dir interface {
 	io.Closer
 }
 
-// Mapping is a file's pages in memory. Touch them only under [Guard].
+// Mapping is a file's pages in memory. Touch them only under [Guard]. Its
+// offsets count from its own start.
 type Mapping interface {
 	Bytes() []byte
 

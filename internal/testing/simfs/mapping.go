@@ -1,7 +1,6 @@
 package simfs
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,16 +9,17 @@ import (
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
-// mapping is a copy of a file that is kept in step with it. Stores to it are
+// mapping is a copy of part of a file that is kept in step with it. Stores to it are
 // found by comparison at the next call on the file, or at a crash.
 type mapping struct {
 	*handle
+	base      int64 // the position of bytes[0] in the file
 	bytes     []byte
 	writable  bool
 	populated []bool
 }
 
-func (f *file) Map(size int64) (result vfs.Mapping, err error) {
+func (f *file) Map(off, size int64) (result vfs.Mapping, err error) {
 	if f.disk.traits.Plain {
 		return nil, errors.ErrUnsupported
 	}
@@ -27,19 +27,23 @@ func (f *file) Map(size int64) (result vfs.Mapping, err error) {
 		if fault != nil {
 			return fault
 		}
-		m := &mapping{f.disk.newHandle(f.path, n), make([]byte, size), f.writable, make([]bool, size)}
-		copy(m.bytes, n.data)
+		m := &mapping{f.disk.newHandle(f.path, n), off, make([]byte, size), f.writable, make([]bool, size)}
+		copy(m.bytes, m.from(n.data))
 		n.mappings, result = append(n.mappings, m), m
 		return nil
 	})
 	return result, err
 }
 
+// from returns a file's data from where the mapping starts.
+func (m *mapping) from(data []byte) []byte { return data[min(m.base, int64(len(data))):] }
+
 // mirror applies to the mapping a change to a file that had that size.
 func (m *mapping) mirror(w write, size int64) {
-	clip := func(at int64) int64 { return min(at, int64(len(m.bytes))) }
+	clip := func(at int64) int64 { return min(max(at-m.base, 0), int64(len(m.bytes))) }
 	if w.data != nil {
-		copy(m.bytes[clip(w.at):], w.data)
+		before := min(max(m.base-w.at, 0), int64(len(w.data)))
+		copy(m.bytes[clip(w.at):], w.data[before:])
 	} else if w.at < size {
 		clear(m.bytes[clip(w.at):clip(size)])
 		clear(m.populated[clip(w.at):])
@@ -53,7 +57,8 @@ func (d *Disk) absorb(n *node) {
 			continue
 		}
 		now := snapshot(m.bytes)
-		was := resized(bytes.Clone(n.data), max(int64(len(now)), int64(len(n.data))))
+		was := make([]byte, len(now))
+		copy(was, m.from(n.data))
 		for from := 0; from < len(now); from++ {
 			if now[from] == was[from] {
 				continue
@@ -66,9 +71,9 @@ func (d *Disk) absorb(n *node) {
 				}
 			}
 			if slices.Contains(m.populated[from:to], false) {
-				d.misuse = cmp.Or(d.misuse, fmt.Errorf("a store to bytes %d to %d of %s, which are not prepared", from, to, m.path))
+				d.misuse = cmp.Or(d.misuse, fmt.Errorf("a store to bytes %d to %d of %s, which are not prepared", m.base+int64(from), m.base+int64(to), m.path))
 			}
-			w := write{int64(from), now[from:to]}
+			w := write{m.base + int64(from), now[from:to]}
 			n.data, n.writes, from = w.apply(n.data), append(n.writes, w), to
 		}
 	}
@@ -93,10 +98,10 @@ func (m *mapping) Populate(off, length int64) error {
 		if fault != nil {
 			return fault
 		}
-		if off+length > int64(len(n.data)) {
+		if m.base+off+length > int64(len(n.data)) {
 			return vfs.ErrFault
 		}
-		got := m.disk.take(n, off, length, m.disk.afterWrite)
+		got := m.disk.take(n, m.base+off, length, m.disk.afterWrite)
 		if got < length {
 			return vfs.ErrFault
 		}
