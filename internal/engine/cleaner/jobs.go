@@ -54,13 +54,14 @@ func newJobs(c *Cleaner, held bool) *Jobs {
 
 // Schedule is called when something may have become due.
 func (j *Jobs) Schedule() {
+	producersBehind := j.c.log.Producers.IsBehind()
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.stopped {
 		return
 	}
 	s := j.c.log.Settings.Get()
-	if s.RetainAge > 0 || s.RetainBytes > 0 || s.SegmentAge > 0 || s.RetainUntilConsumed || j.c.hasLeftovers.Load() {
+	if s.RetainAge > 0 || s.RetainBytes > 0 || s.SegmentAge > 0 || s.RetainUntilConsumed || j.c.hasLeftovers.Load() || producersBehind {
 		j.scheduler.retention.Schedule(j, max(time.Until(j.retention.retryAt), 0))
 	}
 	if j.c.log.Keys.NeedsMaintenance() || s.Compact {
@@ -133,6 +134,9 @@ func (j *Jobs) Finished(offset int64) {
 
 func (j *Jobs) runRetention() {
 	wait, err := j.c.retain()
+	if producers := j.c.log.Producers; producers.IsBehind() {
+		_ = j.c.change(producers.SaveIfDue) // it only saves time, and its failure must not put retention off
+	}
 	j.reschedule(j.scheduler.retention, &j.retention, "retention", wait, err)
 }
 

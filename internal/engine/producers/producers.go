@@ -1,6 +1,6 @@
 // Package producers loads and saves the sequences of a partition's idempotent
 // producers. They are loaded at their first use, from their file and the batches after
-// it, and saved before any of those batches is removed.
+// it. They are saved before any of those batches is removed, and once those are many.
 package producers
 
 import (
@@ -22,7 +22,7 @@ import (
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// Producers is safe for concurrent use, but calls of Save must not overlap.
+// Producers is safe for concurrent use, but calls of Save and SaveIfDue must not overlap.
 type Producers struct {
 	id     sidefile.Identity
 	dir    *segfile.Dir
@@ -31,11 +31,11 @@ type Producers struct {
 	txns   *txn.Tracker
 	space  *space.Space
 	saved  atomic.Int64 // the file covers the batches below
+	loaded atomic.Bool  // changes under mu
 
 	// mu is read-locked to use the writer's table of sequences, and write-locked to load
 	// or drop it. It guards the rest.
 	mu       sync.RWMutex
-	loaded   bool
 	snapshot int64 // see recovery.Plan
 }
 
@@ -64,7 +64,7 @@ func (p *Producers) WhileLoaded(do func() error) error {
 func (p *Producers) ifLoaded(do func() error) (bool, error) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	if !p.loaded {
+	if !p.loaded.Load() {
 		return false, nil
 	}
 	return true, do()
@@ -87,7 +87,7 @@ func (p *Producers) Load() error {
 
 // load needs mu write-locked.
 func (p *Producers) load() error {
-	if p.loaded {
+	if p.loaded.Load() {
 		return nil
 	}
 	end := min(p.txns.Marks().SequencedBelow, p.view.End())
@@ -106,7 +106,7 @@ func (p *Producers) load() error {
 	p.space.SetProducers(p.dir.Path, sequences.Len(), len(stored.All))
 	p.writer.SetSequences(sequences)
 	p.saved.Store(stored.Next)
-	p.loaded = true
+	p.loaded.Store(true)
 	return nil
 }
 
@@ -192,7 +192,7 @@ func (p *Producers) Exclusively(do func(Rewinder) error) error {
 // from there on bring the sequences forward again.
 func (r Rewinder) Rewind(log writer.Paused, next int64) error {
 	p, sequences := r.p, log.TakeSequences()
-	p.loaded = false
+	p.loaded.Store(false)
 	if sequences == nil || sequences.Len() == 0 && p.saved.Load() == 0 {
 		return nil
 	}
@@ -208,7 +208,7 @@ func (r Rewinder) Rewind(log writer.Paused, next int64) error {
 func (p *Producers) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.loaded {
+	if p.loaded.Load() {
 		_ = p.save(txn.MaxOffset)
 	}
 	p.space.SetProducers(p.dir.Path, 0, 0)
