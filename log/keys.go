@@ -23,7 +23,8 @@ func (p *Partition) Latest(key []byte) (Record, error) {
 }
 
 // History yields the records with key, newest first, at the cost of a
-// [Partition.Latest] for each. An error is the last thing that it yields.
+// [Partition.Latest] for each batch that has any. An error is the last thing that
+// it yields.
 func (p *Partition) History(key []byte) iter.Seq2[Record, error] { return p.engine.History(key) }
 
 // AppendIfLatest is [Partition.Append] on the condition that the newest record

@@ -52,7 +52,8 @@ func (o ReadOptions) forEngine() view.ReadOptions {
 }
 
 // Reader reads a partition's records in order. It holds no file between calls,
-// so it needs no closing. It is not safe for concurrent use.
+// so it needs no closing, and lets go of its buffers within a second of waiting.
+// It is not safe for concurrent use.
 //
 // Records that are read together share their memory, so one that is kept for
 // long holds on to as much as [ReadOptions.MaxBytes]; copy it to avoid that.
@@ -120,6 +121,7 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for r.rewind(); ; {
 			var err error
+			r.unread = nil // or its array would stay alive during the wait
 			r.unread, err = r.engine.Fetch(ctx)
 			if err != nil {
 				yield(Record{}, err)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/view"
@@ -45,17 +46,23 @@ func hasKey(rec *batch.Record, key []byte) bool {
 }
 
 func (k *Keys) history(key []byte, yield func(batch.Record, error) bool) {
-	v := k.view
-	for limit, yielded := int64(txn.MaxOffset), false; key != nil; {
+	if key == nil {
+		return
+	}
+	v, getter := k.view, k.view.NewGetter()
+	defer getter.Release()
+	found := candidates{keys: k, hash: Hash(key)}
+	for limit, yielded := int64(txn.MaxOffset), false; ; {
 		version, start := v.Version(), v.Start()
-		overtaken := func() bool { return !yielded && (version != v.Version() || start != v.Start()) }
-		offset, err := k.candidate(Hash(key), limit)
+		changed := func() bool { return version != v.Version() }
+		overtaken := func() bool { return !yielded && (changed() || start != v.Start()) }
+		offset, err := found.newestBelow(limit, version)
 		if err == nil && offset < start && !overtaken() {
 			return
 		}
 		var rec batch.Record
 		if err == nil && offset >= start {
-			rec, err = v.Get(offset)
+			rec, err = getter.Get(offset)
 		}
 		switch gone := errors.Is(err, logerr.ErrNotFound) || errors.Is(err, logerr.ErrOutOfRange); {
 		case overtaken():
@@ -71,6 +78,25 @@ func (k *Keys) history(key []byte, yield func(batch.Record, error) bool) {
 			}
 		}
 		limit = offset
+		if errors.Is(err, logerr.ErrOutOfRange) {
+			continue
+		}
+		// The rest of the batch is at hand, and would be read again for each of its records.
+		earlier, base := getter.Earlier(offset, func(rec *batch.Record) bool { return hasKey(rec, key) })
+		for _, rec := range slices.Backward(earlier) {
+			if changed() || rec.Offset < v.Start() {
+				base = limit
+				break
+			}
+			limit, yielded = rec.Offset, true
+			if !yield(rec, nil) {
+				return
+			}
+		}
+		limit = base
+		if overtaken() {
+			limit = txn.MaxOffset
+		}
 	}
 }
 

@@ -115,13 +115,17 @@ func (x *Index) Reach(offset int64) { x.next = max(x.next, offset) }
 // Full reports whether it is time to flush.
 func (x *Index) Full() bool { return len(x.recent) >= maxRecent }
 
-// NewestBelow returns the highest offset below limit whose key may have the
-// hash, or -1.
-func (x *Index) NewestBelow(hash uint64, limit int64) (int64, error) {
-	for i := x.newest[hash]; i > 0; i = x.older[i-1] {
+// NewestBelow puts into found the highest offsets below limit whose keys may have the
+// hash, newest first, and returns how many: at least one if there is any.
+func (x *Index) NewestBelow(hash uint64, limit int64, found []int64) (n int, err error) {
+	for i := x.newest[hash]; i > 0 && n < len(found); i = x.older[i-1] {
 		if offset := x.recent[i-1].offset; offset < limit {
-			return offset, nil
+			found[n] = offset
+			n++
 		}
+	}
+	if n > 0 {
+		return n, nil
 	}
 	block := blocks.Get().(*[blockSize]byte)
 	defer blocks.Put(block)
@@ -129,11 +133,11 @@ func (x *Index) NewestBelow(hash uint64, limit int64) (int64, error) {
 		if r.Base >= limit {
 			continue
 		}
-		if offset, err := r.newestBelow(hash, limit, block[:]); offset >= 0 || err != nil {
-			return offset, err
+		if n, err := r.newestBelow(hash, limit, block[:], found); n > 0 || err != nil {
+			return n, err
 		}
 	}
-	return -1, nil
+	return 0, nil
 }
 
 const blockSize = 96 * entrySize

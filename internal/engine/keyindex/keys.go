@@ -30,11 +30,11 @@ func NewKeys(v *view.View, w *writer.Writer, settings *config.Current) *Keys {
 	return &Keys{view: v, writer: w, settings: settings}
 }
 
-// candidate returns the highest offset below limit whose key may have the hash, or -1.
-func (k *Keys) candidate(hash uint64, limit int64) (int64, error) {
-	offset, current, err := k.lookUpIfCurrent(hash, limit)
+// search is [Index.NewestBelow] in an index that has reached the end.
+func (k *Keys) search(hash uint64, limit int64, found []int64) (int, error) {
+	n, current, err := k.lookUpIfCurrent(hash, limit, found)
 	if current && err == nil {
-		return offset, nil
+		return n, nil
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -43,24 +43,24 @@ func (k *Keys) candidate(hash uint64, limit int64) (int64, error) {
 			k.unload() // loading checks the files again
 		}
 		if err = k.catchUp(); err == nil {
-			offset, err = k.index.NewestBelow(hash, min(limit, k.index.Next()))
+			n, err = k.index.NewestBelow(hash, min(limit, k.index.Next()), found)
 		}
 		if err == nil {
 			break
 		}
 	}
-	return offset, err
+	return n, err
 }
 
-func (k *Keys) lookUpIfCurrent(hash uint64, limit int64) (offset int64, current bool, err error) {
+func (k *Keys) lookUpIfCurrent(hash uint64, limit int64, found []int64) (n int, current bool, err error) {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	end := k.view.End()
 	if k.index == nil || k.index.Next() < end || k.view.CheckOpen() != nil {
 		return 0, false, nil
 	}
-	offset, err = k.index.NewestBelow(hash, min(limit, end))
-	return offset, true, err
+	n, err = k.index.NewestBelow(hash, min(limit, end), found)
+	return n, true, err
 }
 
 // catchUp brings the index up to the end. It needs mu, as do writeRun, unload and discard.

@@ -117,13 +117,12 @@ func (x *Index) verify(from, to int64) (run, error) {
 	return r, err
 }
 
-// newestBelow returns the highest offset below limit that has the hash, or -1.
+// newestBelow is [Index.NewestBelow] for one run.
 // Hashes are spread evenly, so it interpolates, and mostly needs two reads.
-func (r run) newestBelow(hash uint64, limit int64, block []byte) (int64, error) {
+func (r run) newestBelow(hash uint64, limit int64, block []byte, found []int64) (n int, err error) {
 	target, window := entry{hash, limit - 1}, int64(len(block)/entrySize)
 	low, high := int64(0), r.count // the first entry not before the target is at neither side of these
 	lowHash, highHash := uint64(0), ^uint64(0)
-	found := int64(-1)
 	for step := 0; low < high; step++ {
 		guess := (high - low) / 2 // many entries for one key make interpolation crawl
 		if spread := highHash - lowHash; step < 4 && hash-lowHash < spread {
@@ -134,7 +133,7 @@ func (r run) newestBelow(hash uint64, limit int64, block []byte) (int64, error) 
 		at := max(min(low+guess-window/2, high-window), low)
 		entries := block[:min(window, high-at)*entrySize]
 		if _, err := r.ReadAt(entries, at*entrySize); err != nil {
-			return -1, err
+			return 0, err
 		}
 		if last := entryOf(entries[len(entries)-entrySize:]); last.compare(target) < 0 {
 			low, lowHash = at+int64(len(entries)/entrySize), last.hash
@@ -144,17 +143,17 @@ func (r run) newestBelow(hash uint64, limit int64, block []byte) (int64, error) 
 		for entryOf(entries[i:]).compare(target) < 0 {
 			i += entrySize
 		}
-		e := entryOf(entries[i:])
-		found = -1
-		if e.hash == hash {
-			found = e.offset
+		n = 0
+		for rest := entries[i:]; len(rest) > 0 && n < len(found) && entryOf(rest).hash == hash; rest = rest[entrySize:] {
+			found[n] = entryOf(rest).offset
+			n++
 		}
 		if i > 0 {
 			break
 		}
-		high, highHash = at, e.hash
+		high, highHash = at, entryOf(entries).hash
 	}
-	return found, nil
+	return n, nil
 }
 
 // merged yields the entries of two runs in order, less those below start.

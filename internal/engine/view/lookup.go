@@ -10,13 +10,31 @@ import (
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// getters lends Get its buffers.
+// Getter looks up records by offset. It is not safe for concurrent use.
+type Getter struct {
+	v *View
+	r *Reader
+}
+
+// getters lends a Getter its buffers.
 var getters = sync.Pool{New: func() any { return new(Reader) }}
+
+// NewGetter returns a Getter, which must be released.
+func (v *View) NewGetter() Getter { return Getter{v, getters.Get().(*Reader)} }
+
+// Release ends the use of g. The records that it has returned stay valid.
+func (g Getter) Release() { getters.Put(g.r) }
 
 // Get returns the record at offset.
 func (v *View) Get(offset int64) (batch.Record, error) {
-	r := getters.Get().(*Reader)
-	defer getters.Put(r)
+	g := v.NewGetter()
+	defer g.Release()
+	return g.Get(offset)
+}
+
+// Get returns the record at offset.
+func (g Getter) Get(offset int64) (batch.Record, error) {
+	v, r := g.v, g.r
 	r.reset(v, offset, ReadOptions{Reuse: true})
 	offset = r.offset
 	r.stop, r.maxRecords = offset+1, 1
@@ -35,6 +53,34 @@ func (v *View) Get(offset int64) (batch.Record, error) {
 	default:
 		return batch.Record{}, v.dir.Name(fmt.Errorf("%w: offset %d holds no committed record", logerr.ErrNotFound, offset))
 	}
+}
+
+// Earlier is for after a Get of offset that has returned a record or ErrNotFound. It
+// returns the committed records that match among those before offset in the same batch,
+// oldest first, and the batch's base offset. It reads no file.
+func (g Getter) Earlier(offset int64, match func(*batch.Record) bool) (recs []batch.Record, base int64) {
+	last, decoder := g.r.last, &g.r.decoder
+	if last.Batch == nil || last.BaseOffset() >= offset {
+		return nil, offset
+	}
+	if !last.visible {
+		return nil, last.BaseOffset()
+	}
+	decoder.Recycle()
+	err := decoder.Reset(last.Batch)
+	for rec := new(batch.Record); err == nil && decoder.More(); {
+		err = decoder.Next(rec)
+		if err != nil || rec.Offset >= offset {
+			break
+		}
+		if match(rec) {
+			recs = append(recs, Clone(rec))
+		}
+	}
+	if err != nil {
+		return nil, offset // a Get of the record that is malformed reports it
+	}
+	return recs, last.BaseOffset()
 }
 
 // Clone copies a record with one allocation for all its bytes.

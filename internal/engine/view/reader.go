@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log/logerr"
@@ -46,6 +47,15 @@ type Reader struct {
 	records            []batch.Record
 	ahead              *lookahead // nil until a transaction needs it
 	pages              pages
+	last               lastBatch
+	hasBuffers         bool
+	expiry             <-chan time.Time // see buffersExpired
+}
+
+// lastBatch is the batch that the last call of nextBatch came to, if any.
+type lastBatch struct {
+	batch.Batch
+	visible bool // it is neither a marker nor aborted
 }
 
 // NewReader returns a reader at offset from, which is checked at each read.
@@ -86,7 +96,7 @@ func (r *Reader) SetOffset(offset int64) {
 // it was then.
 func (r *Reader) Rewind(offset int64) {
 	r.MoveTo(offset)
-	r.batch, r.ahead, r.scan.ReadSize = nil, nil, min(minRead, r.opts.MaxBytes)
+	r.batch, r.last, r.ahead, r.scan.ReadSize = nil, lastBatch{}, nil, min(minRead, r.opts.MaxBytes)
 }
 
 // visible returns the end of what the reader may see, were it all on disk. It waits
@@ -265,6 +275,7 @@ func (r *Reader) nextBatch(end int64, haveRecords bool) (bool, error) {
 	if !haveRecords && r.opts.Reuse {
 		r.decoder.Recycle()
 	}
+	r.last, r.hasBuffers = lastBatch{}, true
 	for {
 		reads := !haveRecords && !r.buffered()
 		b, err := r.next(end, haveRecords)
@@ -281,11 +292,11 @@ func (r *Reader) nextBatch(end int64, haveRecords bool) (bool, error) {
 				r.segment = nil
 				return false, err
 			case outcome != txn.Committed:
-				r.offset = r.scan.Offset
+				r.offset, r.last = r.scan.Offset, lastBatch{Batch: b}
 				continue
 			}
 		}
-		r.batch = b
+		r.batch, r.last = b, lastBatch{b, true}
 		if err = r.decoder.Reset(b); err == nil && b.BaseOffset() < r.offset {
 			err = r.decoder.Skip(r.offset)
 		}

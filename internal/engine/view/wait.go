@@ -4,14 +4,18 @@ import (
 	"context"
 	"time"
 
+	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/segment/batch"
 )
 
 // Fetch is Poll, but waits for at least one record.
 func (r *Reader) Fetch(ctx context.Context) (recs []batch.Record, err error) {
 	err = r.await(ctx, func() (bool, error) {
-		recs, err = r.Poll()
-		return len(recs) > 0, err
+		polled, err := r.Poll()
+		if len(polled) > 0 { // an empty one would keep its array alive during the wait
+			recs = polled
+		}
+		return len(polled) > 0, err
 	})
 	return recs, err
 }
@@ -53,6 +57,8 @@ func (r *Reader) await(ctx context.Context, ready func() (bool, error)) error {
 		select {
 		case <-wake:
 		case <-lookAgain:
+		case <-r.buffersExpired():
+			r.dropBuffers()
 		case <-ctx.Done():
 		}
 	}
@@ -64,3 +70,29 @@ const (
 	minPause = time.Millisecond
 	maxPause = 50 * time.Millisecond
 )
+
+// keepBuffers is how long a reader keeps its buffers once it has had to wait. Records
+// that come meanwhile do not put that off, or a trickle would keep the memory of one
+// large batch for good.
+const keepBuffers = time.Second
+
+// buffersExpired returns the channel that says when to drop the buffers, or nil if
+// there are none.
+func (r *Reader) buffersExpired() <-chan time.Time {
+	if r.hasBuffers && r.expiry == nil {
+		r.expiry = time.After(keepBuffers)
+	}
+	return r.expiry
+}
+
+// dropBuffers lets go of all that the reader has read, and keeps its place.
+func (r *Reader) dropBuffers() {
+	if r.batch != nil {
+		r.MoveTo(r.offset) // the scanner is past the rest of the batch
+	}
+	span := r.scan.Span
+	r.scan = segment.Scanner{ReadSize: min(minRead, r.opts.MaxBytes), Keep: r.scan.Keep}
+	r.scan.Reset(r.segment, span)
+	r.batch, r.last, r.decoder, r.records, r.ahead = nil, lastBatch{}, batch.Decoder{}, nil, nil
+	r.hasBuffers, r.expiry = false, nil
+}
