@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/furrow/furrow/internal/disk/segfile"
@@ -46,13 +47,17 @@ func TestNewestBelowAgreesWithAScan(t *testing.T) {
 		}
 		for range 200 {
 			key, limit := randomKey(), len(log)-rng.IntN(1+rng.IntN(len(log)))
-			want := limit - 1
-			for want >= 0 && log[want] != string(key) {
-				want--
+			var want []int64
+			for offset, k := range slices.Backward(log[:limit]) {
+				if k == string(key) {
+					want = append(want, int64(offset))
+				}
 			}
-			got, err := x.NewestBelow(Hash(key), int64(limit))
-			if got != int64(want) || err != nil {
-				t.Fatalf("key %s below %d: got %d, %v; want %d", key, limit, got, err, want)
+			got := make([]int64, 1+rng.IntN(200))
+			n, err := x.NewestBelow(Hash(key), int64(limit), got)
+			check(t, err)
+			if n > len(want) || n == 0 && len(want) > 0 || !slices.Equal(got[:n], want[:n]) {
+				t.Fatalf("key %s below %d: got %v, want the first of %v", key, limit, got[:n], want)
 			}
 		}
 	}
