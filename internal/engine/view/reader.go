@@ -232,6 +232,13 @@ func (r *Reader) followTruncations() error {
 // an error, never both: an error that follows records is met again next time.
 func (r *Reader) collect(recs []batch.Record, end int64) ([]batch.Record, error) {
 	for weight := 0; len(recs) < r.maxRecords && weight < r.opts.MaxBytes && r.offset < end; {
+		if r.batch == nil && len(recs) > 0 {
+			n, bytes := r.readSingles(recs[len(recs):min(cap(recs), r.maxRecords)], end, r.opts.MaxBytes-weight)
+			if n > 0 {
+				recs, weight = recs[:len(recs)+n], weight+bytes
+				continue
+			}
+		}
 		if r.batch == nil {
 			if ok, err := r.nextBatch(end, len(recs) > 0); !ok {
 				return recs, errUnless(len(recs) > 0, err)
@@ -260,6 +267,24 @@ func (r *Reader) collect(recs []batch.Record, end int64) ([]batch.Record, error)
 		}
 	}
 	return recs, nil
+}
+
+// readSingles decodes the run of single appends that comes next in the buffer, if there
+// is one, and returns how many records that makes, and their bytes.
+func (r *Reader) readSingles(recs []batch.Record, end int64, maxBytes int) (n, bytes int) {
+	scan := &r.scan
+	if !r.buffered() || scan.Offset != r.offset {
+		return 0, 0
+	}
+	if scan.Limit != 0 {
+		end = min(end, scan.Limit)
+	}
+	data, _ := scan.Peek() // it is buffered
+	room := min(int64(len(recs)), max(end-r.offset, 0))
+	n, size := r.decoder.ReadSingles(recs[:room], data[:min(len(data), maxBytes)], r.offset)
+	r.offset += int64(n)
+	scan.Position, scan.Offset = scan.Position+int64(size), r.offset
+	return n, size - n*batch.HeaderSize
 }
 
 func errUnless(haveRecords bool, err error) error {
