@@ -59,6 +59,25 @@ func TestATopicCostsTheSameAmongMany(t *testing.T) {
 	}
 }
 
+// It measures the heap of the whole process, so it runs alone.
+func TestTopicsThatWereOnlyAskedForHoldNoMemory(t *testing.T) {
+	const names = 50_000
+	s, _ := create(t, t.TempDir(), log.Config{})
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	for i := range names {
+		name := fmt.Sprint("missing", i)
+		wantErr(t, errOf(s.Topic(name)), log.ErrNotFound)
+		wantErr(t, s.DeleteTopic(name), log.ErrNotFound)
+	}
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	if held := int64(after.HeapAlloc) - int64(before.HeapAlloc); held > 8*names {
+		t.Fatalf("%d names hold %d bytes", names, held)
+	}
+}
+
 // crashedWithChanges returns the files of a store that was not closed, in which the last
 // changes, the limits of the topics t0 and t1, are only in furrow.changes.
 func crashedWithChanges(t *testing.T) tree {

@@ -19,7 +19,7 @@ type fileStamp struct{ size, modified int64 }
 // StampOf returns the zero Stamp where there is no telling, as for a catalog without a revision.
 func StampOf(fsys vfs.FS, root string) (s Stamp) {
 	const headBytes = 256
-	// The changes come first, as in Load.
+	// The revision is read last, so it shows a fold that has taken the changes away.
 	for name, stamp := range map[string]*fileStamp{".": &s.dir, FileName: &s.file, ChangesName: &s.changes} {
 		info, err := fsys.Stat(filepath.Join(root, name))
 		if vfs.IgnoreMissing(err) != nil {

@@ -71,11 +71,21 @@ func (r dataDirs) openWithoutRoom(t *testing.T, disk *simfs.Disk, skip func() bo
 
 // outlivesPowerCuts reports whether the disk's store always has that outline afterwards.
 func (r dataDirs) outlivesPowerCuts(t *testing.T, disk *simfs.Disk, want string) bool {
-	holds := true
-	for seed := range uint64(40) {
-		r.use(t, disk.PowerCut(seed), log.Options{ReadOnly: true}, func(store *log.Store) { holds = holds && outline(t, store) == want })
+	holds := func(cut *simfs.Disk) bool {
+		defer vfs.Mount(r.top, cut)()
+		store, err := log.Open(r.dirs[0], log.Options{ReadOnly: true, Logger: silent})
+		if err != nil {
+			return false
+		}
+		defer store.Close()
+		return outline(t, store) == want
 	}
-	return holds
+	for seed := range uint64(40) {
+		if !holds(disk.PowerCut(seed)) {
+			return false
+		}
+	}
+	return true
 }
 
 // changeHolds reports whether the first change after an Open outlives a power cut.
@@ -116,7 +126,7 @@ func storeOfFormat1(t *testing.T) (dataDirs, *simfs.Disk) {
 }
 
 // isRaised reports whether a store's format stays 2 through any power cut.
-func (r dataDirs) isRaised(t *testing.T, disk *simfs.Disk) bool {
+func (r dataDirs) isRaised(disk *simfs.Disk) bool {
 	for seed := range uint64(40) {
 		c, _, err := catalog.Load(disk.PowerCut(seed), r.dirs[0])
 		if err != nil || c.Outdated {
@@ -130,7 +140,7 @@ func (r dataDirs) isRaised(t *testing.T, disk *simfs.Disk) bool {
 func upgradeHolds(t *testing.T, skip func() bool) bool {
 	r, disk := storeOfFormat1(t)
 	r.openWithoutRoom(t, disk, skip)
-	return r.isRaised(t, disk)
+	return r.isRaised(disk)
 }
 
 func TestTheFormatIsRaisedBeforeAnythingElseChanges(t *testing.T) {
@@ -143,19 +153,19 @@ func TestTheFormatIsRaisedBeforeAnythingElseChanges(t *testing.T) {
 		disk.SetFree(free)
 		changes := disk.Changes()
 		r.use(t, disk, log.Options{ReadOnly: true}, func(*log.Store) {})
-		if disk.Changes() != changes || r.isRaised(t, disk) {
+		if disk.Changes() != changes || r.isRaised(disk) {
 			t.Fatal("a read-only open has changed the store")
 		}
 		disk.Intercept(func(call simfs.Call) error {
 			name := filepath.Base(call.Path)
 			harmless := call.Path == r.dirs[0] || name == ".lock" || name == space.ReserveName || strings.HasPrefix(name, catalog.FileName)
-			if call.Op.Changes() && !harmless && !r.isRaised(t, disk) {
+			if call.Op.Changes() && !harmless && !r.isRaised(disk) {
 				t.Errorf("%v comes while the format is 1", call)
 			}
 			return nil
 		})
 		r.use(t, disk, log.Options{}, func(*log.Store) {})
-		if !r.isRaised(t, disk) {
+		if !r.isRaised(disk) {
 			t.Fatal("the format is still 1")
 		}
 	}
