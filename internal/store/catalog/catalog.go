@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
 
 	"github.com/furrow/furrow/internal/engine/config"
 
@@ -176,7 +177,10 @@ func (c Catalog) Marshal() ([]byte, error) {
 	}
 	doc.Checksum = &sum
 	data, err := json.MarshalIndent(doc, "", "  ")
-	return append(data, '\n'), err
+	// The reserve follows the file's size, so a new revision must not change that by its checksum's digits.
+	const maxDigits = 10
+	padding := strings.Repeat(" ", maxDigits-len(fmt.Sprint(sum)))
+	return append(data, padding+"\n"...), err
 }
 
 // Parse reads a stored catalog. The error matches ErrFormat or ErrCorrupt.

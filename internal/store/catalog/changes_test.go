@@ -104,3 +104,17 @@ func TestRemovedTopicsLeaveNothingBehind(t *testing.T) {
 		t.Fatalf("%d entries are left", n)
 	}
 }
+
+func TestANewRevisionKeepsTheSize(t *testing.T) {
+	sizes := map[int]bool{}
+	for i := range byte(100) {
+		data, err := Catalog{Revision: ID{1, i}}.Marshal()
+		if err != nil {
+			t.Fatal(err)
+		}
+		sizes[len(data)] = true
+	}
+	if len(sizes) != 1 {
+		t.Fatalf("the sizes are %v", sizes)
+	}
+}
