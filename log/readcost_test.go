@@ -114,6 +114,55 @@ func TestHistoryLeavesOutWhatIsRemovedMeanwhile(t *testing.T) {
 	wantRecords(t, got, historyOf(slices.Concat(all[30:50], all[90:]), "0"))
 }
 
+func TestGetReadsOneBatchAmongTransactions(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	reads := meterReads(t, dir, ".log")
+	s, p := create(t, dir, log.Config{})
+	for range 5 {
+		check(t, s.Update(func(tx *log.Tx) error { return tx.Append(p, interleaved(1000, 1)...) }))
+	}
+	_, bytes := reads.during(func() { check(t, errOf(p.Get(2500))) })
+	if bytes > 150_000 {
+		t.Errorf("it read %d bytes for a batch of 110,000", bytes)
+	}
+}
+
+func TestFollowGoesOnWithoutReadingItsBatchAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	reads := meterReads(t, dir, ".log")
+	_, p := create(t, dir, log.Config{})
+	all := appendAll(t, p, interleaved(1000, 1)...)
+	r := p.NewReader(0, log.ReadOptions{})
+	next := func() (log.Record, error) {
+		for rec, err := range r.Follow(t.Context()) {
+			return rec, err
+		}
+		return log.Record{}, nil
+	}
+	var got []log.Record
+	calls, _ := reads.during(func() {
+		for range 100 {
+			rec, err := next()
+			check(t, err)
+			got = append(got, rec)
+		}
+	})
+	wantRecords(t, got, all[:100])
+	if calls > 5 {
+		t.Errorf("100 records of one batch took %d reads", calls)
+	}
+
+	check(t, p.TruncateAfter(99))
+	want := appendAll(t, p, interleaved(3, 2)...)
+	rec, err := next()
+	check(t, err)
+	wantRecords(t, []log.Record{rec}, want[:1])
+	check(t, p.TruncateBefore(102))
+	wantErr(t, errOf(next()), log.ErrOutOfRange)
+}
+
 func TestTheFirstAppendOnceAfterACrashReadsOnlyTheTail(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {

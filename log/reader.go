@@ -119,14 +119,11 @@ func (r *Reader) Wait(ctx context.Context) error {
 // left, the reader stands behind the last record yielded.
 func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		for r.rewind(); ; {
-			var err error
-			r.unread = nil // or its array would stay alive during the wait
-			r.unread, err = r.engine.Fetch(ctx)
-			if err != nil {
-				yield(Record{}, err)
-				return
-			}
+		// What the last loop has left is not read again, which would take its whole batch.
+		if len(r.unread) > 0 && (ctx.Err() != nil || !r.engine.IsCurrent(r.unread[0].Offset)) {
+			r.rewind()
+		}
+		for {
 			for len(r.unread) > 0 {
 				if r.pace.quota != nil {
 					if err := r.pace.wait(ctx, r.unread[:1]); err != nil {
@@ -140,6 +137,13 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 					return
 				}
 			}
+			var err error
+			r.unread = nil // or its array would stay alive during the wait
+			r.unread, err = r.engine.Fetch(ctx)
+			if err != nil {
+				yield(Record{}, err)
+				return
+			}
 		}
 	}
 }
@@ -148,8 +152,8 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 func (r *Reader) rewind() {
 	if len(r.unread) > 0 {
 		r.engine.Rewind(r.unread[0].Offset)
-		r.unread = nil
 	}
+	r.unread = nil
 }
 
 // Offset returns the offset from which the next call reads.

@@ -18,30 +18,30 @@ var singles = []batch.Record{
 	{Key: make([]byte, 70), Value: []byte{0}},
 }
 
-func appendBatch(t *testing.T, dst []byte, base int64, recs ...batch.Record) []byte {
+func encode(t *testing.T, base int64, recs ...batch.Record) []byte {
 	t.Helper()
-	dst, err := batch.Encoding{}.Append(dst, base, 5000, recs...)
+	b, err := batch.Encoding{}.Append(nil, base, 5000, recs...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return dst
+	return b
 }
 
 func TestReadSinglesStopsAtTheFirstOtherBatch(t *testing.T) {
 	var run []byte
 	var want []batch.Record
 	for i, rec := range singles {
-		b := appendBatch(t, nil, int64(i), rec)
+		b := encode(t, int64(i), rec)
 		recs, _ := decodeAll(new(batch.Decoder), b, 0)
 		run, want = append(run, b...), append(want, recs...)
 	}
 	next, rec := int64(len(singles)), singles[0]
 	for name, other := range map[string][]byte{
 		"nothing":     nil,
-		"a gap":       appendBatch(t, nil, next+1, rec),
-		"two records": appendBatch(t, nil, next, rec, rec),
-		"headers":     appendBatch(t, nil, next, batch.Record{Value: rec.Value, Headers: []batch.Header{{Value: []byte{}}}}),
-		"a part":      appendBatch(t, nil, next, rec)[:batch.HeaderSize+5],
+		"a gap":       encode(t, next+1, rec),
+		"two records": encode(t, next, rec, rec),
+		"headers":     encode(t, next, batch.Record{Value: rec.Value, Headers: []batch.Header{{Value: []byte{}}}}),
+		"a part":      encode(t, next, rec)[:batch.HeaderSize+5],
 		"a marker":    batch.Encoding{}.AppendMarker(nil, 0, batch.Producer{ID: 1, Transactional: true}, batch.Abort),
 	} {
 		recs := make([]batch.Record, 10)
@@ -65,13 +65,13 @@ func TestReadSinglesTakesNothingThatTheDecoderReadsOtherwise(t *testing.T) {
 		if n == 0 {
 			return
 		}
-		want, err := decodeAll(new(batch.Decoder), b[:size], 0)
+		want, err := decodeAll(new(batch.Decoder), b[:size], 3)
 		if err != nil || !reflect.DeepEqual(got, want) || b.IsControl() || b.IsTransactional() || b.NextOffset() != 4 {
 			t.Fatalf("%x: got %v; the decoder has %v, %v", b, got, want, err)
 		}
 	}
 	for _, rec := range singles {
-		intact := appendBatch(t, nil, 3, rec)
+		intact := encode(t, 3, rec)
 		for at := range intact {
 			for value := range 256 {
 				b := bytes.Clone(intact)

@@ -85,7 +85,12 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 		// ceiling's comes right after it and is the one.
 		stride := ceiling.position - floor.position
 		if back == 0 && ceiling.position < span.End && stride > s.dir.IndexInterval.Load()*3/2 {
-			ok, err := s.enter(scan, span, ceiling, beyond-ceiling.position)
+			const maxGuessBytes = 16 << 10
+			reach := beyond - ceiling.position
+			if reach > maxGuessBytes {
+				reach = 0 // the header first, since it may be a marker's
+			}
+			ok, err := s.enter(scan, span, ceiling, reach)
 			if err != nil || ok && scan.Offset <= offset {
 				return err
 			}

@@ -38,6 +38,7 @@ const (
 type Reader struct {
 	Cursor
 	generation         *Generation // the last in which its offset was known to be good
+	version            int64       // of the view, before the last Poll
 	opts               ReadOptions
 	stop               int64 // it reads nothing from here on
 	oldest, unobserved bool  // see Unobserved
@@ -133,7 +134,7 @@ func (r *Reader) Unobserved() { r.unobserved = true }
 // the next call, and with Reuse so are the bytes.
 func (r *Reader) Poll() ([]batch.Record, error) {
 	unobserved := r.unobserved && r.oldest
-	r.unobserved = false
+	r.unobserved, r.version = false, r.v.Version()
 	for relisted := 0; ; {
 		end, err := r.end()
 		if err == nil {
@@ -170,6 +171,16 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 		r.MoveTo(next)
 		relisted = 0
 	}
+}
+
+// IsCurrent reports whether the last Poll's records from an offset on are still as
+// another read would find them.
+func (r *Reader) IsCurrent(offset int64) bool {
+	v := r.v
+	if v.CheckOpen() != nil || v.dir.ReadOnly { // whose writer does not tell
+		return false
+	}
+	return !r.generation.Ended() && r.version == v.Version() && offset >= v.Start()
 }
 
 // MaxRelistings is how often a read-only store lists a directory for one read.
