@@ -193,6 +193,13 @@ func TestShorteningTheActiveSegmentFromOutsideGivesErrors(t *testing.T) {
 
 					_, p = reopen(t, dir, opts)
 					kept, _ := readAround(t, p)
+					if path.mode == log.SyncAlways {
+						// The journal has them all, and the outcome of the next was unknown.
+						if len(kept) < len(all) || len(kept) > len(all) && !bytes.Equal(kept[len(all)].Key, kept[len(kept)-1].Key) {
+							t.Fatalf("%d of %d records are left", len(kept), len(all))
+						}
+						kept = kept[:len(all)]
+					}
 					wantRecords(t, kept, all[:len(kept)])
 					check(t, errOf(p.Append(value("later"))))
 				})

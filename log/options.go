@@ -20,7 +20,8 @@ type Options struct {
 	// MaxOpenSegments limits how many segments have their files open or mapped
 	// at once, over the whole store. Three quarters of them may be open for
 	// writing; with more busy partitions than that, they take turns, at the
-	// cost of a sync each time. The default is 256.
+	// cost of a few system calls each time. The default is a quarter of the
+	// process's limit on open files, at least 256 and at most 4,096.
 	MaxOpenSegments int
 
 	// MaxBytes is a hard cap on the total size of the store's files: logs,
@@ -59,6 +60,13 @@ type Options struct {
 	// of small appends under [SyncPeriodic] or [SyncManual] goes through a
 	// shared mapping instead, on 64-bit Linux with ext4, XFS or tmpfs.
 	NoMappedWrites bool
+
+	// NoJournal has each partition sync its own segments. By default small durable
+	// appends are also written to a journal on their disk, whose one sync serves
+	// all partitions. Without it they reach the disk once and not twice, and Kafka
+	// may open the directory straight after a power cut, but they are several times
+	// slower when they go to many partitions.
+	NoJournal bool
 }
 
 func (o Options) validate() error {
@@ -81,6 +89,7 @@ func (o Options) forStore() store.Options {
 		CompactionRate:   o.CompactionRate,
 		Dirs:             o.Dirs,
 		NoMappedWrites:   o.NoMappedWrites,
+		NoJournal:        o.NoJournal,
 		DropOldest:       o.WhenFull == DropOldest,
 	}
 }

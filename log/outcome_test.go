@@ -36,6 +36,17 @@ func failing(disk *simfs.Disk, op simfs.Op, path string, fault error, do func() 
 	return do()
 }
 
+// decisionSync returns a test for the first sync after the next write to the state log.
+func decisionSync() func(simfs.Call) bool {
+	var written atomic.Bool
+	return func(call simfs.Call) bool {
+		if call.Op == simfs.Write && strings.Contains(call.Path, "__furrow_state") {
+			written.Store(true)
+		}
+		return call.Op == simfs.Sync && written.Swap(false)
+	}
+}
+
 // withAnAbort runs a test on two partitions that hold "one", an aborted record
 // in the first, and "two", all with the key "k".
 func withAnAbort(t *testing.T, cfg log.Config, test func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, b *log.Partition)) {
@@ -98,8 +109,9 @@ func TestAMarkerWaitsForRoomAndItsOutcomeDoesNot(t *testing.T) {
 	t.Parallel()
 	withAnAbort(t, log.Config{}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, b *log.Partition) {
 		var full atomic.Bool
+		isDecision := decisionSync()
 		disk.Intercept(func(call simfs.Call) error {
-			if call.Op == simfs.Sync && strings.Contains(call.Path, "__furrow_state") {
+			if isDecision(call) {
 				full.Store(true)
 			}
 			if full.Load() {
@@ -125,7 +137,15 @@ func TestAMarkerWaitsForRoomAndItsOutcomeDoesNot(t *testing.T) {
 func TestADecisionThatMayBeOnDiskIsNotAborted(t *testing.T) {
 	t.Parallel()
 	withAnAbort(t, log.Config{}, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store, a, b *log.Partition) {
-		wantErr(t, failing(disk, simfs.Sync, "__furrow_state", simfs.ErrIO, func() error { return appendBoth(s, value("three"), a, b) }), log.ErrFailed)
+		isDecision := decisionSync()
+		disk.Intercept(func(call simfs.Call) error {
+			if isDecision(call) {
+				return simfs.ErrIO
+			}
+			return nil
+		})
+		wantErr(t, appendBoth(s, value("three"), a, b), log.ErrFailed)
+		disk.Intercept(nil)
 		wantValues(t, a, "one", "two")
 		wantErr(t, errOf(a.Append(value("x"))), log.ErrFailed)
 		wantErr(t, s.Close(), log.ErrFailed)

@@ -237,6 +237,8 @@ func wantTreeButOwner(t testing.TB, dir string, want tree) {
 				changes := strings.TrimSuffix(name, catalog.FileName) + catalog.ChangesName
 				files[name] = catalogButOwner(t, data, files[changes])
 				delete(files, changes)
+			case "furrow.journal.0": // Close removes it
+				delete(files, name)
 			case ".lock":
 				files[name] = nil
 			case ".reserve": // as long as furrow.json, digits included

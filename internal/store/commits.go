@@ -1,11 +1,15 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"sync/atomic"
 
+	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/state"
@@ -77,9 +81,40 @@ type stateSource struct {
 	env   *partition.Env
 	dir   string
 	named []string
+
+	journaled atomic.Pointer[stateJournal]
 }
 
-func (s stateSource) Decisions() (committed map[int64]bool, final bool, err error) {
+// stateJournal is what the journals that the writer of one epoch has left hold of the state log.
+type stateJournal struct {
+	epoch   int32
+	state   sidefile.State
+	entries []journal.Entry
+}
+
+// journalOf reads the journals once for all the partitions that ask.
+func (s *stateSource) journalOf(root *catalog.Root, source recovery.Source) ([]journal.Entry, error) {
+	file, err := sidefile.ReadState(source.FS, source.Path)
+	if err != nil {
+		return nil, err
+	}
+	saved, _ := file.State()
+	if known := s.journaled.Load(); known != nil && known.epoch == root.Catalog.Epoch && known.state == saved {
+		return known.entries, nil
+	}
+	contents, err := readJournals(s.env.FS, root, false)
+	if err != nil {
+		return nil, err
+	}
+	entries := contents[source.ID]
+	for i := range entries {
+		entries[i].Bytes = bytes.Clone(entries[i].Bytes) // or they would keep the whole journal in memory
+	}
+	s.journaled.Store(&stateJournal{root.Catalog.Epoch, saved, entries})
+	return entries, nil
+}
+
+func (s *stateSource) Decisions() (committed map[int64]bool, final bool, err error) {
 	if locked, err := s.env.FS.Locked(filepath.Join(s.dir, lockName)); locked || err != nil {
 		return nil, false, err
 	}
@@ -91,7 +126,12 @@ func (s stateSource) Decisions() (committed map[int64]bool, final bool, err erro
 	if len(entry.Existing()) == 0 {
 		return nil, true, nil
 	}
-	plan, err := recovery.Survey(root.Source(entry, 0, true))
+	source := root.Source(entry, 0, true)
+	source.Journal, err = s.journalOf(root, source)
+	if err != nil {
+		return nil, false, err
+	}
+	plan, err := recovery.Survey(source)
 	if err != nil {
 		return nil, false, err
 	}

@@ -20,12 +20,13 @@ const lockName = ".lock"
 
 // diskSet is a store's directories, and its locks on them. It is not safe for concurrent use.
 type diskSet struct {
-	env    *partition.Env
-	main   string
-	named  []string // Options.Dirs, which may take new partitions
-	anchor rootAnchor
-	extra  []disk      // the extra directories that are there
-	locks  []io.Closer // the main directory's first; none when read-only
+	env      *partition.Env
+	main     string
+	named    []string // Options.Dirs, which may take new partitions
+	anchor   rootAnchor
+	journals *journalSet
+	extra    []disk      // the extra directories that are there
+	locks    []io.Closer // the main directory's first; none when read-only
 }
 
 // disk is one of a store's extra directories.
@@ -79,6 +80,7 @@ func (s *diskSet) path(name string) string { return filepath.Join(s.main, name) 
 // file system and not on the next.
 func (s *diskSet) envFor(entry catalog.Topic, id int) partition.Env {
 	env := *s.env
+	env.Writer.Journal = s.journals.of(s.main)
 	if entry.Name == catalog.StateTopic {
 		// It is written to while other partitions are locked, so it must never
 		// ask one of them to close its file.
@@ -86,7 +88,7 @@ func (s *diskSet) envFor(entry catalog.Topic, id int) partition.Env {
 	}
 	for _, d := range s.extra {
 		if d.ID == entry.Placed[id] && !env.ReadOnly {
-			env.Writer.Ahead.MinBytes = env.FS.MapWindow(d.Path)
+			env.Writer.Ahead.MinBytes, env.Writer.Journal = env.FS.MapWindow(d.Path), s.journals.of(d.Path)
 		}
 	}
 	return env

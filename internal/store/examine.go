@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
@@ -38,6 +39,7 @@ type examination struct {
 	Report
 	env         *partition.Env
 	disks       *diskSet
+	journals    journal.Contents
 	done, total int64
 }
 
@@ -86,6 +88,9 @@ func (e *examination) run(ctx context.Context) error {
 	if err := e.disks.attach(root); err != nil {
 		return err
 	}
+	if err := e.takeJournals(root); err != nil {
+		return err
+	}
 	if err := e.measure(root); err != nil {
 		return err
 	}
@@ -103,6 +108,17 @@ func (e *examination) run(ctx context.Context) error {
 		return root.Catalog.Save(e.env.FS, e.disks.main)
 	}
 	return nil
+}
+
+// takeJournals replays the journals for a repair, and otherwise only reads them.
+func (e *examination) takeJournals(root *catalog.Root) (err error) {
+	if !e.Repair {
+		e.journals, err = readJournals(e.env.FS, root, true)
+		return err
+	}
+	lost, err := replayJournals(e.env.FS, root)
+	e.SetAside = append(e.SetAside, lost...)
+	return err
 }
 
 // absences reports the disks that are missing and of which nothing more is known.
@@ -163,6 +179,7 @@ func (e *examination) measure(root *catalog.Root) error {
 func (e *examination) partition(ctx context.Context, root *catalog.Root, entry catalog.Topic, id int) error {
 	e.Partitions++
 	source := root.Source(entry, id, true)
+	source.Journal = e.journals[source.ID]
 	for _, a := range root.Absent {
 		if a.ID == entry.Placed[id] {
 			e.Damage = append(e.Damage, &logerr.CorruptError{Topic: entry.Name, Partition: id, File: source.Path, Reason: a.Reason()})

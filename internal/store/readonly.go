@@ -33,7 +33,7 @@ func (s *topicSet) surveyChanged() (*catalog.Root, []surveyed, error) {
 		return nil, nil, err
 	}
 	s.catalog.Epoch = root.Catalog.Epoch
-	topics, err := survey(root, true, s.isCurrent)
+	topics, err := survey(s.env.FS, root, true, s.isCurrent)
 	return root, topics, err
 }
 

@@ -36,6 +36,7 @@ type Options struct {
 	CompactionRate   int64
 	Dirs             []string
 	NoMappedWrites   bool
+	NoJournal        bool
 }
 
 // Store wires the parts of an open store together. It is safe for concurrent use, and
@@ -100,9 +101,13 @@ func missingDirs(dir string) (missing []string) {
 	return missing
 }
 
+// defaultMaxOpen leaves most of the process's descriptors to the program. The upper bound is
+// for mappings, of which a segment may have three and a Linux process 65,530.
+func defaultMaxOpen(maxOpenFiles int) int { return min(max(maxOpenFiles/4, 256), 4096) }
+
 // newEnv returns what all partitions share, and creates a writable store's directory.
 func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
-	maxOpen := cmp.Or(opts.MaxOpenSegments, 256)
+	maxOpen := cmp.Or(opts.MaxOpenSegments, defaultMaxOpen(vfs.MaxOpenFiles()))
 	env := &partition.Env{
 		Pool:   segfile.NewPool(maxOpen),
 		Writer: writer.Env{Pool: writer.NewPool(maxOpen - maxOpen/4)},
@@ -113,6 +118,7 @@ func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
 		ReadOnly: opts.ReadOnly,
 	}
 	disks := &diskSet{env: env, main: dir, named: opts.Dirs}
+	disks.journals = newJournalSet(env, opts)
 	env.FS = vfs.Checked(vfs.For(dir), disks.anchor.check)
 	if opts.ReadOnly {
 		return env, disks, nil
@@ -130,7 +136,7 @@ func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
 	}
 	if opts.ReadOnly {
 		env.Space = space.New(env.FS, spaceConfig)
-		env.Decisions = stateSource{env: env, dir: disks.main, named: disks.named}.Decisions
+		env.Decisions = (&stateSource{env: env, dir: disks.main, named: disks.named}).Decisions
 	} else {
 		spaceConfig.MaxBytes = opts.MaxBytes
 		env.Space = space.New(env.FS, spaceConfig)

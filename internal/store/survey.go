@@ -2,8 +2,11 @@ package store
 
 import (
 	"log/slog"
+	"sync"
 
+	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/recovery"
+	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/store/catalog"
 )
 
@@ -25,8 +28,9 @@ func (s *diskSet) discover(newID func() catalog.ID) (*catalog.Root, error) {
 }
 
 // survey plans the recovery of every topic that skip does not rule out. It changes no file.
-func survey(root *catalog.Root, readOnly bool, skip func(catalog.Topic) bool) ([]surveyed, error) {
+func survey(fsys vfs.FS, root *catalog.Root, readOnly bool, skip func(catalog.Topic) bool) ([]surveyed, error) {
 	var topics []surveyed
+	journals := sync.OnceValues(func() (journal.Contents, error) { return readJournals(fsys, root, readOnly) })
 	for _, entry := range root.Catalog.Topics() {
 		if entry.Deleting || len(entry.Existing()) == 0 || skip(entry) {
 			continue
@@ -36,8 +40,14 @@ func survey(root *catalog.Root, readOnly bool, skip func(catalog.Topic) bool) ([
 			return nil, err
 		}
 		t := surveyed{entry: entry, cfg: cfg}
+		contents, err := journals()
+		if err != nil {
+			return nil, err
+		}
 		for _, id := range entry.Existing() {
-			plan, err := recovery.Survey(root.Source(entry, id, readOnly))
+			source := root.Source(entry, id, readOnly)
+			source.Journal = contents[source.ID]
+			plan, err := recovery.Survey(source)
 			if err != nil {
 				return nil, err
 			}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 
+	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/engine/partition"
@@ -33,9 +35,11 @@ func takeOver(set *topicSet) error {
 		o.lock,
 		o.disks.recoverBackup,
 		o.survey,
+		o.replayUncounted,
 		o.prepareDisks,
 		o.raiseFormat,
 		o.openPartitions,
+		o.retireJournals,
 		o.saveCatalog,
 		o.markDisks,
 		o.removeKafkaFiles,
@@ -44,6 +48,7 @@ func takeOver(set *topicSet) error {
 			return err
 		}
 	}
+	o.disks.journals.start()
 	o.removeScratchFiles()
 	o.finishPending()
 	set.foldCatalog()
@@ -84,8 +89,22 @@ func (o *takeover) survey() (err error) {
 	if err != nil {
 		return err
 	}
-	o.topics, err = survey(o.root, false, func(catalog.Topic) bool { return false })
+	o.topics, err = survey(o.env.FS, o.root, false, func(catalog.Topic) bool { return false })
 	return err
+}
+
+// replayUncounted puts back what a power cut has taken before the cap applies, since the
+// store must open even if that has been lowered. The state log has its turn later.
+func (o *takeover) replayUncounted() error {
+	for _, t := range o.topics {
+		for i := 0; i < len(t.plans) && t.entry.Name != catalog.StateTopic; i++ {
+			err := t.plans[i].Replay(o.env.Space.FS)
+			if err != nil && !errors.Is(err, logerr.ErrFull) { // Apply tries again, with the reserve
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // prepareDisks leaves every directory locked, counted towards the cap, and synced.
@@ -128,12 +147,26 @@ func (o *takeover) raiseFormat() error {
 // openPartitions applies the plans, under a new epoch.
 func (o *takeover) openPartitions() error {
 	o.env.Writer.LeaderEpoch = nextEpoch(o.root, o.topics)
-	for _, t := range o.topics {
+	o.disks.journals.add(o.disks.paths())
+	for _, t := range stateLogLast(o.topics, func(t surveyed) string { return t.entry.Name }) {
 		if err := o.set.openTopic(t); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// retireJournals comes before anything is appended.
+func (o *takeover) retireJournals() error {
+	unreplayed := slices.ContainsFunc(o.topics, func(t surveyed) bool {
+		return slices.ContainsFunc(t.plans, func(p *recovery.Plan) bool { return p.Unreplayed })
+	})
+	lost, err := retireJournals(o.env.FS, o.root, unreplayed)
+	for _, path := range lost {
+		o.env.Logger.Error("the journal has records of a partition whose state file is lost, or that Kafka has opened since; they are not replayed",
+			"saved", path)
+	}
+	return err
 }
 
 // nextEpoch also heeds the partitions, since Kafka or a mirror's source may have

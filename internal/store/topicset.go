@@ -101,6 +101,7 @@ func (s *topicSet) close() error {
 		s.keeper.Close()
 	}
 	err := closeAll(partitionsOf(slices.AppendSeq(s.retired, maps.Values(s.topics))))
+	s.disks.journals.close()
 	s.env.Cleaner.Scheduler.Close()
 	s.env.Space.Close()
 	return errors.Join(err, s.disks.unlock())

@@ -163,7 +163,8 @@ func TestDeadLetterFromAnotherSourceIsSyncedBeforeItsCommit(t *testing.T) {
 		src, dead := &generated{end: 1}, w.create("dead", log.Config{Sync: log.SyncManual})
 		var syncs atomic.Int64
 		w.disk.Intercept(func(call simfs.Call) error {
-			if call.Op == simfs.Sync && strings.HasSuffix(call.Path, ".log") && syncs.Add(1) == 1 && src.Progress().Offset != 0 {
+			holdsRecords := strings.HasSuffix(call.Path, ".log") || strings.Contains(call.Path, "furrow.journal")
+			if call.Op == simfs.Sync && holdsRecords && syncs.Add(1) == 1 && src.Progress().Offset != 0 {
 				w.Error("the offset was committed first")
 			}
 			return nil

@@ -21,6 +21,9 @@ const LostSuffix = ".lost"
 // After a crash at any step, a new survey comes to the same log. It tells saved
 // where each part of the torn tail went.
 func (p *Plan) Apply(saved func(torn TornRange, path string)) error {
+	if err := p.Replay(p.Source.FS); err != nil {
+		return err
+	}
 	if err := p.makeEndDurable(); err != nil {
 		return err
 	}

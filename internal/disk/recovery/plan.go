@@ -6,6 +6,7 @@ package recovery
 import (
 	"fmt"
 
+	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
@@ -31,6 +32,9 @@ type Source struct {
 
 	// HasTransactions allows the log to have some, although nothing says where.
 	HasTransactions bool
+
+	// Journal is what the journals hold of the partition.
+	Journal []journal.Entry
 
 	// Live says that a writer may be at work, so the plan is for reading only:
 	// a bad tail means "not yet", and is not examined.
@@ -86,6 +90,12 @@ type Plan struct {
 	// TornTail lists the bytes other than zeros that are not kept.
 	TornTail []TornRange
 
+	// Unreplayed means that the segments lack something that the journal has, and that there
+	// is no state to tell whether it still belongs to the log.
+	Unreplayed bool
+
+	journaled  []Segment  // those of which the journal has bytes past the recovery point
+	overlay    *overlay   // the FS of Source, if they lack any
 	stages     [][]change // on names; each stage is durable before the next
 	tails      []unsyncedTail
 	obsolete   []string // files that describe data beyond the log's end

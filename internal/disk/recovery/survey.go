@@ -33,6 +33,15 @@ func retryWhileLive(source Source, survey func() (*Plan, error)) (*Plan, error) 
 }
 
 func surveyOnce(source Source) (*Plan, error) {
+	p, err := newPlan(source)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.survey()
+}
+
+// newPlan returns a plan that knows only the state.
+func newPlan(source Source) (*Plan, error) {
 	// The state comes before the listing, so that beside a live writer the
 	// listing holds all that the state speaks of.
 	file, err := sidefile.ReadState(source.FS, source.Path)
@@ -47,7 +56,7 @@ func surveyOnce(source Source) (*Plan, error) {
 	default:
 		p.State = &state
 	}
-	return p, p.survey()
+	return p, nil
 }
 
 // Resurvey is Survey for a reader that has checked the log as far as seen says.
@@ -74,16 +83,26 @@ func (p *Plan) survey() error {
 	return nil
 }
 
-func (p *Plan) read() error {
-	source := p.Source
+// listSegments finds the segments, and what the journal adds to them. It returns all
+// numbered files.
+func (p *Plan) listSegments() ([]file, error) {
 	files, err := p.list()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, f := range files {
 		if f.isLog() {
 			p.Segments = append(p.Segments, Segment{f.base, f.suffix})
 		}
+	}
+	return files, p.planReplay()
+}
+
+func (p *Plan) read() error {
+	source := p.Source
+	files, err := p.listSegments()
+	if err != nil {
+		return err
 	}
 	switch {
 	case p.State != nil:
@@ -103,6 +122,7 @@ func (p *Plan) read() error {
 	if err != nil {
 		return err
 	}
+	p.limitReplay()
 	p.findObsolete(files)
 	return p.summarize(files)
 }

@@ -186,7 +186,7 @@ func (w *Writer) CloseWindow() {
 		w.pace = pace{}
 	} else if failure != nil && errors.Is(*failure, vfs.ErrFault) {
 		w.sizeMu.Lock()
-		_, w.broken = w.checkSize()
+		_, w.broken = w.checkSize(w.file)
 		if w.broken != nil {
 			w.extent.Store(0) // so that the next Write calls checkSize
 		}

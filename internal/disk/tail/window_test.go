@@ -65,3 +65,9 @@ func TestTheMappingMovesWithTheEnd(t *testing.T) {
 		t.Errorf("%d mappings of up to %d bytes took %d of %d appends", file.count, file.largest, mapped, count)
 	}
 }
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

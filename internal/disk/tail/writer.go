@@ -32,22 +32,22 @@ type Ahead struct {
 // Writer appends to one file. The caller serializes its methods, except that
 // Sync may run beside any but Close.
 type Writer struct {
-	file     vfs.File
+	fsys     vfs.FS
+	file     vfs.File // nil while it is parked; it changes under sizeMu
 	path     string
 	size     int64 // the bytes that hold batches
 	opened   int64 // size when the file was opened
 	capacity int64 // the size at which the caller means to move to another file
 
-	// sizeMu guards broken, and is held to change the file's size or to compare it
+	// sizeMu guards broken and unwatched, and is held to change the file's size or to compare it
 	// with extent.
-	sizeMu sync.Mutex
-	broken error
-	extent atomic.Int64 // the file is at least this long, unless someone else shortened it
+	sizeMu    sync.Mutex
+	broken    error
+	unwatched byteRange    // was unsynced while there was no descriptor
+	extent    atomic.Int64 // the file is at least this long, unless someone else shortened it
 
 	noAllocate bool
 	ahead      Ahead
-	zeroed     int64 // how far [Writer.ZeroAhead] has got
-	trimmed    int64 // size when the file was last trimmed, or else opened
 	pace       pace
 	window     *window // nil while appends are large or few
 }
@@ -63,7 +63,7 @@ func Open(fsys vfs.FS, path string, size, capacity int64, ahead Ahead) (*Writer,
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{file: file, path: path, size: size, opened: size, trimmed: size, capacity: capacity, ahead: ahead}
+	w := &Writer{fsys: fsys, file: file, path: path, size: size, opened: size, capacity: capacity, ahead: ahead}
 	if !ahead.NoMapping {
 		w.pace.minWindow = ahead.MinBytes
 	}
@@ -81,6 +81,11 @@ func (w *Writer) Size() int64 { return w.size }
 
 // HasAhead reports whether any space is allocated beyond the last batch.
 func (w *Writer) HasAhead() bool { return w.extent.Load() > w.size }
+
+// HasReserved reports whether the disk has set the space for n more bytes aside.
+func (w *Writer) HasReserved(n int) bool {
+	return w.ahead.MinBytes > 0 && w.size+int64(n) <= w.extent.Load()
+}
 
 // SetCapacity changes how far ahead of the writes the file may be extended.
 func (w *Writer) SetCapacity(capacity int64) {
@@ -149,7 +154,7 @@ func (w *Writer) allocate(end int64) error {
 	if end <= from {
 		return nil
 	}
-	if _, err := w.checkSize(); err != nil {
+	if _, err := w.checkSize(w.file); err != nil {
 		return err
 	}
 	if w.noAllocate {
@@ -165,11 +170,11 @@ func (w *Writer) allocate(end int64) error {
 
 // checkSize notices a file that someone else has shortened, before growing it
 // again would hide the hole. The caller holds sizeMu.
-func (w *Writer) checkSize() (int64, error) {
+func (w *Writer) checkSize(file vfs.File) (int64, error) {
 	if w.broken != nil {
 		return 0, w.broken
 	}
-	size, err := w.file.Size()
+	size, err := file.Size()
 	if err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrBroken, err)
 	}
@@ -179,33 +184,54 @@ func (w *Writer) checkSize() (int64, error) {
 	return size, nil
 }
 
+// CheckSize returns [ErrBroken] if someone else has shortened the file, which is not parked.
+func (w *Writer) CheckSize() error {
+	w.sizeMu.Lock()
+	defer w.sizeMu.Unlock()
+	_, err := w.checkSize(w.file)
+	return err
+}
+
 // Trim gives back the space beyond the last batch.
 func (w *Writer) Trim() error {
 	w.CloseWindow()
-	w.zeroed, w.trimmed = 0, w.size
+	if w.IsParked() && !w.HasAhead() {
+		return nil
+	}
 	w.sizeMu.Lock()
 	defer w.sizeMu.Unlock()
-	size, err := w.checkSize()
-	if err != nil || size == w.size {
-		return err
-	}
-	w.extent.Store(w.size)
-	return w.file.Truncate(w.size)
+	return w.withFile(w.file, func(file vfs.File) error {
+		size, err := w.checkSize(file)
+		if err != nil || size == w.size {
+			return err
+		}
+		w.extent.Store(w.size)
+		return file.Truncate(w.size)
+	})
 }
 
 // Sync makes all that was appended before the call durable. Never call it again
 // after it has failed.
 func (w *Writer) Sync() error {
 	w.sizeMu.Lock()
-	_, err := w.checkSize()
+	open, unwatched := w.file, w.unwatched
+	w.unwatched = byteRange{}
 	w.sizeMu.Unlock()
-	if err != nil {
-		return err
-	}
-	return w.file.Sync()
+	return w.withFile(open, func(file vfs.File) error {
+		w.sizeMu.Lock()
+		_, err := w.checkSize(file)
+		w.sizeMu.Unlock()
+		if err != nil {
+			return err
+		}
+		if err := file.Sync(); err != nil {
+			return err
+		}
+		return w.checkBatches(file, unwatched)
+	})
 }
 
-// Close closes the file, without trimming or syncing it.
+// Close closes the file, which is not parked, without trimming or syncing it.
 func (w *Writer) Close() error {
 	w.CloseWindow()
 	return w.file.Close()

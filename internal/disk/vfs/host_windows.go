@@ -75,3 +75,6 @@ func isLocked(err error) bool { return errors.Is(err, windows.ERROR_LOCK_VIOLATI
 // Map is not offered, because Windows cannot shorten, rename or delete a
 // mapped file.
 func (*hostFile) Map(_, _ int64) (Mapping, error) { return nil, errors.ErrUnsupported }
+
+// MaxOpenFiles returns how many handles the process may have.
+func MaxOpenFiles() int { return 1 << 24 }

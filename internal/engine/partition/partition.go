@@ -43,6 +43,9 @@ func (env Env) Dir(plan *recovery.Plan) *segfile.Dir {
 		Pool: env.Pool, Logger: env.Logger, ReadOnly: env.ReadOnly,
 		IgnoreSeals: env.ReadOnly && source.Kafka != nil,
 	}
+	if env.ReadOnly {
+		dir.FS = plan.WithReplay(env.FS)
+	}
 	dir.GapsBelow.Store(plan.GapsBelow)
 	return dir
 }

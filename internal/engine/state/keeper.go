@@ -264,10 +264,36 @@ func (k *Keeper) write(recs []batch.Record) error {
 	if len(recs) == 0 {
 		return nil
 	}
+	_, err := k.stateLog().Append(writer.Condition{}, recs)
+	return k.written(recs, err)
+}
+
+var errSyncFirst = errors.New("the records cannot share a sync with those that they depend on")
+
+// writeAfter is write with the same sync as some earlier appends. After errSyncFirst
+// nothing has been written.
+func (k *Keeper) writeAfter(earlier []writer.Pending, recs []batch.Record) error {
+	if len(earlier) == 0 {
+		return k.write(recs)
+	}
+	if len(recs) == 0 {
+		return errSyncFirst
+	}
+	taken, err := k.stateLog().Writer.AppendAfter(earlier, recs)
+	if !taken {
+		return errSyncFirst
+	}
+	return k.written(recs, err)
+}
+
+func (k *Keeper) stateLog() *partition.Writable {
 	k.mu.Lock()
-	log := k.log
-	k.mu.Unlock()
-	_, err := log.Append(writer.Condition{}, recs)
+	defer k.mu.Unlock()
+	return k.log
+}
+
+// written takes in the outcome of an append to the state log.
+func (k *Keeper) written(recs []batch.Record, err error) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if errors.Is(err, logerr.ErrFailed) {

@@ -9,13 +9,15 @@ import (
 
 	"github.com/furrow/furrow/internal/base/parallel"
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// round commits some transactions with two syncs in a row: one of their batches,
-// and of the records that they consume; then one of the decision, which is stored
-// in one append with the groups' progress. The markers follow, unsynced.
+// round commits some transactions. Their batches, and the records that they consume,
+// reach the disk no later than the decision, which is stored in one append with the
+// groups' progress. That takes one sync if one journal has them all, and otherwise two
+// in a row. The markers follow, unsynced.
 //
 // Each transaction succeeds or fails by itself.
 type round struct {
@@ -25,6 +27,11 @@ type round struct {
 	below    map[*partition.Writable]int64 // where the batches end
 	consumed map[consumption]bool
 	err      error // of the decision
+
+	// What the decision will rest on, and why that cannot be put on disk.
+	needed  []*partition.Writable
+	pending []writer.Pending
+	failed  map[*partition.Writable]error
 }
 
 // consumption is an offset that only one transaction may finish.
@@ -83,8 +90,14 @@ func (r *round) Prepare(admit func([]*partition.Write) error) {
 // Decide implements partition.Coordinator.
 func (r *round) Decide(ends map[*partition.Writable]int64) (committed []int64, err error) {
 	r.below = ends
-	r.sync()
-	committed, r.err = r.storeDecision()
+	r.startSyncs()
+	r.dropFailed()
+	committed, r.err = r.storeDecision(func(recs []batch.Record) error { return r.writeAfter(r.pending, recs) })
+	if errors.Is(r.err, errSyncFirst) {
+		r.awaitSyncs()
+		r.dropFailed()
+		committed, r.err = r.storeDecision(r.write)
+	}
 	slices.Sort(committed)
 	return committed, r.err
 }
@@ -119,33 +132,55 @@ func (r *round) checkMove(table *Table, m Move) error {
 	return fmt.Errorf("%v: group %q: %w", c.partition, c.group, err)
 }
 
-// sync puts on disk all that the decision will rest on, and fails the transactions
-// for which it cannot.
-func (r *round) sync() {
+// startSyncs begins to put on disk all that the decision will rest on.
+func (r *round) startSyncs() {
 	needed := maps.Clone(r.below)
 	for _, t := range r.txns {
 		for _, m := range t.Moves {
 			needed[m.Claim.partition] = max(needed[m.Claim.partition], m.Progress.reach())
 		}
 	}
-	partitions := slices.Collect(maps.Keys(needed))
-	failed := map[*partition.Writable]error{}
-	for i, err := range parallel.Each(partitions, func(p *partition.Writable) error { return p.Writer.SyncBelow(needed[p]) }) {
-		failed[partitions[i]] = err
+	for p, offset := range needed {
+		pending := p.Writer.StartSync(offset)
+		if pending.IsDone() {
+			r.noteSynced(p, pending.Wait())
+		} else {
+			r.needed, r.pending = append(r.needed, p), append(r.pending, pending)
+		}
 	}
+}
+
+func (r *round) awaitSyncs() {
+	for i, err := range parallel.Each(r.pending, writer.Pending.Wait) {
+		r.noteSynced(r.needed[i], err)
+	}
+}
+
+func (r *round) noteSynced(p *partition.Writable, err error) {
+	if err == nil {
+		return
+	}
+	if r.failed == nil {
+		r.failed = map[*partition.Writable]error{}
+	}
+	r.failed[p] = err
+}
+
+// dropFailed fails the transactions of which a part has.
+func (r *round) dropFailed() {
 	for _, t := range r.txns {
 		for _, w := range t.Writes {
-			t.err = cmp.Or(t.err, w.Err(), failed[w.To])
+			t.err = cmp.Or(t.err, w.Err(), r.failed[w.To])
 		}
 		for _, m := range t.Moves {
-			t.err = cmp.Or(t.err, failed[m.Claim.partition])
+			t.err = cmp.Or(t.err, r.failed[m.Claim.partition])
 		}
 	}
 	r.txns = slices.DeleteFunc(r.txns, func(t *Txn) bool { return t.err != nil })
 }
 
 // storeDecision stores the decision, and returns the transactions that it commits.
-func (r *round) storeDecision() (ids []int64, err error) {
+func (r *round) storeDecision(write func([]batch.Record) error) (ids []int64, err error) {
 	for _, t := range r.txns {
 		if slices.ContainsFunc(t.Writes, func(w *partition.Write) bool { return w.Count() > 0 }) {
 			ids = append(ids, t.id)
@@ -156,7 +191,7 @@ func (r *round) storeDecision() (ids []int64, err error) {
 		recs = append(recs, decisionRecord(ids))
 	}
 	if len(recs) == 0 {
-		return nil, nil
+		return nil, write(nil)
 	}
 	var needed []decision
 	for _, d := range r.decisions {
@@ -166,7 +201,7 @@ func (r *round) storeDecision() (ids []int64, err error) {
 			recs = append(recs, batch.Record{Key: decisionKey(d.first)})
 		}
 	}
-	if err := r.write(recs); err != nil {
+	if err := write(recs); err != nil {
 		return nil, err
 	}
 	r.decisions = needed

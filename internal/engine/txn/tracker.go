@@ -13,7 +13,8 @@ type Tracker struct {
 	mu       sync.Mutex    // guards the rest
 	open     []Transaction // by their first offsets
 	aborted  []interval
-	unsynced []interval // ended, with markers that may not be on disk
+	unsynced []interval // ended, with markers that may not be below the recovery point
+	volatile []interval // ended, with markers that may not be durable
 	marks    sidefile.BatchBounds
 
 	foreignBelow int64 // see sidefile.State
@@ -46,7 +47,7 @@ func (t *Tracker) Observe(b batch.Batch) (abort sidefile.Abort, isAbort bool) {
 	}
 	ended := interval{b.ProducerID(), t.open[i].First, b.BaseOffset()}
 	t.open = slices.Delete(t.open, i, i+1)
-	t.unsynced = addInterval(t.unsynced, ended)
+	t.unsynced, t.volatile = addInterval(t.unsynced, ended), addInterval(t.volatile, ended)
 	if marker != batch.Abort {
 		return abort, false
 	}
@@ -198,12 +199,13 @@ func (t *Tracker) AbortForeign(producer int64) bool {
 }
 
 // EndedBelow reports whether all of this store's transactions that began below offset
-// have their markers below durable.
+// have their markers below durable, which never falls.
 func (t *Tracker) EndedBelow(offset, durable int64) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.volatile = slices.DeleteFunc(t.volatile, func(u interval) bool { return u.marker < durable })
 	return !slices.ContainsFunc(t.open, func(o Transaction) bool { return o.First < offset && t.isOwn(o) }) &&
-		!slices.ContainsFunc(t.unsynced, func(u interval) bool { return u.first < offset && u.marker >= durable })
+		!slices.ContainsFunc(t.volatile, func(u interval) bool { return u.first < offset })
 }
 
 // FirstOpen returns the first offset of the oldest transaction that has no marker.
@@ -235,7 +237,7 @@ func (t *Tracker) Truncate(next int64, empty bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.open = slices.DeleteFunc(t.open, func(o Transaction) bool { return o.First >= next || empty })
-	t.aborted, t.unsynced, t.marks = nil, nil, t.marks.Below(next)
+	t.aborted, t.unsynced, t.volatile, t.marks = nil, nil, nil, t.marks.Below(next)
 	if t.foreignBelow != MaxOffset {
 		t.foreignBelow = min(t.foreignBelow, next)
 	}
@@ -247,7 +249,7 @@ func (t *Tracker) Truncate(next int64, empty bool) {
 func (t *Tracker) Restart(foreignBelow int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.open, t.aborted, t.unsynced, t.readTo = nil, nil, nil, 0
+	t.open, t.aborted, t.unsynced, t.volatile, t.readTo = nil, nil, nil, nil, 0
 	t.marks, t.foreignBelow = sidefile.BatchBounds{}, foreignBelow
 }
 
@@ -263,5 +265,5 @@ func (t *Tracker) SkipTo(offset int64) {
 func (t *Tracker) ReadTo(end int64, marks sidefile.BatchBounds) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.marks, t.readTo, t.unsynced = t.marks.Join(marks), end, nil
+	t.marks, t.readTo, t.unsynced, t.volatile = t.marks.Join(marks), end, nil, nil
 }

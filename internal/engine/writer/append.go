@@ -125,6 +125,14 @@ func (a *appender) appendMapped(room []byte, recs []batch.Record, now int64) (st
 
 // appendUnsynced writes one batch by system call, and shows it at once.
 func (a *appender) appendUnsynced(cond Condition, b batch.Batch, now int64) (int64, error) {
+	first, err := a.writeOne(cond, b, now)
+	if err == nil {
+		a.view.SetEnd(a.next)
+	}
+	return first, err
+}
+
+func (a *appender) writeOne(cond Condition, b batch.Batch, now int64) (int64, error) {
 	first, count := a.next, int64(b.Count())
 	if err := a.gate.check(); err != nil {
 		return -1, err
@@ -143,6 +151,5 @@ func (a *appender) appendUnsynced(cond Condition, b batch.Batch, now int64) (int
 		return -1, a.gate.writeFailed(err)
 	}
 	a.written(position, b, now)
-	a.view.SetEnd(a.next)
 	return first, nil
 }

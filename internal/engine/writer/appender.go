@@ -28,6 +28,7 @@ type appender struct {
 	rolled    []rolled     // segments that await their sync, oldest first
 	parent    vfs.Dir      // open while a new segment's name awaits its sync
 
+	journaled journaled
 	sequences *txn.Sequences // nil until they are loaded
 	expiredAt int64          // when old producers were last forgotten to make room
 	flusher   flusher

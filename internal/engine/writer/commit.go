@@ -10,15 +10,20 @@ import (
 // first offset.
 func (w *Writer) Submit(r *Request) (int64, error) {
 	defer r.release()
-	if w.settings.Get().Sync == config.SyncAlways {
-		w.commits.Do(r)
-		w.env.Pool.closeExcess()
-	} else {
+	switch {
+	case w.settings.Get().Sync != config.SyncAlways:
 		w.mu.Lock()
-		w.log.submitUnsynced(r)
+		if w.log.admit(r) {
+			r.First, r.Err = w.log.appendUnsynced(r.Cond, r.Batch, r.Now)
+		}
 		behind := w.log.isBehind()
 		w.mu.Unlock()
 		w.afterUnsynced(behind)
+	case w.env.Journal != nil && len(r.Batch) <= maxEntryBytes && w.crowd.Load() < minCrowd:
+		w.submitDurably(r)
+	default:
+		w.commits.Do(r)
+		w.env.Pool.closeExcess()
 	}
 	if r.Err != nil {
 		return -1, r.Err
@@ -26,17 +31,45 @@ func (w *Writer) Submit(r *Request) (int64, error) {
 	return r.First, nil
 }
 
-func (a *appender) submitUnsynced(r *Request) {
-	r.Err = a.gate.check()
-	if r.Err == nil && (!r.sequenced || a.admitSequence(r)) {
-		r.First, r.Err = a.appendUnsynced(r.Cond, r.Batch, r.Now)
+// minCrowd is from how many durable appends at once a partition has them queue for one write.
+// Fewer write for themselves, so that none sits out a sync of the journal in that queue.
+const minCrowd = 8
+
+// submitDurably waits also for a repeat, whose original may not be on disk yet.
+func (w *Writer) submitDurably(r *Request) {
+	var p Pending
+	w.mu.Lock()
+	log := &w.log
+	if log.admit(r) {
+		r.First, r.Err = log.writeOne(r.Cond, r.Batch, r.Now)
 	}
+	if r.Err == nil && !r.repeated {
+		log.journalTail(r.Batch)
+	}
+	if r.Err == nil && w.view.Durable() < log.next {
+		p = log.pending(log.next)
+	}
+	if log.journaled.flushEntries >= minCrowd {
+		w.crowd.Store(2 * minCrowd)
+	}
+	w.mu.Unlock()
+	w.env.Pool.closeExcess()
+	if err := p.Wait(); err != nil {
+		r.Err = err
+	}
+}
+
+// admit reports whether r is to be written. If not, it gives r its result.
+func (a *appender) admit(r *Request) bool {
+	r.Err = a.gate.check()
+	return r.Err == nil && (!r.sequenced || a.admitSequence(r))
 }
 
 // commitGroup makes requests durable with one write and one sync.
 func (w *Writer) commitGroup(group []*Request) {
+	w.crowd.Store((w.crowd.Load() + int64(len(group))) / 2)
 	w.mu.Lock()
-	w.log.writeForSync(group)
+	w.log.writeGroup(group, true)
 	written := w.log.next
 	w.mu.Unlock()
 	if err := w.SyncWritten(written); err != nil {
@@ -48,20 +81,11 @@ func (w *Writer) commitGroup(group []*Request) {
 	}
 }
 
-// writeForSync is writeGroup for a caller that syncs next.
-func (a *appender) writeForSync(group []*Request) {
-	before := a.appendedBytes
-	a.writeGroup(group)
-	if a.appendedBytes > before && a.file != nil && a.gate.check() == nil {
-		a.file.ZeroAhead(a.appendedBytes - before)
-	}
-}
-
 // writeGroup writes the group's batches with as few system calls as the segments allow.
-// It does not show them to readers.
-func (a *appender) writeGroup(group []*Request) {
+// It does not show them to readers. Durable says that a sync is to follow.
+func (a *appender) writeGroup(group []*Request, durable bool) {
 	for len(group) > 0 {
-		n, err := a.writeRun(group)
+		n, err := a.writeRun(group, durable)
 		if err != nil {
 			// The requests after one that failed were judged as if it had not.
 			for _, r := range group[:n] {
@@ -73,7 +97,7 @@ func (a *appender) writeGroup(group []*Request) {
 }
 
 // writeRun handles as many requests as make one write, and returns how many.
-func (a *appender) writeRun(group []*Request) (int, error) {
+func (a *appender) writeRun(group []*Request, durable bool) (int, error) {
 	const maxGathered = 256 << 10 // beyond this, copying costs more than a system call
 	if err := a.gate.check(); err != nil {
 		return len(group), err
@@ -131,6 +155,9 @@ func (a *appender) writeRun(group []*Request) (int, error) {
 			a.written(position, r.Batch, r.Now)
 			position += int64(len(r.Batch))
 		}
+	}
+	if durable {
+		a.journalTail(run)
 	}
 	return n, nil
 }

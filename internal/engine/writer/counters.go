@@ -5,13 +5,18 @@ import (
 	"time"
 )
 
-// syncCounters is written by the holder of the sync lock alone.
+// syncCounters is safe for concurrent use.
 type syncCounters struct{ count, total, longest atomic.Int64 }
 
 func (s *syncCounters) add(took time.Duration) {
 	s.count.Add(1)
 	s.total.Add(int64(took))
-	s.longest.Store(max(s.longest.Load(), int64(took)))
+	for {
+		longest := s.longest.Load()
+		if longest >= int64(took) || s.longest.CompareAndSwap(longest, int64(took)) {
+			return
+		}
+	}
 }
 
 // CountSyncs returns the number of syncs since the store was opened, and their times.

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// saveEvery is how often a recovery point that has moved is saved.
-	saveEvery = time.Second
+	// turnEvery is how often the flusher looks at the partition's files, at least.
+	turnEvery = time.Second
 
 	// idleAfter is how long after its last append a partition lets go of its file and
 	// its goroutine.
@@ -47,9 +47,9 @@ func (a *appender) wakeFlusher() {
 
 // flushTimes is when the flusher last did each of its jobs.
 type flushTimes struct {
-	synced, saved, grown time.Time
-	next                 int64 // the partition's next offset at grown
-	segment              int64 // the recovery point's, when progress was last reported
+	turn, synced, saved, grown time.Time
+	next                       int64 // the partition's next offset at grown
+	segment                    int64 // the recovery point's, when progress was last reported
 }
 
 // flushInterval returns 0 for no periodic sync.
@@ -62,12 +62,17 @@ func flushInterval(s *config.Settings) time.Duration {
 
 func flushLoop(w *Writer, wake <-chan struct{}) {
 	now := time.Now()
-	last := flushTimes{synced: now, saved: now, grown: now}
+	last := flushTimes{turn: now, synced: now, saved: now, grown: now}
 	w.onProgress()
-	timer := time.NewTimer(saveEvery)
+	w.env.Pool.flushers.Add(1)
+	defer w.env.Pool.flushers.Add(-1)
+	if w.env.Journal != nil {
+		defer w.env.Journal.CloseDescriptor()
+	}
+	timer := time.NewTimer(turnEvery)
 	defer timer.Stop()
 	for {
-		due := last.saved.Add(saveEvery)
+		due := last.turn.Add(turnEvery)
 		if interval := flushInterval(w.settings.Get()); interval > 0 && last.synced.Add(interval).Before(due) {
 			due = last.synced.Add(interval)
 		}
@@ -76,7 +81,7 @@ func flushLoop(w *Writer, wake <-chan struct{}) {
 		case <-timer.C:
 		case <-wake:
 		}
-		if time.Since(last.saved) >= saveEvery && len(w.txns.PendingMarkers()) > 0 {
+		if time.Since(last.turn) >= turnEvery && len(w.txns.PendingMarkers()) > 0 {
 			_ = w.writeMarkers() // whoever first failed has reported it
 		}
 		if w.gate.check() != nil || !w.flushDue(&last) {
@@ -87,19 +92,26 @@ func flushLoop(w *Writer, wake <-chan struct{}) {
 
 // flushDue does what is due, and reports whether there will be more to do.
 func (w *Writer) flushDue(last *flushTimes) bool {
+	w.env.Pool.turns <- struct{}{}
+	defer func() { <-w.env.Pool.turns }()
 	w.syncMu.Lock()
 	defer w.syncMu.Unlock()
 	now, settings := time.Now(), w.settings.Get()
+	turnDue := now.Sub(last.turn) >= turnEvery
+	saveDue := turnDue && now.Sub(last.saved) >= w.env.Pool.saveInterval()
+	if turnDue {
+		last.turn = now
+	}
 	interval := flushInterval(settings)
-	withActive := settings.Sync == config.SyncAlways || interval > 0 && now.Sub(last.synced) >= interval
+	withActive := interval > 0 && now.Sub(last.synced) >= interval ||
+		saveDue && (settings.Sync == config.SyncAlways || w.view.Durable() > w.checkpoint.point.Offset)
 	if withActive {
 		last.synced = now
 	}
 	if w.sync(withActive) != nil {
 		return false // the gate has reported it
 	}
-	saveDue := now.Sub(last.saved) >= saveEvery
-	if segment := w.checkpoint.point.Segment; segment != last.segment || saveDue {
+	if segment := w.checkpoint.point.Segment; segment != last.segment || turnDue {
 		last.segment = segment
 		w.onProgress()
 	}
@@ -130,7 +142,8 @@ func (w *Writer) closeIdle(next int64) bool {
 	defer w.mu.Unlock()
 	log := &w.log
 	dirty := log.next != w.checkpoint.point.Offset
-	if log.next != next || len(log.rolled) > 0 || len(w.txns.PendingMarkers()) > 0 || dirty && w.settings.Get().Sync != config.SyncManual {
+	if log.next != next || len(log.rolled) > 0 || len(w.txns.PendingMarkers()) > 0 || dirty && w.settings.Get().Sync != config.SyncManual ||
+		w.view.Durable() > w.checkpoint.point.Offset {
 		return false
 	}
 	log.trim()

@@ -75,7 +75,8 @@ func (a *appender) writeMarkers() error {
 		}
 		markers = append(markers, &Request{Batch: encoding.AppendMarker(nil, now, o.Producer, marker), Now: now, Priority: space.Finish})
 	}
-	a.writeGroup(markers)
+	// In the journal they ride along with the next sync, of any partition.
+	a.writeGroup(markers, true)
 	err := firstError(markers)
 	if err != nil && a.gate.check() == nil {
 		a.startFlusher()

@@ -13,7 +13,7 @@ import (
 func (w *Writer) AppendMirrored(requests []*Request) error {
 	durable := w.settings.Get().Sync == config.SyncAlways
 	w.mu.Lock()
-	w.log.writeMirrored(requests)
+	w.log.writeMirrored(requests, durable)
 	written, rolled := w.log.next, len(w.log.rolled) > 0
 	w.view.ShowTransactions(w.txns)
 	if !durable {
@@ -29,8 +29,8 @@ func (w *Writer) AppendMirrored(requests []*Request) error {
 	return cmp.Or(err, firstError(requests))
 }
 
-func (a *appender) writeMirrored(requests []*Request) {
-	a.writeGroup(requests)
+func (a *appender) writeMirrored(requests []*Request, durable bool) {
+	a.writeGroup(requests, durable)
 	var marks sidefile.BatchBounds
 	for _, r := range requests {
 		if r.Err == nil {

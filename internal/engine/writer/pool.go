@@ -4,32 +4,51 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/furrow/furrow/internal/disk/tail"
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
 
-// Pool bounds how many of a store's partitions have a file open for writing. It is safe
-// for concurrent use.
+// Pool bounds how many of a store's partitions have a file open for writing, and how much
+// their flushers do at once. It is safe for concurrent use.
 type Pool struct {
-	limit int
-	over  atomic.Bool
+	limit    int
+	over     atomic.Bool
+	flushers atomic.Int64
+	turns    chan struct{} // a flusher needs one to sync, which takes a thread and may take a descriptor
 
 	mu   sync.Mutex
 	open []*Writer // in the order in which they opened theirs
 }
 
 // NewPool returns a bound of limit partitions.
-func NewPool(limit int) *Pool { return &Pool{limit: limit} }
+func NewPool(limit int) *Pool {
+	const maxTurns = 32
+	return &Pool{limit: limit, turns: make(chan struct{}, min(max(limit/4, 1), maxTurns))}
+}
 
-func (p *Pool) set(w *Writer, open bool) {
+func (p *Pool) add(w *Writer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.open = slices.DeleteFunc(p.open, func(other *Writer) bool { return other == w })
-	if open {
-		p.open = append(p.open, w)
+	p.open = append(p.open, w)
+	p.over.Store(len(p.open) > p.limit)
+}
+
+func (p *Pool) remove(w *Writer) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.open, w); i >= 0 {
+		p.open = slices.Delete(p.open, i, i+1)
 	}
 	p.over.Store(len(p.open) > p.limit)
+}
+
+// saveInterval returns how often a recovery point that has moved is saved. That takes a sync
+// or two, so busy partitions share 125 saves a second.
+func (p *Pool) saveInterval() time.Duration {
+	const perFlusher = 8 * time.Millisecond
+	return max(turnEvery, time.Duration(p.flushers.Load())*perFlusher)
 }
 
 // closeExcess has writers close their files until the bound holds. Each exported method
@@ -52,22 +71,30 @@ func (p *Pool) closeOldest() {
 	}
 }
 
-// yieldFiles syncs first, since an open descriptor is how we would hear of a failed
-// write-back.
+// yieldFiles closes the descriptors. That takes a sync only just after a roll.
 func (w *Writer) yieldFiles() {
 	w.syncMu.Lock()
 	defer w.syncMu.Unlock()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.log.trim()
-	_ = w.syncPaused() // the partition has failed, and says so
-	w.log.closeFiles()
+	log := &w.log
+	switch {
+	case log.file == nil || log.file.IsParked():
+	case w.checkpoint.point.Segment == log.active.Base && log.parent == nil:
+		log.file.Park(w.checkpoint.point.Position)
+		w.dir.Pool.Reserve(-1)
+		w.env.Pool.remove(w)
+	default:
+		log.trim()
+		_ = w.syncPaused() // the partition has failed, and says so
+		log.closeFiles()
+	}
 }
 
 // setFile counts a file that has been opened for writing, and makes it the active one.
 func (a *appender) setFile(file *tail.Writer) {
 	if a.file == nil {
-		a.env.Pool.set(a.owner, true)
+		a.env.Pool.add(a.owner)
 	}
 	a.file = file
 	a.dir.Pool.Reserve(1)
@@ -86,9 +113,9 @@ func (a *appender) closeFiles() {
 	if a.parent != nil {
 		vfs.CloseQuietly(a.parent)
 	}
-	if a.file != nil {
+	if a.file != nil && !a.file.IsParked() {
 		a.closeFile(a.file)
 	}
 	a.rolled, a.parent, a.file, a.scratch, a.gathered = nil, nil, nil, nil, nil
-	a.env.Pool.set(a.owner, false)
+	a.env.Pool.remove(a.owner)
 }

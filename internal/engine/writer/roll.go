@@ -54,7 +54,7 @@ func (s *shared) SegmentAge(now int64) time.Duration {
 // fits reports whether a batch of that size, which ends before offset next, can be
 // written after pending other bytes with no more ado.
 func (a *appender) fits(pending, size int, next int64) bool {
-	if !a.flusher.running || a.file == nil || a.mustRoll || !a.dirSynced {
+	if !a.flusher.running || a.file == nil || a.file.IsParked() || a.mustRoll || !a.dirSynced {
 		return false
 	}
 	// A batch larger than a segment gets one to itself.
@@ -92,6 +92,13 @@ func (a *appender) wake() error {
 		if err := a.openActive(); err != nil {
 			return a.dir.Name(err)
 		}
+	}
+	if a.file != nil && a.file.IsParked() {
+		if err := a.file.Resume(); err != nil {
+			return a.dir.Name(err)
+		}
+		a.env.Pool.add(a.owner)
+		a.dir.Pool.Reserve(1)
 	}
 	return a.flushDirOnce()
 }

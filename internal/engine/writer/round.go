@@ -60,7 +60,7 @@ func (p *Part) write(round *txn.Round) {
 	// The tracker learns of the round first, or its transactions would pass for ones
 	// left open.
 	w.txns.SetRound(round, w.log.next)
-	w.log.writeForSync(p.Requests)
+	w.log.writeGroup(p.Requests, true)
 	p.End = w.log.next
 	w.txns.SetRound(round, p.End)
 	w.view.ShowTransactions(w.txns)

@@ -7,51 +7,10 @@ import (
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/tail"
 	"github.com/furrow/furrow/internal/disk/vfs"
-	"github.com/furrow/furrow/internal/engine/txn"
 )
 
-// Sync makes all that was appended before the call durable.
-func (w *Writer) Sync() error {
-	written, err := w.beginFlush(txn.MaxOffset)
-	if err != nil {
-		return err
-	}
-	if w.view.Durable() >= written {
-		return w.gate.checkFiles() // there is nothing to sync, but it may all be gone
-	}
-	return w.SyncWritten(written)
-}
-
-// SyncBelow is Sync for the offsets below one. What a failed partition has on disk
-// already is no error, so that it can still be consumed.
-func (w *Writer) SyncBelow(offset int64) error {
-	written, err := w.beginFlush(offset)
-	if w.view.Durable() >= written {
-		return w.view.CheckOpen()
-	}
-	if err != nil {
-		return err
-	}
-	return w.SyncWritten(written)
-}
-
-// beginFlush returns how far below offset the log reaches.
-func (w *Writer) beginFlush(offset int64) (written int64, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	written, err = min(w.log.next, offset), w.gate.check()
-	if err == nil && w.view.Durable() < written {
-		w.log.startFlusher() // to save the recovery point
-	}
-	return written, err
-}
-
-// SyncWritten returns once all below offset is durable, by this sync or another's. The
-// log must have reached that offset, so it works during Close too.
-func (w *Writer) SyncWritten(offset int64) error {
-	if w.view.Durable() >= offset {
-		return nil
-	}
+// syncInPlace returns once all below offset is durable, by a sync of the segments if need be.
+func (w *Writer) syncInPlace(offset int64) error {
 	w.syncMu.Lock()
 	defer w.syncMu.Unlock()
 	if w.view.Durable() >= offset {
@@ -174,7 +133,7 @@ func (w *Writer) publish(p pendingFiles) error {
 	w.log.rolled = slices.Clone(w.log.rolled[len(p.rolled):])
 	if point := w.checkpoint.point; p.target.Offset >= point.Offset && (p.active != nil || p.target.Segment > point.Segment) {
 		w.checkpoint.point = p.target
-		w.view.SetDurable(p.target.Offset)
+		w.view.SetDurable(max(p.target.Offset, w.view.Durable()))
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func (p Paused) recover(source recovery.Source, start, next int64) error {
 
 	list := w.view.Segments()
 	w.log.active, w.log.next, w.log.mustRoll, w.log.arrival = list[len(list)-1], next, false, 0
-	w.checkpoint.point = plan.End
+	w.checkpoint.point, w.log.journaled = plan.End, journaled{}
 	w.firstAppendTime.Store(0)
 	if err := segfile.Renaming(list[max(len(list)-2, 0):], func() error { return plan.Apply(nil) }); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/furrow/furrow/internal/base/groupcommit"
+	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/disk/segfile"
 	"github.com/furrow/furrow/internal/disk/space"
@@ -23,7 +24,8 @@ import (
 type Env struct {
 	Pool        *Pool
 	Ahead       tail.Ahead
-	LeaderEpoch int32 // stamped on the batches
+	Journal     *journal.Journal // of the partition's disk; nil for none
+	LeaderEpoch int32            // stamped on the batches
 }
 
 // shared is what all parts of a writer use. Each field is safe for concurrent use.
@@ -47,10 +49,13 @@ type Writer struct {
 	*shared
 	onProgress func()
 	commits    *groupcommit.Queue[*Request]
+	crowd      atomic.Int64 // about how many appends share a commit
+	member     journal.Member
 	syncs      syncCounters
 	saveErr    atomic.Pointer[error] // of the last try to save the recovery point
 
-	// syncMu allows one sync at a time, and guards checkpoint. It comes before mu.
+	// syncMu allows one sync at a time, and guards checkpoint. It comes before mu. The
+	// recovery point changes only under both.
 	syncMu     sync.Mutex
 	checkpoint checkpoint
 
@@ -70,6 +75,7 @@ func Open(env Env, room *space.Space, v view.Editor, plan *recovery.Plan, txns *
 
 	w := &Writer{shared: s, onProgress: onProgress}
 	w.commits = groupcommit.New(math.MaxInt, w.commitGroup)
+	w.member = journal.Member{ID: plan.Source.ID, Checkpoint: w.checkpointJournal, Fail: s.gate.fail}
 	w.checkpoint = checkpoint{shared: s, point: plan.End, file: plan.StateFile}
 	w.log = appender{
 		shared: s, owner: w, active: v.SegmentOf(txn.MaxOffset), next: plan.End.Offset,

@@ -139,8 +139,10 @@ func (w *written) copies() {
 // killInACommit returns the disk as it is when a decision is stored and no marker is.
 func (w *written) killInACommit() (killed *simfs.Disk) {
 	synctest.Wait()
+	decided := false
 	w.disk.Intercept(func(call simfs.Call) error {
-		if call.Op == simfs.Sync && strings.Contains(call.Path, "__furrow_state") && killed == nil {
+		decided = decided || call.Op == simfs.Write && strings.Contains(call.Path, "__furrow_state")
+		if call.Op == simfs.Sync && decided && killed == nil {
 			killed = w.disk.Kill()
 		}
 		return nil
