@@ -38,7 +38,7 @@ func (e *engine) admit(s *stream, r *read, next int64) bool {
 		s.markDirty()
 	} else {
 		r.arrived = e.now
-		s.window.add(r)
+		s.addRead(r)
 		e.bytes.take(&s.bytes, r.memory)
 	}
 	for tasks := r.tasks; len(tasks) > 0; {

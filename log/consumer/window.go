@@ -85,7 +85,7 @@ type window struct {
 	reached        int64
 }
 
-func (w *window) add(r *read) {
+func (w *window) addRead(r *read) {
 	if w.newest == nil {
 		w.oldest = r
 	} else {

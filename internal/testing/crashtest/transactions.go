@@ -110,7 +110,11 @@ func (h *history) commit(t target) error {
 			return nil
 		}
 		h.logf("Commit %d in %v", m.offset, t)
-		err := c.Commit(log.Progress{Offset: m.offset})
+		progress := log.Progress{Offset: m.offset}
+		if _, end := t.actual.Bounds(); m.offset < end && m.offset%2 == 0 { // the next move is then stored as a change
+			progress.Retries = []log.RetryState{{Offset: end - 1, Attempts: 1}}
+		}
+		err := c.Commit(progress)
 		h.ledger.note(func(now tick) { m.conclude(err, now) })
 		return h.tolerate(err)
 	})
