@@ -9,6 +9,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/engine/capture"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/store/backup"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
@@ -127,7 +128,7 @@ func (s *topicSet) snapshot(captures map[*Partition]*capture.Capture) (backup.Sn
 			})
 		}
 	}
-	strays := s.keeper.PauseCommits(func(topic [16]byte) bool { return exists[topic] }, func() { capture.Take(all) })
+	strays := s.keeper.PauseCommits(func(topic [16]byte) bool { return exists[topic] }, func(turn txn.Turn) { capture.Take(turn, all) })
 	for i, part := range snapshot.Parts {
 		snapshot.Parts[i].PendingOffsets = part.PendingMarkers()
 		if part.Topic == catalog.StateTopic {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -15,7 +16,7 @@ func (s *topicSet) delete(name string) error {
 	// acknowledged.
 	if t := s.topics[name]; t != nil {
 		// A failed partition may be deleted too.
-		_ = s.keeper.BetweenRounds(func() error { return closeAll(t.Layout().Partitions) })
+		_ = s.keeper.BetweenRounds(func(txn.NoRound) error { return closeAll(t.Layout().Partitions) })
 		delete(s.topics, name)
 		delete(s.byID, t.ID)
 	}

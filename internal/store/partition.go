@@ -8,6 +8,7 @@ import (
 	"github.com/furrow/furrow/internal/engine/cleaner"
 	"github.com/furrow/furrow/internal/engine/inflow"
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -105,7 +106,7 @@ func (p *Partition) truncate(choose cleaner.Truncation) error {
 // AbortTransaction durably aborts a producer's open transaction in this partition.
 func (p *Partition) AbortTransaction(producer int64) error {
 	return p.Change(func(w *partition.Writable) error {
-		return p.store.keeper.BetweenRounds(func() error { return w.Abort(producer) })
+		return p.store.keeper.BetweenRounds(func(txn.NoRound) error { return w.Abort(producer) })
 	})
 }
 
@@ -150,6 +151,8 @@ func (p *Partition) mirror(batches []batch.Batch, unused bool) error {
 			return fmt.Errorf("%v: %w", p.Engine, err)
 		}
 	}
-	write := func() error { return p.store.keeper.BetweenRounds(func() error { return p.writable.Mirror(batches) }) }
+	write := func() error {
+		return p.store.keeper.BetweenRounds(func(noRound txn.NoRound) error { return p.writable.Mirror(noRound, batches) })
+	}
 	return p.store.env.Space.Retry(write(), nil, write)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/segfile"
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/engine/cleaner"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
@@ -74,13 +75,13 @@ func (s *Source) Begin() (*Capture, error) {
 func (c *Capture) Release() { c.resume() }
 
 // Take gives the captures one and the same moment. Appends wait meanwhile, and it does
-// no I/O. No round, truncation or other Take may be under way.
-func Take(all []*Capture) {
+// no I/O.
+func Take(turn txn.Turn, all []*Capture) {
 	writers := make([]*writer.Writer, len(all))
 	for i, c := range all {
 		writers[i] = c.source.Writer
 	}
-	for i, snapshot := range writer.TakeSnapshots(writers) {
+	for i, snapshot := range writer.TakeSnapshots(turn, writers) {
 		snapshot.State.Identity = all[i].ID()
 		all[i].log = snapshot
 	}

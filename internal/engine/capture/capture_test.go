@@ -10,6 +10,7 @@ import (
 	"github.com/furrow/furrow/internal/engine/cleaner"
 	"github.com/furrow/furrow/internal/engine/config"
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/internal/store"
 	"github.com/furrow/furrow/segment"
@@ -57,7 +58,9 @@ func TestWhatACaptureHoldsAfterAChange(t *testing.T) {
 			return nil
 		}, []int64{2, 1}, nil},
 		"a truncation ends it": {func(p *partition.Writable) error {
-			return p.Cleaner.Truncate(cleaner.After(1), func(int64) error { return nil })
+			return new(txn.Rounds).Between(func(noRound txn.NoRound) error {
+				return p.Cleaner.Truncate(noRound, cleaner.After(1), func(int64) error { return nil })
+			})
 		}, nil, capture.ErrLost},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -66,7 +69,7 @@ func TestWhatACaptureHoldsAfterAChange(t *testing.T) {
 			held, err := p.Captures.Begin()
 			check(t, err)
 			defer held.Release()
-			capture.Take([]*capture.Capture{held})
+			new(txn.Rounds).WithTurn(func(turn txn.Turn) { capture.Take(turn, []*capture.Capture{held}) })
 			check(t, c.change(p))
 
 			var bases []int64

@@ -51,8 +51,8 @@ func Begin(next int64) Truncation {
 
 // Truncate gives the log new bounds, and ends it with an empty segment. Appenders wait,
 // and readers go on. If the end falls, it calls clamp with the new one before anything
-// more is appended. No round may be under way.
-func (c *Cleaner) Truncate(choose Truncation, clamp func(end int64) error) error {
+// more is appended.
+func (c *Cleaner) Truncate(_ txn.NoRound, choose Truncation, clamp func(end int64) error) error {
 	return c.stopAll(func(sequences producers.Rewinder, paused writer.Paused) error {
 		oldStart, oldEnd := c.log.View.Start(), paused.Next()
 		start, end, err := choose(c.log, oldStart, oldEnd)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/segment/batch"
 )
 
@@ -60,25 +61,30 @@ func (s *LockSet) AddCondition(key []byte) {
 	s.exclusive.add(Hash(key))
 }
 
-// WithLocks calls do with the sets' keys locked. Only one caller at a time may pass sets
-// of several partitions.
-func WithLocks(do func(), sets ...*LockSet) {
-	for _, s := range sets {
-		s.all.each(func(stripe int) { s.locker(stripe).Lock() })
+// WithLocks calls do with the set's keys locked.
+func WithLocks(do func(), set *LockSet) { set.locks.hold(set, do) }
+
+// WithAllLocks calls do with the keys of several partitions' sets locked. Those have no
+// order, which is why it needs the turn.
+func WithAllLocks(turn txn.Turn, sets []*LockSet, do func()) {
+	if len(sets) == 0 {
+		do()
+		return
 	}
-	defer func() {
-		for _, s := range sets {
-			s.all.each(func(stripe int) { s.locker(stripe).Unlock() })
-		}
-	}()
+	WithLocks(func() { WithAllLocks(turn, sets[1:], do) }, sets[0])
+}
+
+func (l *Locks) hold(s *LockSet, do func()) {
+	s.all.each(func(stripe int) { l.locker(s, stripe).Lock() })
+	defer s.all.each(func(stripe int) { l.locker(s, stripe).Unlock() })
 	do()
 }
 
-func (s *LockSet) locker(stripe int) sync.Locker {
-	if s.locks.stripes.Load() == nil {
-		s.locks.stripes.CompareAndSwap(nil, new([stripeCount]sync.RWMutex))
+func (l *Locks) locker(s *LockSet, stripe int) sync.Locker {
+	if l.stripes.Load() == nil {
+		l.stripes.CompareAndSwap(nil, new([stripeCount]sync.RWMutex))
 	}
-	lock := &s.locks.stripes.Load()[stripe]
+	lock := &l.stripes.Load()[stripe]
 	if s.exclusive.has(stripe) {
 		return lock
 	}

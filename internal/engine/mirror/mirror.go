@@ -26,8 +26,8 @@ type Mirror struct {
 
 // Prepare takes batches that are checked and in order, and returns the requests that
 // store as many of them as follow on, with the reason if that is not all. Those that the
-// log has already must be the same. No round may be under way.
-func (m Mirror) Prepare(batches []batch.Batch) ([]*writer.Request, error) {
+// log has already must be the same.
+func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request, error) {
 	_, next := m.Writer.Contents()
 	if err := m.View.CheckOpen(); err != nil {
 		return nil, err

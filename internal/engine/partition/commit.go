@@ -28,20 +28,20 @@ type Coordinator interface {
 }
 
 // Commit carries out one round: transactions on any partitions, which share their syncs.
-// Offered has every write that may be admitted. A store has one round at a time.
-func Commit(offered []*Write, c Coordinator) {
+// Offered has every write that may be admitted.
+func Commit(turn txn.Turn, offered []*Write, c Coordinator) {
 	r := newRound(offered)
 	var committed []int64
 	var err error
-	keyindex.WithLocks(func() {
+	keyindex.WithAllLocks(turn, r.locks, func() {
 		r.checkKeys(offered)
 		txn.RunRound(func(round *txn.Round) {
-			writer.WriteRound(round, r.parts, func() { c.Prepare(r.admit) }, r.written)
+			writer.WriteRound(turn, round, r.parts, func() { c.Prepare(r.admit) }, r.written)
 			committed, err = c.Decide(r.ends())
 		}, func() {
 			r.finish(committed, err)
 		})
-	}, r.locks...)
+	})
 }
 
 // round is the state of a Commit.

@@ -114,10 +114,10 @@ func (p *Writable) LastErr() error {
 }
 
 // Mirror stores batches of another log, which are checked and in order, at their own
-// offsets. Those that it has already must be the same. No round may be under way.
-func (p *Writable) Mirror(batches []batch.Batch) error {
+// offsets. Those that it has already must be the same.
+func (p *Writable) Mirror(noRound txn.NoRound, batches []batch.Batch) error {
 	m := mirror.Mirror{View: p.View, Writer: p.Writer, Txns: p.txns, AllowGaps: p.settings.Get().Compact}
-	requests, refused := m.Prepare(batches)
+	requests, refused := m.Prepare(noRound, batches)
 	if len(requests) == 0 {
 		return refused
 	}

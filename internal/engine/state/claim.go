@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log/logerr"
 )
 
@@ -54,52 +55,57 @@ func (k *Keeper) hold(at place, p *partition.Writable) *Claim {
 	return k.claims[at]
 }
 
+// withEntry calls read with what is stored for a place, even if the state is unusable.
+func (k *Keeper) withEntry(at place, read func(stored *entry, exists bool)) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	read(k.table.entry(at))
+}
+
 // Stored reports whether the group has any progress in the partition.
-func (c *Claim) Stored() bool {
-	c.keeper.mu.Lock()
-	defer c.keeper.mu.Unlock()
-	_, exists := c.keeper.table.entry(c.place)
-	return exists
+func (c *Claim) Stored() (stored bool) {
+	c.keeper.withEntry(c.place, func(_ *entry, exists bool) { stored = exists })
+	return stored
 }
 
 // Finished reports whether all offsets of a range are stored as finished.
-func (c *Claim) Finished(r Range) bool {
-	c.keeper.mu.Lock()
-	defer c.keeper.mu.Unlock()
-	stored, _ := c.keeper.table.entry(c.place)
-	return stored.covers(r)
+func (c *Claim) Finished(r Range) (finished bool) {
+	c.keeper.withEntry(c.place, func(stored *entry, _ bool) { finished = stored.covers(r) })
+	return finished
 }
 
 // Progress returns a copy of what is stored.
-func (c *Claim) Progress() Progress {
-	c.keeper.mu.Lock()
-	defer c.keeper.mu.Unlock()
-	stored, _ := c.keeper.table.entry(c.place)
-	return stored.progress()
+func (c *Claim) Progress() (progress Progress) {
+	c.keeper.withEntry(c.place, func(stored *entry, _ bool) { progress = stored.progress() })
+	return progress
 }
 
 // Err returns why the claim no longer holds, if that is so. It waits for a truncation that
 // is under way, since readers see that before the claims are voided.
 func (c *Claim) Err() error {
 	c.gate.awaitTruncation(c.partition)
-	c.keeper.mu.Lock()
-	defer c.keeper.mu.Unlock()
-	if c.revoked != nil {
-		return c.revoked
+	if err := c.keeper.whyRevoked(c); err != nil {
+		return err
 	}
 	return closed(c.partition)
+}
+
+func (k *Keeper) whyRevoked(c *Claim) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return c.revoked
 }
 
 // Release gives the claim up. It first waits for the round under way, so that the
 // next claim sees all that this one has committed.
 func (c *Claim) Release() {
-	c.keeper.rounds.RLock()
-	defer c.keeper.rounds.RUnlock()
-	c.release()
+	_ = c.keeper.BetweenRounds(func(txn.NoRound) error {
+		c.keeper.release(c)
+		return nil
+	})
 }
 
-func (c *Claim) release() {
-	k := c.keeper
+func (k *Keeper) release(c *Claim) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if c.revoked == nil { // a handler that is still running is to hear of a truncation

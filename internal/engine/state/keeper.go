@@ -27,13 +27,11 @@ type Keeper struct {
 	lastID atomic.Int64
 	queue  *groupcommit.Queue[*Txn]
 
-	// rounds is write-locked for a round, and read-locked to keep rounds away. It
-	// comes before all of a partition's locks.
-	rounds    sync.RWMutex
+	rounds    txn.Rounds // a turn guards decisions and snapshotAt
 	decisions []decision // whose markers may not be on disk
 
 	// snapshotAt is what the log's count of appended bytes was, or would have been,
-	// at its oldest batch. The rounds lock guards it.
+	// at its oldest batch.
 	snapshotAt int64
 
 	mu          sync.Mutex // guards the rest
@@ -82,9 +80,12 @@ func (k *Keeper) Attached() bool {
 //
 // If the state is damaged it changes nothing, and all that needs the state fails
 // from then on.
-func (k *Keeper) Recover(partitions []*partition.Writable) error {
-	k.rounds.Lock()
-	defer k.rounds.Unlock()
+func (k *Keeper) Recover(partitions []*partition.Writable) (err error) {
+	k.rounds.WithTurn(func(turn txn.Turn) { err = k.load(turn, partitions) })
+	return err
+}
+
+func (k *Keeper) load(_ txn.Turn, partitions []*partition.Writable) error {
 	table, err := NewTable(), error(nil)
 	if k.log != nil {
 		k.snapshotAt = -k.log.Bytes()
@@ -133,12 +134,12 @@ func (k *Keeper) Recover(partitions []*partition.Writable) error {
 
 // Close waits for the round under way, and refuses all later work.
 func (k *Keeper) Close() {
-	k.rounds.Lock()
-	defer k.rounds.Unlock()
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.unusable = logerr.ErrClosed
-	k.wake()
+	k.rounds.WithTurn(func(txn.Turn) {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.unusable = logerr.ErrClosed
+		k.wake()
+	})
 }
 
 // Usable returns why the state cannot be used, if that is so.
@@ -175,11 +176,7 @@ func (k *Keeper) LastErr() error {
 }
 
 // BetweenRounds calls do while no commit is under way.
-func (k *Keeper) BetweenRounds(do func() error) error {
-	k.rounds.RLock()
-	defer k.rounds.RUnlock()
-	return do()
-}
+func (k *Keeper) BetweenRounds(do func(txn.NoRound) error) error { return k.rounds.Between(do) }
 
 // clamp takes the chosen entries back to the ends of their partitions, and forgets those
 // whose partitions have none.
@@ -203,10 +200,15 @@ func (k *Keeper) clamp(choose func(*Table) entries, endOf func(sidefile.Identity
 // PauseCommits calls do while no commit, truncation or other change to the state is under
 // way. It returns how many records a writable open would then append to the state, to
 // forget the groups' progress in the topics that do not exist.
-func (k *Keeper) PauseCommits(exists func(topic [16]byte) bool, do func()) (strays int64) {
-	k.rounds.Lock()
-	defer k.rounds.Unlock()
-	do()
+func (k *Keeper) PauseCommits(exists func(topic [16]byte) bool, do func(txn.Turn)) (strays int64) {
+	k.rounds.WithTurn(func(turn txn.Turn) {
+		do(turn)
+		strays = k.countStrays(exists)
+	})
+	return strays
+}
+
+func (k *Keeper) countStrays(exists func(topic [16]byte) bool) (strays int64) {
 	_ = k.View(func(t *Table) { // a damaged state is left as it is
 		for topic, groups := range t.topics {
 			if exists(topic) {
@@ -225,15 +227,18 @@ func (k *Keeper) ForgetTopic(topic [16]byte) error {
 	k.mu.Lock()
 	delete(k.gates, topic)
 	k.mu.Unlock()
-	return k.BetweenRounds(func() error {
+	return k.BetweenRounds(func(txn.NoRound) error {
 		return k.clamp(func(t *Table) entries { return t.inTopic(topic) }, func(sidefile.Identity) (int64, bool) { return 0, false })
 	})
 }
 
 // DeleteGroup removes all of a group's progress.
-func (k *Keeper) DeleteGroup(group string) error {
-	k.rounds.Lock()
-	defer k.rounds.Unlock()
+func (k *Keeper) DeleteGroup(group string) (err error) {
+	k.rounds.WithTurn(func(turn txn.Turn) { err = k.deleteGroup(turn, group) })
+	return err
+}
+
+func (k *Keeper) deleteGroup(_ txn.Turn, group string) error {
 	// Until it is gone, the deletion holds the claims.
 	var held []*Claim
 	var failure error
@@ -250,7 +255,7 @@ func (k *Keeper) DeleteGroup(group string) error {
 	})
 	var recs []batch.Record
 	for _, c := range held {
-		defer c.release()
+		defer k.release(c)
 		recs = append(recs, batch.Record{Key: c.key()})
 	}
 	if err := errors.Join(err, failure); err != nil {
@@ -272,14 +277,14 @@ var errSyncFirst = errors.New("the records cannot share a sync with those that t
 
 // writeAfter is write with the same sync as some earlier appends. After errSyncFirst
 // nothing has been written.
-func (k *Keeper) writeAfter(earlier []writer.Pending, recs []batch.Record) error {
+func (k *Keeper) writeAfter(turn txn.Turn, earlier []writer.Pending, recs []batch.Record) error {
 	if len(earlier) == 0 {
 		return k.write(recs)
 	}
 	if len(recs) == 0 {
 		return errSyncFirst
 	}
-	taken, err := k.stateLog().Writer.AppendAfter(earlier, recs)
+	taken, err := k.stateLog().Writer.AppendAfter(turn, earlier, recs)
 	if !taken {
 		return errSyncFirst
 	}

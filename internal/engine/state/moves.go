@@ -14,7 +14,7 @@ func (r *round) progressRecords() (recs []batch.Record) {
 	for c, all := range moves {
 		if replaced[c] {
 			recs = append(recs, progressRecord(c.place, all[len(all)-1]))
-		} else if rec, changed := c.recordOf(all); changed {
+		} else if rec, changed := r.recordOf(c.place, all); changed {
 			recs = append(recs, rec)
 		}
 	}
@@ -23,13 +23,13 @@ func (r *round) progressRecords() (recs []batch.Record) {
 
 // recordOf returns the record that merges moves into what is stored, and whether it
 // changes anything. Its size does not depend on what is stored.
-func (c *Claim) recordOf(moves []Progress) (rec batch.Record, changed bool) {
-	c.keeper.mu.Lock()
-	defer c.keeper.mu.Unlock()
-	stored, exists := c.keeper.table.entry(c.place)
+func (k *Keeper) recordOf(at place, moves []Progress) (rec batch.Record, changed bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	stored, exists := k.table.entry(at)
 	change, changed := stored.news(moves)
 	if stored.isPlain() {
-		return progressRecord(c.place, change), changed || !exists
+		return progressRecord(at, change), changed || !exists
 	}
-	return changeRecord(c.place, change), changed
+	return changeRecord(at, change), changed
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/furrow/furrow/internal/base/parallel"
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
@@ -22,6 +23,7 @@ import (
 // Each transaction succeeds or fails by itself.
 type round struct {
 	*Keeper
+	turn     txn.Turn
 	offered  []*Txn
 	txns     []*Txn                        // those that have succeeded so far
 	below    map[*partition.Writable]int64 // where the batches end
@@ -43,15 +45,17 @@ type consumption struct {
 // commit carries out a round. It postpones the transactions that must wait for the
 // outcome of others.
 func (k *Keeper) commit(txns []*Txn) {
-	k.rounds.Lock()
-	defer k.rounds.Unlock()
-	k.snapshotIfDue()
+	k.rounds.WithTurn(func(turn txn.Turn) { k.runRound(turn, txns) })
+}
+
+func (k *Keeper) runRound(turn txn.Turn, txns []*Txn) {
+	k.snapshotIfDue(turn)
 	var writes []*partition.Write
 	for _, t := range txns {
 		writes = append(writes, t.Writes...)
 	}
-	r := &round{Keeper: k, offered: txns, consumed: map[consumption]bool{}}
-	partition.Commit(writes, r)
+	r := &round{Keeper: k, turn: turn, offered: txns, consumed: map[consumption]bool{}}
+	partition.Commit(turn, writes, r)
 	for _, t := range r.txns {
 		t.err = r.err
 		for _, m := range t.Moves {
@@ -92,7 +96,7 @@ func (r *round) Decide(ends map[*partition.Writable]int64) (committed []int64, e
 	r.below = ends
 	r.startSyncs()
 	r.dropFailed()
-	committed, r.err = r.storeDecision(func(recs []batch.Record) error { return r.writeAfter(r.pending, recs) })
+	committed, r.err = r.storeDecision(func(recs []batch.Record) error { return r.writeAfter(r.turn, r.pending, recs) })
 	if errors.Is(r.err, errSyncFirst) {
 		r.awaitSyncs()
 		r.dropFailed()

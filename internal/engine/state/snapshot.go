@@ -4,15 +4,15 @@ import (
 	"errors"
 
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
 // snapshotIfDue keeps the state's partition within a few times the size of the table.
-// The committer does this itself, so no amount of other work can delay it. It needs
-// rounds write-locked.
-func (k *Keeper) snapshotIfDue() {
+// The committer does this itself, so no amount of other work can delay it.
+func (k *Keeper) snapshotIfDue(txn.Turn) {
 	var log *partition.Writable
 	var live int64
 	if k.View(func(t *Table) { log, live = k.log, t.bytes }) != nil || log == nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/engine/cleaner"
 	"github.com/furrow/furrow/internal/engine/partition"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log/logerr"
 )
 
@@ -13,16 +14,16 @@ import (
 // No claim is taken and no commit made meanwhile.
 func (k *Keeper) Truncate(p *partition.Writable, choose cleaner.Truncation) error {
 	return k.gateOf(p.ID().Topic).truncate(p, func() error {
-		return k.BetweenRounds(func() error { return k.truncate(p, choose) })
+		return k.BetweenRounds(func(noRound txn.NoRound) error { return k.truncate(noRound, p, choose) })
 	})
 }
 
-func (k *Keeper) truncate(p *partition.Writable, choose cleaner.Truncation) error {
+func (k *Keeper) truncate(noRound txn.NoRound, p *partition.Writable, choose cleaner.Truncation) error {
 	if err := k.Usable(); err != nil {
 		return fmt.Errorf("%v: %w", p, err)
 	}
 	before := p.End()
-	err := p.Cleaner.Truncate(choose, func(end int64) error {
+	err := p.Cleaner.Truncate(noRound, choose, func(end int64) error {
 		k.revokeClaims(p, end)
 		return k.clamp(func(t *Table) entries { return t.inPartition(p.ID()) }, func(sidefile.Identity) (int64, bool) { return end, true })
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/disk/tail"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -127,12 +128,12 @@ func (w *Writer) showJournaled(p Pending) error {
 
 // AppendAfter appends recs durably, with the same sync as some earlier appends, so that no
 // crash keeps recs without those. It reports false, and changes nothing, unless one journal
-// can take them all. If the journal fails, it takes the others' locks while it holds w's, so
-// only a round may call it, for the state log.
+// can take them all. If the journal fails, it takes the others' locks while it holds w's,
+// which is why it needs the turn.
 //
 // The batch goes to the segment only after the sync, or else the kernel might write it
 // back first.
-func (w *Writer) AppendAfter(earlier []Pending, recs []batch.Record) (bool, error) {
+func (w *Writer) AppendAfter(_ txn.Turn, earlier []Pending, recs []batch.Record) (bool, error) {
 	for _, p := range earlier {
 		if p.IsDone() || p.flush == 0 || p.w.env.Journal != w.env.Journal {
 			return false, nil

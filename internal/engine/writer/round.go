@@ -22,41 +22,48 @@ type Part struct {
 }
 
 // WriteRound calls admit, which gives the parts their requests, and writes those,
-// unsynced. It calls written after each part. One round at a time may be under way.
-func WriteRound(round *txn.Round, parts []*Part, admit func(), written func(*Part)) {
-	var locked, others []*Part
+// unsynced. It calls written after each part.
+func WriteRound(_ txn.Turn, round *txn.Round, parts []*Part, admit func(), written func(*Part)) {
+	var conditional, others []*Part
 	for _, p := range parts {
 		if p.Conditional {
-			p.Writer.mu.Lock()
-			p.Next, locked = p.Writer.log.next, append(locked, p)
+			conditional = append(conditional, p)
 		} else {
 			others = append(others, p)
 		}
 	}
-	admit()
-	for _, p := range locked {
-		p.write(round)
-		p.Writer.mu.Unlock()
-		written(p)
-	}
-	for _, p := range locked {
+	writeConditional(round, conditional, admit, written)
+	for _, p := range conditional {
 		p.Writer.env.Pool.closeExcess()
 	}
 	for _, p := range others {
-		p.Writer.mu.Lock()
-		p.write(round)
-		p.Writer.mu.Unlock()
+		p.Writer.writePart(round, p, func() {})
 		written(p)
 		p.Writer.env.Pool.closeExcess()
 	}
 }
 
-// write needs the append lock.
-func (p *Part) write(round *txn.Round) {
+// writeConditional calls admit with the append locks of all the parts held. It then writes
+// them in order, and lets go of each lock as soon as its part is written.
+func writeConditional(round *txn.Round, parts []*Part, admit func(), written func(*Part)) {
+	if len(parts) == 0 {
+		admit()
+		return
+	}
+	earlier, last := parts[:len(parts)-1], parts[len(parts)-1]
+	last.Writer.writePart(round, last, func() { writeConditional(round, earlier, admit, written) })
+	written(last)
+}
+
+// writePart sets p.Next, calls before, and writes p's requests, with no append in between.
+func (w *Writer) writePart(round *txn.Round, p *Part, before func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p.Next = w.log.next
+	before()
 	if len(p.Requests) == 0 {
 		return
 	}
-	w := p.Writer
 	// The tracker learns of the round first, or its transactions would pass for ones
 	// left open.
 	w.txns.SetRound(round, w.log.next)

@@ -3,6 +3,7 @@ package writer
 import (
 	"github.com/furrow/furrow/internal/disk/segfile"
 	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/engine/txn"
 )
 
 // Snapshot is a log as it was at one moment.
@@ -18,18 +19,26 @@ type Snapshot struct {
 }
 
 // TakeSnapshots gives all the writers' logs one and the same moment. Appends wait
-// meanwhile, and it does no I/O. No round or other call of it may be under way, and the
-// sequences must be loaded.
-func TakeSnapshots(writers []*Writer) []Snapshot {
-	for _, w := range writers {
-		w.mu.Lock()
-	}
+// meanwhile, and it does no I/O. A log whose sequences are not loaded shows no producers.
+func TakeSnapshots(_ txn.Turn, writers []*Writer) []Snapshot {
 	all := make([]Snapshot, len(writers))
-	for i, w := range writers {
-		all[i] = w.log.snapshot()
-		w.mu.Unlock()
-	}
+	takeSnapshots(writers, all)
 	return all
+}
+
+// takeSnapshots has all the append locks before it takes the first snapshot.
+func takeSnapshots(writers []*Writer, into []Snapshot) {
+	if len(writers) > 0 {
+		writers[0].snapshotAfter(&into[0], func() { takeSnapshots(writers[1:], into[1:]) })
+	}
+}
+
+// snapshotAfter calls before, and takes a snapshot, with no append in between.
+func (w *Writer) snapshotAfter(into *Snapshot, before func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	before()
+	*into = w.log.snapshot()
 }
 
 func (a *appender) snapshot() Snapshot {
