@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/state"
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -57,15 +58,23 @@ func (g *Group) Delete() error {
 	if err := g.keeper.DeleteGroup(g.Name); err != nil {
 		return err
 	}
-	wakeRetention(g.topics.withIDs(topics))
+	for _, p := range g.partitionsIn(topics) {
+		p.Cleaner.Jobs.Consumed()
+	}
 	return nil
 }
 
-// wakeRetention tells the topics that more of them may count as consumed.
-func wakeRetention(topics []*Topic) {
-	for _, p := range partitionsOf(topics) {
-		p.writable.Cleaner.Jobs.Consumed()
+// partitionsIn passes over the topics that have been deleted.
+func (g *Group) partitionsIn(topics [][16]byte) []*partition.Writable {
+	return writables(partitionsOf(g.topics.withIDs(topics)))
+}
+
+func writables(partitions []*Partition) []*partition.Writable {
+	all := make([]*partition.Writable, len(partitions))
+	for i, p := range partitions {
+		all[i] = p.writable
 	}
+	return all
 }
 
 // Claim claims all of the partitions or none, and returns the claims in the same order.
@@ -104,12 +113,11 @@ func (g *Group) pauseRemovals(partitions []*Partition, do func(pausedGroup) erro
 	if g.keeper == nil {
 		return logerr.ErrReadOnly
 	}
-	topics := topicIDs(partitions)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	err := g.keeper.PauseRemovals(topics, func() error { return do(pausedGroup{g}) })
-	wakeRetention(g.topics.withIDs(topics))
-	return err
+	return g.keeper.PauseRemovals(writables(partitions), g.partitionsIn, func(paused state.Paused) error {
+		return do(pausedGroup{g, paused})
+	})
 }
 
 func topicIDs(partitions []*Partition) (ids [][16]byte) {
@@ -120,10 +128,13 @@ func topicIDs(partitions []*Partition) (ids [][16]byte) {
 }
 
 // pausedGroup has the methods that are safe only within pauseRemovals.
-type pausedGroup struct{ *Group }
+type pausedGroup struct {
+	*Group
+	paused state.Paused
+}
 
 func (g pausedGroup) claim(p *Partition) (*state.Claim, error) {
-	return g.keeper.Claim(g.Name, p.writable)
+	return g.paused.Claim(g.Name, p.writable)
 }
 
 func (g pausedGroup) claimAll(partitions []*Partition) ([]*state.Claim, error) {

@@ -20,13 +20,16 @@ type Claim struct {
 	revoked   error // why it no longer holds; guarded by the keeper's mu
 }
 
-// Claim claims a partition for a group. It must be called within
-// [Keeper.PauseRemovals], or it could show the progress from before a truncation.
-func (k *Keeper) Claim(group string, p *partition.Writable) (c *Claim, err error) {
+// Claim claims a partition for a group. Its topic must be among the paused ones, or the
+// claim could show the progress from before a truncation.
+func (paused Paused) Claim(group string, p *partition.Writable) (c *Claim, err error) {
 	if err := closed(p); err != nil {
 		return nil, err
 	}
-	at, gate := place{group, p.ID()}, k.gateOf(p.ID().Topic)
+	k, at, gate := paused.keeper, place{group, p.ID()}, paused.gates[p.ID().Topic]
+	if gate == nil {
+		return nil, fmt.Errorf("%v: %w: removals are not paused in its topic", p, logerr.ErrInvalid)
+	}
 	err = k.View(func(*Table) {
 		if k.claims[at] == nil {
 			c = k.hold(at, p)

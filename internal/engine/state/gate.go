@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,6 +32,16 @@ func (g *gate) truncate(p *partition.Writable, do func() error) error {
 	return do()
 }
 
+// pause calls do while no record of the topic is truncated away, or begins to be removed
+// for being consumed.
+func (g *gate) pause(do func() error) error {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	g.pins.Add(1)
+	defer g.pins.Add(-1)
+	return do()
+}
+
 // awaitTruncation returns once a truncation of p that is under way has ended.
 func (g *gate) awaitTruncation(p *partition.Writable) {
 	if g.truncating.Load() == p {
@@ -39,28 +50,60 @@ func (g *gate) awaitTruncation(p *partition.Writable) {
 	}
 }
 
-func (k *Keeper) gateOf(topic [16]byte) *gate {
+// gateOf returns the gate of p's topic. No new one is kept for a closed partition: its
+// topic may have been forgotten, and then nothing would remove the gate.
+func (k *Keeper) gateOf(p *partition.Writable) *gate {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.gates[topic] == nil {
-		k.gates[topic] = new(gate)
+	g := k.gates[p.ID().Topic]
+	if g != nil {
+		return g
 	}
-	return k.gates[topic]
+	g = new(gate)
+	if closed(p) == nil {
+		k.gates[p.ID().Topic] = g
+	}
+	return g
 }
 
-// PauseRemovals calls do while no partition of the topics is truncated, and none begins to
-// remove records for being consumed. Retention that has already begun shows once
-// the cleaner's AwaitRemoval has returned. Afterwards the caller must call Consumed on the topics'
-// partitions, whose retention may have been turned away.
-func (k *Keeper) PauseRemovals(topics [][16]byte, do func() error) error {
-	// One order for all, or two callers could each wait behind a truncation that waits for the other.
-	ordered := slices.SortedFunc(slices.Values(topics), func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })
-	for _, topic := range slices.Compact(ordered) {
-		g := k.gateOf(topic)
-		g.mu.RLock()
-		defer g.mu.RUnlock()
-		g.pins.Add(1)
-		defer g.pins.Add(-1)
+// isPinned reports whether removals are paused in a topic.
+func (k *Keeper) isPinned(topic [16]byte) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	g := k.gates[topic]
+	return g != nil && g.pins.Load() > 0
+}
+
+// Paused is the right to claim in some topics, during one call of [Keeper.PauseRemovals].
+type Paused struct {
+	keeper *Keeper
+	gates  map[[16]byte]*gate // by topic id
+}
+
+// PauseRemovals calls do while no partition of those partitions' topics is truncated, and none
+// begins to remove records for being consumed. Retention that has already begun shows once the
+// cleaner's AwaitRemoval has returned. Retention that was turned away is then scheduled
+// again, in all the partitions that list finds in the topics.
+func (k *Keeper) PauseRemovals(
+	partitions []*partition.Writable, list func(topics [][16]byte) []*partition.Writable, do func(Paused) error,
+) error {
+	paused := Paused{k, map[[16]byte]*gate{}}
+	for _, p := range partitions {
+		paused.gates[p.ID().Topic] = k.gateOf(p)
 	}
-	return do()
+	// One order for all, or two callers could each wait behind a truncation that waits for the other.
+	topics := slices.SortedFunc(maps.Keys(paused.gates), func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })
+	err := paused.enter(topics, do)
+	for _, p := range list(topics) {
+		p.Cleaner.Jobs.Consumed()
+	}
+	return err
+}
+
+// enter pauses the topics' gates in order, and calls do within them all.
+func (p Paused) enter(topics [][16]byte, do func(Paused) error) error {
+	if len(topics) == 0 {
+		return do(p)
+	}
+	return p.gates[topics[0]].pause(func() error { return p.enter(topics[1:], do) })
 }

@@ -157,7 +157,7 @@ func (k *Keeper) View(read func(*Table)) error {
 
 // Consumed is for cleaner.Env.
 func (k *Keeper) Consumed(id sidefile.Identity) (offset int64, hasGroups bool) {
-	pinned := k.gateOf(id.Topic).pins.Load() > 0
+	pinned := k.isPinned(id.Topic)
 	_ = k.View(func(t *Table) { offset, hasGroups = t.consumed(id) }) // then nothing counts as consumed
 	if pinned {
 		return 0, hasGroups // a group may be about to be put lower

@@ -13,7 +13,7 @@ import (
 // Truncate truncates p, takes the groups back to its new end, and revokes their claims.
 // No claim is taken and no commit made meanwhile.
 func (k *Keeper) Truncate(p *partition.Writable, choose cleaner.Truncation) error {
-	return k.gateOf(p.ID().Topic).truncate(p, func() error {
+	return k.gateOf(p).truncate(p, func() error {
 		return k.BetweenRounds(func(noRound txn.NoRound) error { return k.truncate(noRound, p, choose) })
 	})
 }
