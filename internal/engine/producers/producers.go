@@ -22,7 +22,7 @@ import (
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// Producers is safe for concurrent use, but calls of Save and SaveIfDue must not overlap.
+// Producers is safe for concurrent use.
 type Producers struct {
 	id     sidefile.Identity
 	dir    *segfile.Dir
@@ -34,9 +34,13 @@ type Producers struct {
 	loaded atomic.Bool  // changes under mu
 
 	// mu is read-locked to use the writer's table of sequences, and write-locked to load
-	// or drop it. It guards the rest.
+	// or drop it. It guards snapshot.
 	mu       sync.RWMutex
 	snapshot int64 // see recovery.Plan
+
+	// saveMu allows one save at a time, or an older table could replace a newer one's
+	// file. It comes after mu.
+	saveMu sync.Mutex
 }
 
 // New returns the producers of the log that a plan has recovered.
@@ -143,6 +147,8 @@ func (p *Producers) Save(below int64) error {
 
 // save needs the sequences loaded.
 func (p *Producers) save(below int64) error {
+	p.saveMu.Lock()
+	defer p.saveMu.Unlock()
 	var all []sidefile.Producer
 	var end int64
 	p.writer.WithSequences(func(s *txn.Sequences, next int64) {
