@@ -200,7 +200,7 @@ func (o *takeover) saveCatalog() error {
 	err := file.save(o.env.Space.Replace)
 	if errors.Is(err, logerr.ErrFull) && !o.root.Changed {
 		o.env.Logger.Warn("no room to save the new epoch, so the next writer may get the same", "store", o.disks.main, "error", err)
-		return catalog.SettleChanges(o.env.FS, o.disks.main)
+		return catalog.SyncChanges(o.env.FS, o.disks.main)
 	}
 	return err
 }

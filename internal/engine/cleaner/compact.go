@@ -35,9 +35,9 @@ func (c *Cleaner) Compact(ctx context.Context) error {
 	return c.compactBelow(ctx, end)
 }
 
-// measureDirt returns how many bytes of the rolled segments have been compacted and how
+// countDirtyBytes returns how many bytes of the rolled segments have been compacted and how
 // many have not, and how long it is until a tombstone may go.
-func (c *Cleaner) measureDirt() (clean, dirty int64, untilHorizon time.Duration) {
+func (c *Cleaner) countDirtyBytes() (clean, dirty int64, untilHorizon time.Duration) {
 	state, list := c.log.Writer.SavedState(), c.log.View.Segments()
 	for _, seg := range list[:len(list)-1] {
 		span, _ := seg.Span() // compaction reports what is wrong with it
@@ -60,7 +60,7 @@ func (c *Cleaner) compactIfDue(ctx context.Context, full bool) (time.Duration, e
 	if !c.log.Settings.Get().Compact || c.isSuspended() {
 		return never, nil
 	}
-	clean, dirty, wait := c.measureDirt()
+	clean, dirty, wait := c.countDirtyBytes()
 	if wait > 0 && (dirty == 0 || dirty < clean && !full) {
 		return wait, nil
 	}
@@ -68,7 +68,7 @@ func (c *Cleaner) compactIfDue(ctx context.Context, full bool) (time.Duration, e
 	if err := c.compactBelow(ctx, list[len(list)-1].Base); err != nil {
 		return never, err
 	}
-	_, _, wait = c.measureDirt()
+	_, _, wait = c.countDirtyBytes()
 	return max(wait, time.Second), nil
 }
 

@@ -30,9 +30,9 @@ type Jobs struct {
 	c         *Cleaner
 	scheduler *Scheduler
 
-	held     atomic.Bool // see heldFor
-	lookedUp atomic.Pointer[time.Time]
-	squeezed atomic.Bool // the store is full, so compaction is due if it can free anything
+	held      atomic.Bool // see heldFor
+	lookedUp  atomic.Pointer[time.Time]
+	storeFull atomic.Bool // then compaction is due if it can free anything
 
 	mu                    sync.Mutex // guards the rest
 	retention, compaction jobStatus
@@ -84,7 +84,7 @@ func (j *Jobs) compactSoon() {
 	if !j.c.log.Settings.Get().Compact {
 		return
 	}
-	if _, dirty, _ := j.c.measureDirt(); dirty > 0 && !j.squeezed.Swap(true) {
+	if _, dirty, _ := j.c.countDirtyBytes(); dirty > 0 && !j.storeFull.Swap(true) {
 		j.Schedule()
 	}
 }
@@ -143,10 +143,10 @@ func (j *Jobs) runRetention() {
 func (j *Jobs) runCompaction(ctx context.Context) {
 	wait, err := j.heldFor(), error(nil)
 	if wait <= 0 {
-		full := j.squeezed.Load()
+		full := j.storeFull.Load()
 		wait, err = j.c.compactIfDue(ctx, full)
 		if full {
-			j.squeezed.Store(false)
+			j.storeFull.Store(false)
 		}
 	}
 	j.reschedule(j.scheduler.compaction, &j.compaction, "compaction or key indexing", wait, errors.Join(err, j.c.log.Keys.Maintain()))

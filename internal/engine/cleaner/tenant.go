@@ -38,7 +38,7 @@ func (t tenant) Drains() bool {
 			return true
 		}
 	}
-	return s.RetainAge > 0 || c.Jobs.squeezed.Load()
+	return s.RetainAge > 0 || c.Jobs.storeFull.Load()
 }
 
 func (t tenant) OldestArrival() (arrival int64, ok bool) {

@@ -92,7 +92,7 @@ func (c *Cleaner) stopAll(do func(producers.Rewinder, writer.Paused) error) erro
 	return c.log.Keys.BlockConditionalAppends(func() error {
 		return c.rewriter.preempt(func() error { // a compaction's keys may be of records that go
 			return c.change(func() error {
-				return c.log.Producers.Exclusively(func(sequences producers.Rewinder) error {
+				return c.log.Producers.BlockIdempotentAppends(func(sequences producers.Rewinder) error {
 					return c.log.Keys.DiscardIfTruncated(func() error {
 						return c.log.Writer.Pause(func(paused writer.Paused) error { return do(sequences, paused) })
 					})

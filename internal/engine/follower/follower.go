@@ -55,7 +55,7 @@ func New(v view.Editor, plan *recovery.Plan, txns *txn.Tracker, decisions Decisi
 	f := &Follower{view: v, dir: v.Dir(), txns: txns, decisions: decisions, plan: plan, hadState: plan.State != nil, listed: time.Now()}
 	f.gaps = plan.Source.Kafka != nil && plan.GapsBelow == plan.End.Offset // or else data is missing at the end
 	f.dir.CloseIdleFiles()
-	f.trackAfresh(plan)
+	f.resetTracker(plan)
 	v.SetSource(f)
 	return f
 }
@@ -119,7 +119,7 @@ func (f *Follower) lookAtFiles(recheck bool) error {
 	}
 	durable, relist, err := learn(&seen, recheck)
 	if truncated, ok := errors.AsType[truncatedError](err); ok {
-		return f.lookAfresh(truncated.at)
+		return f.reloadTruncated(truncated.at)
 	}
 	if err != nil {
 		return f.dir.Name(err)
@@ -143,8 +143,8 @@ func (f *Follower) lookAtFiles(recheck bool) error {
 	return nil
 }
 
-// lookAfresh forgets what was seen of a log that has been truncated.
-func (f *Follower) lookAfresh(truncatedAt int64) error {
+// reloadTruncated forgets what was seen of a log that has been truncated.
+func (f *Follower) reloadTruncated(truncatedAt int64) error {
 	source := f.plan.Source
 	if source.Kafka != nil {
 		source.Kafka, source.Start = &recovery.Import{RecoveryPoint: truncatedAt}, f.view.Start()
@@ -157,7 +157,7 @@ func (f *Follower) lookAfresh(truncatedAt int64) error {
 		truncatedAt = min(before.Start, plan.Start) // only the last truncation is on record
 	}
 	f.plan = plan
-	f.trackAfresh(plan)
+	f.resetTracker(plan)
 	f.view.AdoptTruncated(plan, truncatedAt)
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 // in its log. They need mu. Committed reads go no further than the
 // transactions have been followed, and take a look when they get there.
 
-// trackAfresh forgets all that was known.
-func (f *Follower) trackAfresh(plan *recovery.Plan) {
+// resetTracker forgets all that was known.
+func (f *Follower) resetTracker(plan *recovery.Plan) {
 	f.tracked, f.seen = 0, plan.BatchSummary
 	f.txns.Restart(plan.NewState().ForeignBelow)
 	f.view.ShowTransactions(f.txns)

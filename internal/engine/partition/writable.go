@@ -71,7 +71,7 @@ func applyPlan(dir *segfile.Dir, plan *recovery.Plan) error {
 			"segment", plan.End.Segment, "end", plan.End.Offset)
 	}
 	return plan.Apply(func(torn recovery.TornRange, path string) {
-		logger.Warn("cut a torn tail off the log", "segment", torn.Base, "position", torn.Position, "bytes", torn.Length,
+		logger.Warn("set aside the torn tail of the log", "segment", torn.Base, "position", torn.Position, "bytes", torn.Length,
 			"reason", torn.Reason, "end", plan.End.Offset, "saved", path)
 	})
 }

@@ -179,11 +179,11 @@ func (p *Producers) write(all []sidefile.Producer, next int64) error {
 }
 
 // Rewinder is the right to take the sequences back, during one call of
-// [Producers.Exclusively].
+// [Producers.BlockIdempotentAppends].
 type Rewinder struct{ p *Producers }
 
-// Exclusively calls do while no idempotent append is under way.
-func (p *Producers) Exclusively(do func(Rewinder) error) error {
+// BlockIdempotentAppends calls do while no idempotent append is under way.
+func (p *Producers) BlockIdempotentAppends(do func(Rewinder) error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.exist() {

@@ -24,7 +24,7 @@ type flusher struct {
 	done    sync.WaitGroup // the append lock is not needed to wait for it
 }
 
-func (f *flusher) nudge() {
+func (f *flusher) signal() {
 	select {
 	case f.wake <- struct{}{}:
 	default:
@@ -42,7 +42,7 @@ func (a *appender) startFlusher() {
 
 func (a *appender) wakeFlusher() {
 	a.startFlusher()
-	a.flusher.nudge()
+	a.flusher.signal()
 }
 
 // flushTimes is when the flusher last did each of its jobs.

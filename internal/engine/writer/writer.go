@@ -143,7 +143,7 @@ func (w *Writer) Trim() bool {
 func (w *Writer) Close(finish func()) (err error) {
 	w.mu.Lock()
 	w.gate.closeToAppends()
-	w.log.flusher.nudge()
+	w.log.flusher.signal()
 	w.mu.Unlock()
 	w.view.Close(func() {
 		w.log.flusher.done.Wait()

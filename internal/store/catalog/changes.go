@@ -140,8 +140,8 @@ func (f *ChangeFile) Append(change Change) error {
 	return err
 }
 
-// SettleChanges makes the changes durable that a writer may have died before syncing.
-func SettleChanges(fsys vfs.FS, root string) error {
+// SyncChanges makes the changes durable that a writer may have died before syncing.
+func SyncChanges(fsys vfs.FS, root string) error {
 	err := vfs.With(fsys, filepath.Join(root, ChangesName), vfs.Write, func(f vfs.File) error { return f.Sync() })
 	return vfs.IgnoreMissing(err)
 }
