@@ -58,8 +58,10 @@ func (r *reserve) path() string { return filepath.Join(r.dir, ReserveName) }
 
 func (r *reserve) isShort() bool { return r != nil && r.short.Load() }
 
+// wantedSpare grows by whole blocks, or each new producer would resize the file.
 func (r *reserve) wantedSpare() int64 {
-	more := r.headroom + r.space.expected(baseSpare/2)
+	blocks := (r.space.expected(baseSpare/2) + blockBytes - 1) / blockBytes
+	more := r.headroom + blocks*blockBytes
 	if maxBytes := r.space.config.MaxBytes; maxBytes > 0 {
 		return min(baseSpare, maxBytes/128) + min(more, maxBytes/64)
 	}

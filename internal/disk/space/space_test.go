@@ -3,6 +3,7 @@ package space
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -101,6 +102,28 @@ func TestProducersShareAnEighthOfTheCap(t *testing.T) {
 	s.SetProducers("a", 0, 0)
 	if err := s.AdmitProducers("b", 100); err != nil {
 		t.Errorf("once the others are gone: %v", err)
+	}
+}
+
+func TestTheReserveGrowsByBlocksAndNotForEachProducer(t *testing.T) {
+	const partitions = 10_000
+	dir := t.TempDir()
+	s := New(vfs.Host, Config{})
+	if err := s.Add([]string{dir}); err != nil {
+		t.Fatal(err)
+	}
+	r, sizes := s.reserveOf(filepath.Join(dir, ReserveName)), map[int64]bool{}
+	for i := range partitions {
+		if err := s.AdmitProducers(fmt.Sprint(i), 1); err != nil {
+			t.Fatal(err)
+		}
+		if need := int64(i+1) * producerBytes; r.spare-r.headroom < need {
+			t.Fatalf("%d bytes are set aside for producers that take %d", r.spare-r.headroom, need)
+		}
+		sizes[r.spare] = true
+	}
+	if most := partitions * producerBytes / blockBytes; len(sizes) > most {
+		t.Errorf("the reserve had %d sizes, want at most %d", len(sizes), most)
 	}
 }
 
