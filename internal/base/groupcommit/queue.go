@@ -1,12 +1,17 @@
 // Package groupcommit lets concurrent callers share a write and a sync. There is no
 // timer and no goroutine: those that arrive during one commit make up the next, and
 // the first of them carries it out.
+//
+// The members of a commit mostly come straight back with more. If the next began without
+// them, they would fall into two groups that take turns, at twice the syncs. So it begins
+// once they have all had the processor, or have had as long for that as their commit took.
 package groupcommit
 
 import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Ticket is a place in a [Queue]. Embed one in whatever is to be committed.
@@ -16,6 +21,7 @@ type Ticket struct {
 	woken     sync.WaitGroup
 	leads     bool // when woken: lead the next group; otherwise the work is done
 	postponed bool
+	group     uint64 // the number of the one that it was in
 }
 
 func (t *Ticket) ticket() *Ticket { return t }
@@ -32,9 +38,12 @@ type Queue[T Member] struct {
 	commit   func(group []T)
 	maxGroup int
 
-	mu      sync.Mutex // guards the two below
+	mu      sync.Mutex // guards the five below
 	waiting []T
 	led     bool
+	ended   uint64 // the number of the last group
+	waking  int    // its members that have yet to run, while the next group waits for them
+	wakeBy  time.Time
 
 	// These belong to the leader.
 	group   []T
@@ -53,6 +62,7 @@ func (q *Queue[T]) Do(m T) {
 	if !q.join(m) {
 		t.woken.Wait()
 		if !t.leads {
+			q.woke(t.group)
 			return
 		}
 	}
@@ -60,17 +70,9 @@ func (q *Queue[T]) Do(m T) {
 		runtime.Gosched() // lets the last group's members come back in time for this one
 	}
 	group := q.takeGroup()
+	began := time.Now()
 	q.commit(group)
-
-	postponed := group[:0]
-	for _, other := range group[1:] {
-		if other.ticket().postponed {
-			postponed = append(postponed, other)
-		} else {
-			other.ticket().woken.Done()
-		}
-	}
-	q.handOver(postponed)
+	q.finish(group[1:], began)
 }
 
 // join reports whether m leads at once.
@@ -98,14 +100,48 @@ func (q *Queue[T]) takeGroup() []T {
 	return q.group
 }
 
-func (q *Queue[T]) handOver(postponed []T) {
+// finish wakes the members other than the leader, and queues again those that are postponed.
+func (q *Queue[T]) finish(others []T, began time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, m := range postponed {
-		m.ticket().postponed = false
+	q.ended++
+	postponed := others[:0]
+	for _, m := range others {
+		t := m.ticket()
+		if t.postponed {
+			t.postponed, postponed = false, append(postponed, m)
+		} else {
+			t.group = q.ended
+			q.waking++
+			t.woken.Done()
+		}
 	}
 	q.waiting = slices.Insert(q.waiting, 0, postponed...)
 	clear(q.group)
+	if q.waking == 0 {
+		q.handOver()
+	} else {
+		now := time.Now()
+		q.wakeBy = now.Add(now.Sub(began))
+	}
+}
+
+// woke is called by a member of that group when it runs again.
+func (q *Queue[T]) woke(group uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if group != q.ended || q.waking == 0 {
+		return
+	}
+	q.waking--
+	if q.waking == 0 || time.Until(q.wakeBy) < 0 {
+		q.waking = 0
+		q.handOver()
+	}
+}
+
+// handOver needs mu.
+func (q *Queue[T]) handOver() {
 	q.led = len(q.waiting) > 0
 	if q.led {
 		next := q.waiting[0].ticket()
