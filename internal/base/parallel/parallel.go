@@ -1,7 +1,11 @@
-// Package parallel overlaps calls that spend their time waiting for a disk.
+// Package parallel overlaps calls that wait for a disk, or shares them out among processors.
 package parallel
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
 
 // Each calls do for all the items, several at a time so that their syncs
 // overlap, and returns the errors in the same order.
@@ -20,4 +24,31 @@ func Each[T any](items []T, do func(T) error) []error {
 	work(0)
 	workers.Wait()
 	return errs
+}
+
+// Share calls do for all the items, on several processors if there are enough of them. It
+// is for calls that take a few microseconds.
+func Share[T any](items []T, do func(T)) {
+	const minPerWorker = 8
+	helpers := len(items)/minPerWorker - 1
+	if helpers <= 0 {
+		for _, item := range items {
+			do(item)
+		}
+		return
+	}
+	var taken atomic.Int64
+	var left sync.WaitGroup // of items, so that nobody waits for a helper that starts late
+	left.Add(len(items))
+	work := func() {
+		for i := taken.Add(1); i <= int64(len(items)); i = taken.Add(1) {
+			do(items[i-1])
+			left.Done()
+		}
+	}
+	for range min(helpers, runtime.GOMAXPROCS(0)-1) {
+		go work()
+	}
+	work()
+	left.Wait()
 }

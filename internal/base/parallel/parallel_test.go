@@ -32,3 +32,18 @@ func TestEachOverlapsSixteenCallsAndKeepsTheOrder(t *testing.T) {
 		})
 	}
 }
+
+func TestShareCallsEachItemOnceBeforeItReturns(t *testing.T) {
+	t.Parallel()
+	for _, n := range []int{0, 1, 15, 16, 1000} {
+		calls := make([]int, n)
+		items := make([]*int, n)
+		for i := range items {
+			items[i] = &calls[i]
+		}
+		parallel.Share(items, func(count *int) { *count++ })
+		if !slices.Equal(calls, slices.Repeat([]int{1}, n)) {
+			t.Errorf("%d items were called %v times", n, calls)
+		}
+	}
+}

@@ -67,6 +67,9 @@ func WithLocks(do func(), set *LockSet) { set.locks.hold(set, do) }
 // WithAllLocks calls do with the keys of several partitions' sets locked. Those have no
 // order, which is why it needs the turn.
 func WithAllLocks(turn txn.Turn, sets []*LockSet, do func()) {
+	for len(sets) > 0 && sets[0].all == (stripeSet{}) { // each set that is held deepens the stack
+		sets = sets[1:]
+	}
 	if len(sets) == 0 {
 		do()
 		return

@@ -3,7 +3,9 @@ package partition
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 
+	"github.com/furrow/furrow/internal/base/parallel"
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/engine/keyindex"
 	"github.com/furrow/furrow/internal/engine/txn"
@@ -49,7 +51,7 @@ type round struct {
 	shares map[*writer.Writer]*share
 	parts  []*writer.Part
 	locks  []*keyindex.LockSet
-	room   int64 // that the admitted batches still to be written take
+	room   atomic.Int64 // that the admitted batches still to be written take
 }
 
 // share is one partition's share of a round.
@@ -62,7 +64,7 @@ type share struct {
 }
 
 func newRound(offered []*Write) *round {
-	r := &round{shares: map[*writer.Writer]*share{}}
+	r := &round{shares: make(map[*writer.Writer]*share, len(offered))}
 	for _, w := range offered {
 		s := r.shares[w.To.Writer]
 		if s == nil {
@@ -104,13 +106,13 @@ func (r *round) admit(writes []*Write) error {
 	}
 	// The part of a transaction that did fit would stay in the log, aborted.
 	if room := Room(writes); room > 0 {
-		err := writes[0].To.space.Fits(writes[0].request.Priority, r.room+room)
-		if err != nil && r.room > 0 {
+		err := writes[0].To.space.Fits(writes[0].request.Priority, r.room.Load()+room)
+		if err != nil && r.room.Load() > 0 {
 			return ErrUndecidable
 		} else if err != nil {
 			return err
 		}
-		r.room += room
+		r.room.Add(room)
 	}
 	for i, w := range writes {
 		s := r.shares[w.To.Writer]
@@ -139,8 +141,8 @@ func (s *share) check(w *Write, earlier int64) error {
 
 func (r *round) written(part *writer.Part) {
 	s := r.shares[part.Writer]
-	r.room -= s.room
-	if r.room > 0 && s.partition.space.Fits(space.Append, r.room) != nil {
+	left := r.room.Add(-s.room)
+	if left > 0 && s.partition.space.Fits(space.Append, left) != nil {
 		s.Writer.Trim() // what it has allocated ahead was meant for the others
 	}
 }
@@ -162,7 +164,5 @@ func (r *round) finish(committed []int64, err error) {
 		_, found := slices.BinarySearch(committed, o.Producer.ID)
 		return txn.CommittedIf(found)
 	}
-	for _, part := range r.parts {
-		part.Finish(outcomeOf, unknown)
-	}
+	parallel.Share(r.parts, func(part *writer.Part) { part.Finish(outcomeOf, unknown) })
 }

@@ -34,7 +34,7 @@ func (p *Writable) NewWrite(cond writer.Condition, recs []batch.Record, unlimite
 	if unlimited {
 		encoding.MaxSize = batch.MaxSize
 	}
-	b, err := encoding.Append(nil, 0, w.request.Now, recs...)
+	b, err := encoding.Append(make([]byte, 0, writer.SizeHint(recs)), 0, w.request.Now, recs...)
 	if err != nil {
 		return nil, p.Dir().Name(err)
 	}

@@ -197,8 +197,11 @@ func (r *round) storeDecision(write func([]batch.Record) error) (ids []int64, er
 	if len(recs) == 0 {
 		return nil, write(nil)
 	}
+	// A decision waits until each of its partitions has had another sync, so many may be
+	// waiting. They take turns to be looked at.
+	looked := min(len(r.decisions), 8+len(r.decisions)/32)
 	var needed []decision
-	for _, d := range r.decisions {
+	for _, d := range r.decisions[:looked] {
 		if d.needed() {
 			needed = append(needed, d)
 		} else {
@@ -208,7 +211,8 @@ func (r *round) storeDecision(write func([]batch.Record) error) (ids []int64, er
 	if err := write(recs); err != nil {
 		return nil, err
 	}
-	r.decisions = needed
+	clear(r.decisions[:looked])
+	r.decisions = append(r.decisions[looked:], needed...)
 	if len(ids) > 0 {
 		r.decisions = append(r.decisions, decision{ids[0], r.below})
 	}

@@ -43,6 +43,14 @@ func sizeBound(recs []batch.Record) int {
 	return size
 }
 
+// SizeHint returns a capacity that spares a small batch from growing while it is encoded.
+func SizeHint(recs []batch.Record) int {
+	if size := sizeBound(recs); size <= tail.MaxMappedBytes {
+		return size
+	}
+	return 0
+}
+
 func (w *Writer) appendNothing(cond Condition) (int64, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -56,11 +64,12 @@ func (w *Writer) appendNothing(cond Condition) (int64, error) {
 }
 
 // appendSmall encodes under the lock, straight into the file's mapping if there is one.
-func (w *Writer) appendSmall(cond Condition, recs []batch.Record, size int) (int64, error) {
-	w.mu.Lock()
-	first, err := w.log.appendSmall(cond, recs, size)
-	behind := w.log.isBehind()
-	w.mu.Unlock()
+func (w *Writer) appendSmall(cond Condition, recs []batch.Record, size int) (first int64, err error) {
+	var behind bool
+	w.write(func(log *appender) {
+		first, err = log.appendSmall(cond, recs, size)
+		behind = log.isBehind()
+	})
 	w.afterUnsynced(behind)
 	return first, err
 }
@@ -68,7 +77,6 @@ func (w *Writer) appendSmall(cond Condition, recs []batch.Record, size int) (int
 // afterUnsynced ends an append that does not wait for the disk.
 func (w *Writer) afterUnsynced(behind bool) {
 	w.view.WakeGrown()
-	w.env.Pool.closeExcess()
 	if behind {
 		w.syncMu.Lock()
 		defer w.syncMu.Unlock()

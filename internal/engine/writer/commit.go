@@ -12,23 +12,27 @@ func (w *Writer) Submit(r *Request) (int64, error) {
 	defer r.release()
 	switch {
 	case w.settings.Get().Sync != config.SyncAlways:
-		w.mu.Lock()
-		if w.log.admit(r) {
-			r.First, r.Err = w.log.appendUnsynced(r.Cond, r.Batch, r.Now)
-		}
-		behind := w.log.isBehind()
-		w.mu.Unlock()
-		w.afterUnsynced(behind)
+		w.submitUnsynced(r)
 	case w.env.Journal != nil && len(r.Batch) <= maxEntryBytes && w.crowd.Load() < minCrowd:
 		w.submitDurably(r)
 	default:
 		w.commits.Do(r)
-		w.env.Pool.closeExcess()
 	}
 	if r.Err != nil {
 		return -1, r.Err
 	}
 	return r.First, nil
+}
+
+func (w *Writer) submitUnsynced(r *Request) {
+	var behind bool
+	w.write(func(log *appender) {
+		if log.admit(r) {
+			r.First, r.Err = log.appendUnsynced(r.Cond, r.Batch, r.Now)
+		}
+		behind = log.isBehind()
+	})
+	w.afterUnsynced(behind)
 }
 
 // minCrowd is from how many durable appends at once a partition has them queue for one write.
@@ -38,22 +42,20 @@ const minCrowd = 8
 // submitDurably waits also for a repeat, whose original may not be on disk yet.
 func (w *Writer) submitDurably(r *Request) {
 	var p Pending
-	w.mu.Lock()
-	log := &w.log
-	if log.admit(r) {
-		r.First, r.Err = log.writeOne(r.Cond, r.Batch, r.Now)
-	}
-	if r.Err == nil && !r.repeated {
-		log.journalTail(r.Batch)
-	}
-	if r.Err == nil && w.view.Durable() < log.next {
-		p = log.pending(log.next)
-	}
-	if log.journaled.flushEntries >= minCrowd {
-		w.crowd.Store(2 * minCrowd)
-	}
-	w.mu.Unlock()
-	w.env.Pool.closeExcess()
+	w.write(func(log *appender) {
+		if log.admit(r) {
+			r.First, r.Err = log.writeOne(r.Cond, r.Batch, r.Now)
+		}
+		if r.Err == nil && !r.repeated {
+			log.journalTail(r.Batch)
+		}
+		if r.Err == nil && w.view.Durable() < log.next {
+			p = log.pending(log.next)
+		}
+		if log.journaled.flushEntries >= minCrowd {
+			w.crowd.Store(2 * minCrowd)
+		}
+	})
 	if err := p.Wait(); err != nil {
 		r.Err = err
 	}
@@ -68,10 +70,11 @@ func (a *appender) admit(r *Request) bool {
 // commitGroup makes requests durable with one write and one sync.
 func (w *Writer) commitGroup(group []*Request) {
 	w.crowd.Store((w.crowd.Load() + int64(len(group))) / 2)
-	w.mu.Lock()
-	w.log.writeGroup(group, true)
-	written := w.log.next
-	w.mu.Unlock()
+	var written int64
+	w.write(func(log *appender) {
+		log.writeGroup(group, true)
+		written = log.next
+	})
 	if err := w.SyncWritten(written); err != nil {
 		for _, r := range group {
 			if r.Err == nil {

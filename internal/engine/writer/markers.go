@@ -45,17 +45,18 @@ func (w *Writer) WritePendingMarkers() error {
 
 // writeMarkers has readers see the outcomes that the tracker knows. Markers that cannot
 // be written stay pending, and the flusher tries again.
-func (w *Writer) writeMarkers() error {
-	defer w.env.Pool.closeExcess()
-	w.mu.Lock()
-	before, allShown := w.log.next, w.view.End() == w.log.next
-	err := w.log.writeMarkers()
-	written := w.log.next
-	if allShown || w.settings.Get().Sync != config.SyncAlways {
-		// A marker need not be on disk to be seen: recovery would write it again.
-		w.view.SetEnd(written)
-	}
-	w.mu.Unlock()
+func (w *Writer) writeMarkers() (err error) {
+	var before, written int64
+	w.write(func(log *appender) {
+		before = log.next
+		allShown := w.view.End() == before
+		err = log.writeMarkers()
+		written = log.next
+		if allShown || w.settings.Get().Sync != config.SyncAlways {
+			// A marker need not be on disk to be seen: recovery would write it again.
+			w.view.SetEnd(written)
+		}
+	})
 	if written > before && w.view.End() < written {
 		failure := w.SyncWritten(written)
 		err = cmp.Or(err, failure)
@@ -67,13 +68,18 @@ func (w *Writer) writeMarkers() error {
 
 func (a *appender) writeMarkers() error {
 	encoding, now := a.Encoding(), time.Now().UnixMilli()
-	var markers []*Request
-	for _, o := range a.txns.PendingMarkers() {
+	pending := a.txns.PendingMarkers()
+	requests, markers := make([]Request, len(pending)), make([]*Request, len(pending))
+	a.scratch = a.scratch[:0]
+	for i, o := range pending {
 		marker := batch.Abort
 		if o.Outcome == txn.Committed {
 			marker = batch.Commit
 		}
-		markers = append(markers, &Request{Batch: encoding.AppendMarker(nil, now, o.Producer, marker), Now: now, Priority: space.Finish})
+		from := len(a.scratch)
+		a.scratch = encoding.AppendMarker(a.scratch, now, o.Producer, marker)
+		requests[i] = Request{Batch: a.scratch[from:], Now: now, Priority: space.Finish}
+		markers[i] = &requests[i]
 	}
 	// In the journal they ride along with the next sync, of any partition.
 	a.writeGroup(markers, true)

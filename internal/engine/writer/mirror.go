@@ -12,14 +12,16 @@ import (
 // AppendMirrored stores another log's batches as they are, as the sync mode demands.
 func (w *Writer) AppendMirrored(requests []*Request) error {
 	durable := w.settings.Get().Sync == config.SyncAlways
-	w.mu.Lock()
-	w.log.writeMirrored(requests, durable)
-	written, rolled := w.log.next, len(w.log.rolled) > 0
-	w.view.ShowTransactions(w.txns)
-	if !durable {
-		w.view.SetEnd(written)
-	}
-	w.mu.Unlock()
+	var written int64
+	var rolled bool
+	w.write(func(log *appender) {
+		log.writeMirrored(requests, durable)
+		written, rolled = log.next, len(log.rolled) > 0
+		w.view.ShowTransactions(w.txns)
+		if !durable {
+			w.view.SetEnd(written)
+		}
+	})
 	var err error
 	if durable {
 		err = w.SyncWritten(written)

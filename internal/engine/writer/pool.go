@@ -51,8 +51,16 @@ func (p *Pool) saveInterval() time.Duration {
 	return max(turnEvery, time.Duration(p.flushers.Load())*perFlusher)
 }
 
-// closeExcess has writers close their files until the bound holds. Each exported method
-// that can open a file ends with it, once it holds no writer's lock.
+// write calls do under the append lock. If that has opened a file, another is closed in
+// its place.
+func (w *Writer) write(do func(log *appender)) {
+	defer w.env.Pool.closeExcess()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	do(&w.log)
+}
+
+// closeExcess has writers close their files until the bound holds. It takes their locks.
 func (p *Pool) closeExcess() {
 	for p.over.Load() {
 		p.closeOldest()

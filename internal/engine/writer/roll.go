@@ -33,13 +33,13 @@ func (w *Writer) Roll() (next int64, err error) {
 
 // RollIf is Roll if due says so, given the next offset.
 func (w *Writer) RollIf(due func(next int64) bool) (next int64, err error) {
-	defer w.env.Pool.closeExcess()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if err := w.gate.check(); err != nil || w.log.next == w.log.active.Base || !due(w.log.next) {
-		return w.log.next, err
-	}
-	return w.log.next, w.log.roll()
+	w.write(func(log *appender) {
+		next, err = log.next, w.gate.check()
+		if err == nil && next != log.active.Base && due(next) {
+			err = log.roll()
+		}
+	})
+	return next, err
 }
 
 // SegmentAge returns how long ago the active segment got its first record. It is for a

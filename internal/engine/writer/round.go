@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/furrow/furrow/internal/base/parallel"
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -22,7 +23,7 @@ type Part struct {
 }
 
 // WriteRound calls admit, which gives the parts their requests, and writes those,
-// unsynced. It calls written after each part.
+// unsynced. It calls written after each part, for several at once.
 func WriteRound(_ txn.Turn, round *txn.Round, parts []*Part, admit func(), written func(*Part)) {
 	var conditional, others []*Part
 	for _, p := range parts {
@@ -33,14 +34,13 @@ func WriteRound(_ txn.Turn, round *txn.Round, parts []*Part, admit func(), writt
 		}
 	}
 	writeConditional(round, conditional, admit, written)
-	for _, p := range conditional {
-		p.Writer.env.Pool.closeExcess()
+	if len(conditional) > 0 {
+		conditional[0].Writer.env.Pool.closeExcess() // not while their locks were held
 	}
-	for _, p := range others {
-		p.Writer.writePart(round, p, func() {})
+	parallel.Share(others, func(p *Part) {
+		p.Writer.write(func(log *appender) { log.writePart(round, p) })
 		written(p)
-		p.Writer.env.Pool.closeExcess()
-	}
+	})
 }
 
 // writeConditional calls admit with the append locks of all the parts held. It then writes
@@ -51,26 +51,30 @@ func writeConditional(round *txn.Round, parts []*Part, admit func(), written fun
 		return
 	}
 	earlier, last := parts[:len(parts)-1], parts[len(parts)-1]
-	last.Writer.writePart(round, last, func() { writeConditional(round, earlier, admit, written) })
+	last.Writer.writePartAfter(round, last, func() { writeConditional(round, earlier, admit, written) })
 	written(last)
 }
 
-// writePart sets p.Next, calls before, and writes p's requests, with no append in between.
-func (w *Writer) writePart(round *txn.Round, p *Part, before func()) {
+// writePartAfter sets p.Next, calls before, and writes p's requests, with no append in between.
+func (w *Writer) writePartAfter(round *txn.Round, p *Part, before func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p.Next = w.log.next
 	before()
+	w.log.writePart(round, p)
+}
+
+func (a *appender) writePart(round *txn.Round, p *Part) {
 	if len(p.Requests) == 0 {
 		return
 	}
 	// The tracker learns of the round first, or its transactions would pass for ones
 	// left open.
-	w.txns.SetRound(round, w.log.next)
-	w.log.writeGroup(p.Requests, true)
-	p.End = w.log.next
-	w.txns.SetRound(round, p.End)
-	w.view.ShowTransactions(w.txns)
+	a.txns.SetRound(round, a.next)
+	a.writeGroup(p.Requests, true)
+	p.End = a.next
+	a.txns.SetRound(round, p.End)
+	a.view.ShowTransactions(a.txns)
 }
 
 // Finish writes the markers. With a cause, the outcome is unknown: the transactions stay
