@@ -163,7 +163,7 @@ func (o *takeover) retireJournals() error {
 	})
 	lost, err := retireJournals(o.env.FS, o.root, unreplayed)
 	for _, path := range lost {
-		o.env.Logger.Error("the journal has records of a partition whose state file is lost, or that Kafka has opened since; they are not replayed",
+		o.env.Logger.Error("the journal has records of a partition whose state file or segment is lost, or that Kafka has opened since; they are not replayed",
 			"saved", path)
 	}
 	return err

@@ -70,7 +70,7 @@ func (j *Journal) Clear() error {
 	j.filesMu.Lock()
 	j.suspend()
 	members := slices.Concat(j.spare.members, j.current.members)
-	j.hasFiles = j.hasFiles || j.current.exists() || j.spare.exists()
+	j.hasFiles = j.hasFiles || len(members) > 0 // even a flush that has failed may have made one
 	j.filesMu.Unlock()
 	if err := checkpoint(members); err != nil {
 		return err
@@ -105,9 +105,9 @@ func (j *Journal) CloseDescriptor() {
 // Close comes after the members have been closed. It removes the files, unless a member
 // that has failed needs them. The next open deals with any that stay.
 func (j *Journal) Close() {
-	j.background.Wait()
 	if err := j.Clear(); err != nil && !errors.Is(err, logerr.ErrFailed) {
 		j.config.Logger.Warn("cannot remove the journal", "store", j.config.Dir, "error", err)
 	}
+	j.background.Wait() // until Clear, a late waiter could still flush, and start more
 	j.forgetFiles()
 }

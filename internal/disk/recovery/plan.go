@@ -91,7 +91,7 @@ type Plan struct {
 	TornTail []TornRange
 
 	// Unreplayed means that the segments lack something that the journal has, and that there
-	// is no state to tell whether it still belongs to the log.
+	// is no state to tell whether it still belongs to the log, or no segment to put it in.
 	Unreplayed bool
 
 	journaled  []Segment  // those of which the journal has bytes past the recovery point

@@ -46,6 +46,7 @@ func (p *Plan) planReplay() error {
 	patches := map[string]*patch{}
 	for i, seg := range p.Segments {
 		entries := bySegment[seg.Base]
+		delete(bySegment, seg.Base)
 		if len(entries) == 0 || seg.Suffix != segment.Log {
 			continue
 		}
@@ -69,6 +70,8 @@ func (p *Plan) planReplay() error {
 			patches[p.path(seg)] = lacking
 		}
 	}
+	// Without a state, retention may account for a segment that is gone.
+	p.Unreplayed = p.Unreplayed || p.State != nil && len(bySegment) > 0
 	if len(patches) > 0 {
 		p.overlay = &overlay{p.Source.FS, patches}
 		p.Source.FS = p.overlay
