@@ -36,8 +36,14 @@ type rig struct {
 
 func openRig(t *testing.T, disk *simfs.Disk, config log.Config) rig {
 	t.Helper()
+	return openRigWith(t, disk, log.Options{}, config)
+}
+
+func openRigWith(t *testing.T, disk *simfs.Disk, opts log.Options, config log.Config) rig {
+	t.Helper()
+	opts.Logger = silent
 	mountPoint, unmount := disk.Mount()
-	store, err := log.Open(storePath(mountPoint), log.Options{Logger: silent})
+	store, err := log.Open(storePath(mountPoint), opts)
 	check(t, err)
 	t.Cleanup(func() { _ = store.Close(); unmount() })
 	topic, err := store.EnsureTopic("t", config)

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 
+	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
@@ -98,9 +100,9 @@ func describe(call simfs.Call) string {
 
 func (h *history) run() (err error) {
 	traits := simfs.Traits{LikeWindows: h.rng.IntN(5) == 0, Plain: h.rng.IntN(5) == 0}
-	h.focus = []focus{mixed, mixed, mixed, mixed, tearing, mending}[h.rng.IntN(6)]
+	h.focus = []focus{mixed, mixed, mixed, mixed, tearing, mending, journaling, journaling}[h.rng.IntN(8)]
 	if h.plan.EvenFocus {
-		h.focus = focus(h.plan.Seed % 3)
+		h.focus = focus(h.plan.Seed % 4)
 	}
 	h.logf("%+v, focus %d", traits, h.focus)
 	h.use(simfs.New(traits, h.plan.Seed))
@@ -184,6 +186,20 @@ func (h *history) skip(call simfs.Call) error {
 	return nil
 }
 
+// mayFail reports whether a call is of the kind that the history's faults strike.
+func (h *history) mayFail(call simfs.Call) bool {
+	switch h.focus {
+	case tearing:
+		return call.Op == simfs.Write
+	case journaling:
+		return isJournal(call.Path) || call.Op == simfs.Sync || call.Op == simfs.SyncDir
+	default:
+		return true
+	}
+}
+
+func isJournal(path string) bool { return slices.Contains(journal.Names[:], filepath.Base(path)) }
+
 func (h *history) intercept(call simfs.Call) error {
 	h.mu.Lock()
 	h.result.Ops[call.Op]++
@@ -193,7 +209,7 @@ func (h *history) intercept(call simfs.Call) error {
 		dies = h.deathIn == 0
 	}
 	var fault error
-	if h.focus != tearing || call.Op == simfs.Write {
+	if h.mayFail(call) {
 		h.faultIn--
 	}
 	if h.faultIn == 0 && h.armed {
@@ -290,7 +306,12 @@ func (h *history) open() error {
 	}
 	h.options = log.Options{Logger: silent, MaxOpenSegments: h.rng.IntN(3), NoMappedWrites: h.rng.IntN(6) == 0}
 	h.options.CompactionMemory = h.rng.IntN(2) * 170 // room for three keys
-	h.logf("Open")
+	h.options.NoJournal = h.rng.IntN(8) == 0
+	if h.focus == journaling {
+		// A cap that is never reached makes the journal's files hold some ten appends.
+		h.options.MaxOpenSegments, h.options.MaxBytes = oneOf(h.rng, 0, 0, 2, 4), oneOf[int64](h.rng, 0, 200<<10, 200<<10, 400<<10)
+	}
+	h.logf("Open with MaxOpenSegments %d, MaxBytes %d, NoJournal %t", h.options.MaxOpenSegments, h.options.MaxBytes, h.options.NoJournal)
 	h.ledger.note(func(now tick) {
 		h.ledger.store.began, h.ledger.kafka.removalBegan = cmp.Or(h.ledger.store.began, now), cmp.Or(h.ledger.kafka.removalBegan, now)
 	})

@@ -95,6 +95,10 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		return fmt.Errorf("read-only: %w", err)
 	}
 
+	if err := h.checkExamination(img, seen, rng); err != nil {
+		return err
+	}
+
 	thorough, compacting := rng.IntN(16) == 0, false
 	var during []image
 	var mu sync.Mutex
@@ -104,7 +108,8 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		// A recovery that truncates is rare, and has the most to get wrong.
 		compacting = compacting || call.Op == simfs.Create && strings.HasSuffix(call.Path, ".cleaned")
 		truncates := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log) && !compacting
-		thorough = thorough || truncates
+		replays := h.focus == journaling && call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) && rng.IntN(16) == 0
+		thorough = thorough || truncates || replays
 		if thorough && call.Op.Changes() && len(during) < 24 {
 			again := image{img.disk.Kill(), img.moment, describe(call)}
 			if h.focus != tearing && rng.IntN(2) > 0 {
@@ -119,6 +124,11 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 	err = visit(img.disk, false, func(store *log.Store, dir string) (err error) {
 		img.disk.Intercept(nil)
 		saved = lostFiles(img.disk, dir, store)
+		for name := range img.disk.Files(dir) {
+			if strings.HasPrefix(name, "furrow.journal") && strings.HasSuffix(name, ".lost") {
+				return errors.New("the journal was set aside")
+			}
+		}
 		if recovered, err = readWithLookups(store, rng); err != nil {
 			return err
 		}
@@ -152,6 +162,31 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		if err := h.checkInterrupted(again, img.power == again.power, recovered, saved, rng); err != nil {
 			return fmt.Errorf("after a crash in recovery, before %s: %w", again.where, err)
 		}
+	}
+	return nil
+}
+
+// checkExamination now and then requires that Verify finds no damage in a disk whose journal
+// has not been replayed, and that Repair keeps every promise.
+func (h *history) checkExamination(img image, seen contents, rng *rand.Rand) error {
+	if h.focus != journaling || len(seen) == 0 || rng.IntN(6) > 0 {
+		return nil
+	}
+	disk := img.disk.Kill()
+	mountPoint, unmount := disk.Mount()
+	defer unmount()
+	if _, err := log.Verify(context.Background(), storePath(mountPoint), log.VerifyOptions{}); err != nil {
+		return fmt.Errorf("before any recovery: %w", err)
+	}
+	disk.Intercept(h.skip)
+	if _, err := log.Repair(context.Background(), storePath(mountPoint), log.RepairOptions{}); err != nil {
+		return fmt.Errorf("repairing: %w", err)
+	}
+	m := img.moment
+	m.power = true
+	all, err := survey(disk.PowerCut(rng.Uint64()), false, rng)
+	if err = cmp.Or(err, h.ledger.check(all, m, true)); err != nil {
+		return fmt.Errorf("after a repair and a power cut: %w", err)
 	}
 	return nil
 }
@@ -277,7 +312,7 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 				tries = 24
 			}
 		}
-		for ; tries > 0 && call.Op == simfs.Sync && strings.HasSuffix(call.Path, segment.Log); tries-- {
+		for ; tries > 0 && call.Op == simfs.Sync && (strings.HasSuffix(call.Path, segment.Log) || isJournal(call.Path)); tries-- {
 			cuts = append(cuts, img.disk.PowerCut(dice.Uint64()))
 		}
 		return skipped

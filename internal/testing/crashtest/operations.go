@@ -36,36 +36,38 @@ func (t target) String() string { return catalog.DirName(t.topic.name, t.model.i
 type focus int
 
 const (
-	mixed   focus = iota
-	tearing       // unsynced appends, and recoveries that are interrupted
-	mending       // damage and repair
+	mixed      focus = iota
+	tearing          // unsynced appends, and recoveries that are interrupted
+	mending          // damage and repair
+	journaling       // durable appends to many partitions, beside all that removes records
 )
 
 // operations are what a history is made of, each with its share of the steps in
 // each focus.
 var operations = []struct {
-	weights [3]int
+	weights [4]int
 	run     func(*history, target) error
 }{
-	{[3]int{24, 6, 3}, (*history).appendOnce},
-	{[3]int{10, 6, 1}, (*history).appendMany},
-	{[3]int{8}, (*history).appendConcurrently},
-	{[3]int{8}, (*history).sync},
-	{[3]int{6}, (*history).wait},
-	{[3]int{6}, (*history).read},
-	{[3]int{5}, (*history).ensureTopic},
-	{[3]int{2}, (*history).deleteTopic},
-	{[3]int{2, 0, 3}, (*history).damage},
-	{[3]int{4}, (*history).truncateBefore},
-	{[3]int{4}, (*history).truncateAfter},
-	{[3]int{2}, (*history).reset},
-	{[3]int{6}, (*history).compact},
-	{[3]int{12}, (*history).update},
-	{[3]int{4}, (*history).commit},
-	{[3]int{5}, (*history).appendOnceOnly},
-	{[3]int{3}, (*history).mirror},
-	{[3]int{2}, (*history).closeAmidAppends},
-	{[3]int{4, 2}, func(h *history, _ target) error { return h.close() }},
+	{[4]int{24, 6, 3, 10}, (*history).appendOnce},
+	{[4]int{10, 6, 1, 3}, (*history).appendMany},
+	{[4]int{8, 0, 0, 2}, (*history).appendConcurrently},
+	{[4]int{2, 0, 0, 12}, (*history).appendEverywhere},
+	{[4]int{8, 0, 0, 3}, (*history).sync},
+	{[4]int{6, 0, 0, 2}, (*history).wait},
+	{[4]int{6, 0, 0, 1}, (*history).read},
+	{[4]int{5, 0, 0, 3}, (*history).ensureTopic},
+	{[4]int{2, 0, 0, 1}, (*history).deleteTopic},
+	{[4]int{2, 0, 3}, (*history).damage},
+	{[4]int{4, 0, 0, 2}, (*history).truncateBefore},
+	{[4]int{4, 0, 0, 4}, (*history).truncateAfter},
+	{[4]int{2, 0, 0, 2}, (*history).reset},
+	{[4]int{6, 0, 0, 3}, (*history).compact},
+	{[4]int{12, 0, 0, 18}, (*history).update},
+	{[4]int{4, 0, 0, 3}, (*history).commit},
+	{[4]int{5, 0, 0, 2}, (*history).appendOnceOnly},
+	{[4]int{3, 0, 0, 1}, (*history).mirror},
+	{[4]int{2, 0, 0, 1}, (*history).closeAmidAppends},
+	{[4]int{4, 2, 0, 1}, func(h *history, _ target) error { return h.close() }},
 }
 
 // pick chooses the next operation for an open store.
@@ -215,6 +217,31 @@ func (h *history) appendConcurrently(t target) error {
 	return cmp.Or(errs...)
 }
 
+// appendEverywhere has appends to any partitions, and a transaction, share their syncs.
+func (h *history) appendEverywhere(first target) error {
+	h.logf("concurrently:")
+	targets := []target{first}
+	for range 2 + h.rng.IntN(5) {
+		t, err := h.pickTarget()
+		if err != nil {
+			return err
+		}
+		targets = append(targets, t)
+	}
+	errs := make([]error, len(targets))
+	var writers sync.WaitGroup
+	for i, t := range targets {
+		rng := fork(h.rng)
+		if i == 0 && rng.IntN(2) == 0 {
+			writers.Go(func() { errs[i] = h.transact(targets[:3], nil, rng) })
+		} else {
+			writers.Go(func() { errs[i] = h.append(t, rng) })
+		}
+	}
+	writers.Wait()
+	return cmp.Or(errs...)
+}
+
 // follow checks the records as they appear. Seeing one is a promise too.
 func (h *history) follow(ctx context.Context, t target, durableOnly bool) error {
 	for got, err := range t.actual.NewReader(log.Newest, log.ReadOptions{DurableOnly: durableOnly}).Follow(ctx) {
@@ -309,8 +336,14 @@ func (h *history) ensureTopic(target) error {
 	case 3, 4, 5, 6:
 		config.Compact, config.TombstoneAge = true, []time.Duration{time.Millisecond, time.Hour}[h.rng.IntN(2)]
 	}
-	if h.focus != mixed {
+	partitions := 1 + h.rng.IntN(4)/3
+	switch h.focus {
+	case tearing, mending:
 		config = log.Config{Sync: log.SyncManual, SegmentBytes: []int64{100, 200, 1500}[h.rng.IntN(3)]}
+	case journaling:
+		config.Sync, config.SegmentBytes = oneOf(h.rng, log.SyncAlways, log.SyncAlways, config.Sync), oneOf[int64](h.rng, 700, 1500, 4000)
+		partitions = 2 + h.rng.IntN(3)
+	case mixed:
 	}
 	var t *topic
 	s := new(setting)
@@ -324,7 +357,7 @@ func (h *history) ensureTopic(target) error {
 		}
 		if t == nil {
 			t = &topic{lifetime: lifetime{began: now}, name: name, tag: 1<<20 + len(h.ledger.topics)}
-			for id := range 1 + h.rng.IntN(4)/3 {
+			for id := range partitions {
 				t.partitions = append(t.partitions, &partition{id: id})
 			}
 			h.ledger.topics = append(h.ledger.topics, t)

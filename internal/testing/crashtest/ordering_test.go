@@ -153,7 +153,8 @@ func (r rig) backUp(t *testing.T) bool {
 // its marker came behind an append that was still being synced. That takes a sync
 // that begins after the marker.
 func markerHolds(t *testing.T, skip func() bool) bool {
-	r, disk := carelessRig(t, skip, log.Config{})
+	disk := simfs.New(simfs.Traits{Plain: true}, 0)
+	r := openRigWith(t, disk, log.Options{NoJournal: true}, log.Config{})
 	check(t, r.update())
 	appended := make(chan error, 1)
 	var stage atomic.Int32

@@ -46,6 +46,10 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 	"a change of settings":              changeHolds,
 	"a change that was never synced":    unsyncedChangeHolds,
 	"an upgrade on a full disk":         upgradeHolds,
+	"a journal that is recycled":        recyclingHolds,
+	"a journal that cannot be written":  decisionHolds,
+	"a journal that Close has removed":  removedJournalHolds,
+	"a journal that is set aside":       staleJournalHolds,
 }
 
 func TestRareCasesBreakNoPromise(t *testing.T) {

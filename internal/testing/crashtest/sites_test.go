@@ -50,7 +50,7 @@ func syncSites(t *testing.T) (sites []site) {
 				lone = node.X
 			case *ast.CallExpr:
 				name := calledName(node)
-				syncs := syncName.MatchString(name) && name != "SyncMode"
+				syncs := syncName.MatchString(name) && name != "SyncMode" && name != "SyncTime"
 				if syncs && function == "flush" {
 					syncingFlushes[file.Name.Name] = true
 				}

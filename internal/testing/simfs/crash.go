@@ -53,6 +53,27 @@ func (d *Disk) PowerCut(seed uint64) *Disk {
 	return image
 }
 
+// SyncedOnly returns a copy of the disk after the power cut that keeps nothing unsynced.
+func (d *Disk) SyncedOnly() *Disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var stored func(n *node) *node
+	stored = func(n *node) *node {
+		if !n.isDir {
+			return &node{data: bytes.Clone(n.stored), stored: bytes.Clone(n.stored), blocks: d.syncedBlocks(n, int64(len(n.stored))), modified: n.modified}
+		}
+		dir := newDir()
+		for name, child := range n.storedEntries {
+			dir.entries[name] = stored(child)
+		}
+		maps.Copy(dir.storedEntries, dir.entries)
+		return dir
+	}
+	image := New(d.traits, 0)
+	image.root = stored(d.root)
+	return image
+}
+
 // odds returns the chance that each unsynced change to one node is kept. All
 // and none are common in real life, and rare among coin tosses.
 func odds(rng *rand.Rand) float64 { return []float64{0, 1, 1, 0.3, 0.5, 0.8, 0.9}[rng.IntN(7)] }

@@ -1,0 +1,102 @@
+package crashtest
+
+import (
+	"errors"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/furrow/furrow/internal/disk/sidefile"
+	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/store/catalog"
+	"github.com/furrow/furrow/internal/testing/simfs"
+	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/segment"
+)
+
+// The rare cases in this file are of the journal. Their clock stands still, so that no
+// flusher makes up for a sync.
+
+// carelessSpread reports what holds says of a spread, which leaves out the syncs that skip names.
+func carelessSpread(t *testing.T, skip func() bool, disks int, holds func(*testing.T, *spread) bool) (held bool) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openSpread(t, simfs.New(simfs.Traits{}, 0), disks, log.Options{MaxBytes: smallJournal}, log.Config{Partitions: 2})
+		s.disk.Intercept(func(call simfs.Call) error { return skipping(skip, call) })
+		held = holds(t, s)
+	})
+	return held
+}
+
+// survives reports whether all that was promised is on disk now. It closes the store.
+func (s *spread) survives(t *testing.T) bool {
+	c := crashed{s.disk.SyncedOnly(), s.promised()}
+	_ = s.close() // it may have failed
+	return s.recover(t, c, log.Options{}) == nil
+}
+
+// recyclingHolds reports whether appends outlive the overwriting of their entries.
+func recyclingHolds(t *testing.T, skip func() bool) bool {
+	return carelessSpread(t, skip, 1, func(t *testing.T, s *spread) bool {
+		for range 80 {
+			check(t, s.write(0))
+			synctest.Wait()
+		}
+		return s.survives(t)
+	})
+}
+
+// decisionHolds reports whether a transaction is durable whose one sync never came.
+func decisionHolds(t *testing.T, skip func() bool) bool {
+	return carelessSpread(t, skip, 1, func(t *testing.T, s *spread) bool {
+		for range 20 { // the journal's own checkpoint may get there first
+			check(t, s.write(0, 1))
+			s.disk.Intercept(func(call simfs.Call) error {
+				if call.Op == simfs.Write && isJournal(call.Path) {
+					return simfs.ErrNoSpace
+				}
+				return skipping(skip, call)
+			})
+			check(t, s.write(0, 1))
+			synctest.Wait()
+			if s.disk.Pending(filepath.Join(s.dirs[0], catalog.DirName(catalog.StateTopic, 0), segment.Name(0, segment.Log))) {
+				return false
+			}
+			s.disk.Intercept(nil)
+			time.Sleep(time.Second) // for which the journal rests
+		}
+		return s.survives(t)
+	})
+}
+
+// removedJournalHolds reports whether a closed store stays one that Kafka may open and change.
+func removedJournalHolds(t *testing.T, skip func() bool) bool {
+	return carelessSpread(t, skip, 1, func(t *testing.T, s *spread) bool {
+		check(t, errors.Join(s.write(0), s.close()))
+		return !s.hasJournal(s.disk.SyncedOnly())
+	})
+}
+
+// staleJournalHolds reports whether truncated records stay away when the state file, which
+// counts the truncations, has been lost.
+func staleJournalHolds(t *testing.T, skip func() bool) bool {
+	return carelessSpread(t, skip, 2, func(t *testing.T, s *spread) bool {
+		for i, p := range s.partitions {
+			check(t, errors.Join(s.write(i), p.Reset(0)))
+		}
+		disk := s.disk.Kill()
+		check(t, s.close())
+		unmount := vfs.Mount(s.top, disk)
+		for _, dir := range s.dirs {
+			for _, partition := range []string{"t-0", "t-1"} {
+				check(t, vfs.IgnoreMissing(disk.Remove(filepath.Join(dir, partition, sidefile.StateName))))
+			}
+		}
+		unmount()
+		disk.Intercept(func(call simfs.Call) error { return skipping(skip, call) })
+		var cut *simfs.Disk
+		s.use(t, disk, log.Options{}, func(*log.Store) { cut = disk.SyncedOnly() })
+		found, err := s.read(crashed{disk: cut}, log.Options{})
+		return err == nil && len(found) == 0
+	})
+}
