@@ -60,7 +60,7 @@ func (e *engine) admit(s *stream, r *read, next int64) bool {
 
 func (s *stream) laneFor(t *task) *lane {
 	switch {
-	case s.engine.opts.Order == ByKey && t.record.Key != nil:
+	case s.engine.order == ByKey && t.record.Key != nil:
 		// Keys with one hash share a lane, which only orders more than is needed.
 		hash := maphash.Bytes(keySeed, t.record.Key)
 		l := s.keys[hash]
@@ -73,6 +73,25 @@ func (s *stream) laneFor(t *task) *lane {
 		return &lane{stream: s}
 	default:
 		return &s.lane
+	}
+}
+
+// relaxOrder puts the order of the options in force, once a record has come to wait. It
+// is called by the only worker, between turns.
+func (e *engine) relaxOrder() {
+	if e.order == e.opts.Order {
+		return
+	}
+	e.order = e.opts.Order
+	for s := range e.streams {
+		s.lane.unschedule()
+		t := s.lane.head
+		s.lane = lane{stream: s, unordered: true}
+		for t != nil {
+			next := t.next
+			s.laneFor(t).add(t)
+			t = next
+		}
 	}
 }
 

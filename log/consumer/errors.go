@@ -51,16 +51,3 @@ func (e *HandlerError) Error() string {
 
 // Unwrap returns Err.
 func (e *HandlerError) Unwrap() error { return e.Err }
-
-// Permanent marks a handler's error as one that no further attempt would mend.
-// It returns nil for nil.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return permanentError{err}
-}
-
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }

@@ -13,7 +13,8 @@ import (
 // they are all finished.
 type outcome struct {
 	finished  []bool    // for each task
-	due       time.Time // of the others' next attempt; zero if this one does not count
+	due       time.Time // of the others' next attempt; zero if they are left as they were
+	snoozed   bool      // this attempt does not count
 	truncated []*stream // those whose partition has turned out to be truncated
 }
 
@@ -26,8 +27,13 @@ func (a *attempt) failure() *HandlerError {
 // tasks still hold up their lanes.
 func (e *engine) handleFailure(a *attempt) outcome {
 	out := outcome{finished: make([]bool, len(a.current))}
-	stopping := e.stopping()
-	if stopping && a.stack == nil {
+	if snooze, ok := errors.AsType[snoozeError](a.err); ok && a.stack == nil && !IsPermanent(a.err) {
+		markCommitted(a.current, out.finished)
+		out.due, out.snoozed = time.Now().Add(snooze.wait), true
+		return out
+	}
+	interrupted := e.interrupted()
+	if interrupted && a.stack == nil || a.skipped && e.ctx.Err() != nil {
 		return out
 	}
 	if isEarly(a.err) && a.stack == nil {
@@ -43,15 +49,18 @@ func (e *engine) handleFailure(a *attempt) outcome {
 		e.opts.OnFailure(a.failure())
 	}
 	markCommitted(a.current, out.finished)
-	if stopping || !e.opts.retries() {
+	if interrupted || !e.opts.retries() {
 		e.fail(failure)
 		return out
 	}
 
-	_, permanent := errors.AsType[permanentError](a.err)
+	after, asked := errors.AsType[retryAfterError](a.err)
+	again := !IsPermanent(a.err) && failure.Attempt < e.opts.Retry.Attempts
 	out.due = time.Now()
 	switch {
-	case !permanent && failure.Attempt < e.opts.Retry.Attempts:
+	case asked && (again || len(a.current) > 1):
+		out.due = out.due.Add(after.wait)
+	case again:
 		out.due = out.due.Add(e.opts.Retry.delay(failure.Attempt))
 	case len(a.current) > 1 || out.finished[0]:
 		// Any one record may have failed a batch, so each gets a try of its own.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/furrow/furrow/log"
 )
@@ -35,4 +36,20 @@ func normalized(p log.Progress) log.Progress {
 	}
 	slices.SortStableFunc(result.Retries, func(a, b log.RetryState) int { return cmp.Compare(a.Offset, b.Offset) })
 	return result
+}
+
+// resumed adapts the retry of an earlier owner, which may be nil, to these options. A
+// stored time is further off than any delay if the clock has been set back.
+func (o *Options) resumed(retry *log.RetryState) *log.RetryState {
+	if retry == nil {
+		return nil
+	}
+	latest := time.Now()
+	if o.retries() {
+		latest = latest.Add(o.Retry.MaxDelay)
+	}
+	if retry.Due.After(latest) {
+		retry.Due = latest
+	}
+	return retry
 }

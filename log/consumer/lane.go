@@ -118,7 +118,7 @@ func (l *lane) schedule() {
 		if l.keyed {
 			delete(s.keys, l.hash)
 		}
-	case l.head.retry != nil && s.engine.opts.retries() && time.Until(l.head.retry.Due) > 0:
+	case l.head.retry != nil && time.Until(l.head.retry.Due) > 0:
 		s.engine.postpone(l)
 	default:
 		s.engine.enqueue(l)
@@ -128,10 +128,8 @@ func (l *lane) schedule() {
 // postpone queues l when the retry of its first task is due.
 func (e *engine) postpone(l *lane) {
 	s := l.stream
-	// A stored time is further off than any delay if the clock has been set back.
-	wait := min(time.Until(l.head.retry.Due), e.opts.Retry.MaxDelay)
 	var timer *time.Timer
-	timer = time.AfterFunc(wait, func() {
+	timer = time.AfterFunc(time.Until(l.head.retry.Due), func() {
 		e.lock()
 		defer e.unlock()
 		if l.delay == timer {

@@ -30,6 +30,15 @@ type Options struct {
 	// start, and so about how much a crash repeats. The default is 250 ms.
 	CommitEvery time.Duration
 
+	// Timeout ends the context of each call of the handler after so long. An error
+	// that it then returns is a failed attempt. The default is no limit.
+	Timeout time.Duration
+
+	// Drain is how long the calls that are running when Run is to stop may go on
+	// before their context ends. None begins meanwhile, and one that fails has used
+	// an attempt. The default is to end their context at once.
+	Drain time.Duration
+
 	// Retry says how often a record that fails is tried. The default is once.
 	Retry Retry
 
@@ -119,30 +128,6 @@ type BatchLimits struct {
 	Wait time.Duration
 }
 
-// Retry is a policy for records whose handler fails or panics. Counts and delays
-// are committed, so they hold across a restart.
-type Retry struct {
-	// Attempts is the most for one record, the first included, or [Forever]. The
-	// default is one.
-	Attempts int
-
-	// Delay is the wait after the first attempt. It doubles after each further
-	// one, up to MaxDelay. The defaults are 100 ms, and a minute or Delay if that
-	// is more.
-	Delay, MaxDelay time.Duration
-}
-
-// Forever is the [Retry.Attempts] that never run out.
-const Forever = math.MaxInt
-
-// delay returns the wait after that many attempts.
-func (r Retry) delay(attempts int) time.Duration {
-	if doublings := attempts - 1; r.Delay <= r.MaxDelay>>doublings {
-		return r.Delay << doublings
-	}
-	return r.MaxDelay
-}
-
 const (
 	maxWorkers = 1 << 16
 
@@ -165,6 +150,12 @@ func (o Options) validate() error {
 		problem = fmt.Sprintf("a batch of %d records does not fit in a window of %d", o.Batch.Records, o.Window.Records)
 	case o.CommitEvery < 0:
 		problem = fmt.Sprintf("CommitEvery %v is negative", o.CommitEvery)
+	case o.Timeout < 0:
+		problem = fmt.Sprintf("Timeout %v is negative", o.Timeout)
+	case o.Drain < 0:
+		problem = fmt.Sprintf("Drain %v is negative", o.Drain)
+	case !(o.Retry.Jitter >= 0 && o.Retry.Jitter <= 1):
+		problem = fmt.Sprintf("Retry.Jitter is %v, and not from 0 to 1", o.Retry.Jitter)
 	case o.Retry.Attempts < 0 || o.Retry.Delay < 0 || o.Retry.MaxDelay < 0:
 		problem = fmt.Sprintf("Retry %+v is negative", o.Retry)
 	case o.Retry.Attempts == 0 && o.Retry != Retry{}:
@@ -198,8 +189,5 @@ func (o Options) withDefaults(batches bool) Options {
 	records := max(4096, workers*max(128, 2*min(int64(o.Batch.Records), math.MaxInt32)))
 	o.Window.Records = cmp.Or(o.Window.Records, int(min(records, math.MaxInt32)))
 	o.Window.Bytes = cmp.Or(o.Window.Bytes, max(32<<20, 2*workers*o.Batch.Bytes))
-	if o.Workers == 1 && !o.retries() {
-		o.Order = ByPartition // no record could overtake another, and this is cheapest
-	}
 	return o
 }

@@ -12,8 +12,9 @@ import (
 
 // Run fetches, handles and commits the source's records until ctx ends or a
 // failure stops it. Either way it ends the context of the handlers that are
-// running, waits for them, and commits what is finished. It returns nil if ctx
-// has ended and that commit succeeds. Calling it again goes on from there.
+// running, after [Options.Drain], waits for them, and commits what is finished. It
+// returns nil if ctx has ended and that commit succeeds. Calling it again goes on
+// from there.
 //
 // A record is finished when its handler returns nil. An error or a panic stops
 // Run with a [*HandlerError], unless [Options.Retry] or [Options.DeadLetter] takes
@@ -45,6 +46,7 @@ type engine struct {
 	caller      context.Context // as given to Run
 	ctx         context.Context // ends when Run is to stop
 	stop        context.CancelFunc
+	calls       context.Context // the handler's, which outlasts ctx by Options.Drain
 	began       time.Time
 	workers     []*worker
 
@@ -54,6 +56,7 @@ type engine struct {
 	mu             sync.Mutex
 	now            time.Duration // since began, when mu was taken
 	err, commitErr error         // the first of each
+	order          Order         // in force, which may be stricter than that of opts
 	streams        map[*stream]struct{}
 	records, bytes budget
 	admitted       int64     // how many records have gone into lanes
@@ -79,6 +82,7 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 	}
 	e.prepare(ctx, opts.withDefaults(e.handleBatch != nil))
 	defer opts.Monitor.watch(e)()
+	defer e.beginCalls()()
 
 	var streams, workers sync.WaitGroup
 	for _, w := range e.workers {
@@ -115,6 +119,10 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 func (e *engine) prepare(ctx context.Context, opts Options) {
 	e.opts, e.caller, e.began = opts, ctx, time.Now()
 	e.ctx, e.stop = context.WithCancel(ctx)
+	e.order = opts.Order
+	if opts.Workers == 1 && !opts.retries() {
+		e.order = ByPartition // no record can overtake another until one is snoozed, and this is cheapest
+	}
 	e.streams = map[*stream]struct{}{}
 	e.records.limit = min(int64(opts.Window.Records), noLimit)
 	e.bytes.limit = min(opts.Window.Bytes, noLimit)
@@ -129,6 +137,23 @@ func (e *engine) prepare(ctx context.Context, opts Options) {
 	if opts.Order == ByKey {
 		e.balance = newBalance(opts.Workers)
 	}
+}
+
+// beginCalls makes the handler's context, and returns what frees it.
+func (e *engine) beginCalls() (free func()) {
+	if e.opts.Drain == 0 {
+		e.calls = e.ctx
+		return func() {}
+	}
+	e.calls, free = context.WithCancel(context.WithoutCancel(e.ctx))
+	context.AfterFunc(e.ctx, func() {
+		select {
+		case <-time.After(e.opts.Drain):
+			free()
+		case <-e.calls.Done():
+		}
+	})
+	return free
 }
 
 func (e *engine) lock() {
@@ -155,13 +180,13 @@ func (e *engine) fail(err error) {
 	e.stop()
 }
 
-// stopping reports whether Run is to stop. A handler can learn of that before
-// e.ctx does, from the caller's context or from its deadline.
-func (e *engine) stopping() bool {
+// interrupted reports whether the handler's context has ended. A handler can learn of that
+// before e.ctx does, from the caller's context or from its deadline.
+func (e *engine) interrupted() bool {
 	if deadline, ok := e.caller.Deadline(); e.caller.Err() != nil || ok && time.Until(deadline) <= 0 {
 		e.stop()
 	}
-	return e.ctx.Err() != nil
+	return e.calls.Err() != nil
 }
 
 func (e *engine) stopTimers() {

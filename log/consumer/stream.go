@@ -46,9 +46,9 @@ func (e *engine) newStream(l Lease) *stream {
 	s.reached = s.inherited.Offset
 	s.changes = changes{enabled: s.claim != nil, reported: s.reached}
 	s.records.wake, s.bytes.wake = s.room, s.room
-	s.lane = lane{stream: s, unordered: e.opts.Order != ByPartition}
 	e.lock()
 	defer e.unlock()
+	s.lane = lane{stream: s, unordered: e.order != ByPartition}
 	e.streams[s] = struct{}{}
 	return s
 }

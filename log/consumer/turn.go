@@ -56,7 +56,7 @@ func (q *queue) take(buffer []*task, limit load) []*task {
 	tasks, bytes := buffer[:0], int64(0)
 	fits := func(t *task) bool {
 		return len(tasks) == 0 ||
-			len(tasks) < limit.records && bytes+int64(t.size) <= limit.bytes && t.retry == nil && tasks[0].retry == nil
+			len(tasks) < limit.records && bytes+int64(t.size) <= limit.bytes && !t.goesAlone() && !tasks[0].goesAlone()
 	}
 	for l := q.first(); l != nil && fits(l.head); l = q.first() {
 		q.remove(l)
@@ -130,12 +130,18 @@ func (e *engine) applyOutcome(tasks []*task, out outcome) {
 		again = append(again, t)
 		if !out.due.IsZero() {
 			t.retry = &log.RetryState{Offset: t.record.Offset, Attempts: t.attempt(), Due: out.due}
+			if out.snoozed {
+				t.retry.Attempts--
+			}
 			t.read.stream.changes.noteRetry(*t.retry)
 			t.read.stream.markDirty()
 			t.read.stream.failed.notify()
 		}
 	}
 	e.requeue(again)
+	if out.snoozed {
+		e.relaxOrder()
+	}
 }
 
 func (e *engine) finish(tasks []*task) {

@@ -29,6 +29,11 @@ func (t *task) attempt() int {
 	return min(t.retry.Attempts, maxAttempts) + 1
 }
 
+// goesAlone reports whether the task may share no turn: it has failed, or is snoozed still.
+func (t *task) goesAlone() bool {
+	return t.retry != nil && (t.retry.Attempts > 0 || time.Until(t.retry.Due) > 0)
+}
+
 // memory is what the task and its record hold.
 func (t *task) memory() int64 {
 	const header, rest = unsafe.Sizeof(log.Header{}), unsafe.Sizeof(log.Record{}) + unsafe.Sizeof(task{})
@@ -72,7 +77,7 @@ func newRead(s *stream, recs []log.Record, first int64) *read {
 	r.needed = r.memory
 	if len(s.inherited.Retries) > 0 {
 		for i := range r.tasks {
-			r.tasks[i].retry = s.retryOf(recs[i].Offset)
+			r.tasks[i].retry = s.engine.opts.resumed(s.retryOf(recs[i].Offset))
 		}
 	}
 	return r

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -32,6 +33,7 @@ type attempt struct {
 	current []*task
 	err     error
 	stack   []byte // of a panic
+	skipped bool   // the current ones never got to the handler
 }
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
@@ -105,31 +107,49 @@ func (e *engine) call(w *worker, turn []*task, a *attempt) {
 			batch[i] = t.message(w.id)
 			bytes += int(t.size)
 		}
-		a.err = e.awaitQuota(len(turn), bytes)
-		if a.err == nil {
-			a.err = e.handleBatch(e.ctx, batch)
+		if e.mayBegin(a, len(turn), bytes) {
+			a.err = callWithin(e.calls, e.opts.Timeout, e.handleBatch, batch)
 		}
 		return
 	}
 	for ; ; first, last = first+1, last+1 {
 		t := turn[last]
-		a.err = e.awaitQuota(1, int(t.size))
-		if a.err != nil {
+		if !e.mayBegin(a, 1, int(t.size)) {
 			return
 		}
-		a.err = e.handle(e.ctx, t.message(w.id))
+		if e.opts.Timeout == 0 { // which spares a copy of the message
+			a.err = e.handle(e.calls, t.message(w.id))
+		} else {
+			a.err = callWithin(e.calls, e.opts.Timeout, e.handle, t.message(w.id))
+		}
 		if a.err != nil || last == len(turn)-1 || !w.at.CompareAndSwap(int32(last), int32(last+1)) {
 			return
 		}
 	}
 }
 
-// awaitQuota waits until a call may begin, and fails if Run is stopping.
-func (e *engine) awaitQuota(records, bytes int) error {
+// mayBegin waits for the quota, and reports whether a call may begin. None may once Run is to stop.
+func (e *engine) mayBegin(a *attempt, records, bytes int) bool {
 	if q := e.opts.Quota; q != nil {
-		if err := q.Wait(e.ctx, records, bytes); err != nil {
-			return err
-		}
+		a.err = q.Wait(e.ctx, records, bytes)
 	}
-	return e.ctx.Err()
+	if a.err == nil {
+		a.err = e.ctx.Err()
+	}
+	a.skipped = a.err != nil
+	return !a.skipped
+}
+
+// callWithin calls a handler whose context ends after a timeout, unless that is zero.
+func callWithin[T Message | Batch](ctx context.Context, timeout time.Duration, handle func(context.Context, T) error, work T) error {
+	if timeout == 0 {
+		return handle(ctx, work)
+	}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := handle(limited, work)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("timed out after %v: %w", timeout, err)
+	}
+	return err
 }
