@@ -1,5 +1,7 @@
 package log
 
+import "time"
+
 // Lag is how far a group is behind in one partition. It marshals to JSON.
 type Lag struct {
 	Topic     string
@@ -14,6 +16,14 @@ type Lag struct {
 
 	// Missed is how many offsets were removed before the group got to them.
 	Missed int64
+
+	// Waiting is how many of the Records wait for another attempt, and Due when the
+	// first of those attempts is, or zero. [Group.Progress] lists them.
+	Waiting int       `json:",omitzero"`
+	Due     time.Time `json:",omitzero"`
+
+	// Paused is whether the group is paused, which it is in all partitions or in none.
+	Paused bool `json:",omitzero"`
 }
 
 // Lag returns the group's lag in every partition of the topics that it reads, by

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/engine/state"
@@ -17,6 +18,9 @@ type Lag struct {
 	Offset, End int64
 	Records     int64
 	Missed      int64
+	Waiting     int
+	Due         time.Time
+	Paused      bool
 }
 
 // Lag returns the group's lag in every partition of the topics that it reads.
@@ -44,6 +48,10 @@ func (g *Group) lagIn(partitions []*Partition, progress map[sidefile.Identity]st
 	if len(partitions) == 0 {
 		return nil, logerr.ErrNotFound
 	}
+	paused, err := g.IsPaused()
+	if err != nil {
+		return nil, err
+	}
 	lags, starts := make([]Lag, len(partitions)), make([]int64, len(partitions))
 	for i, p := range partitions {
 		start, end := p.Engine.Bounds()
@@ -52,6 +60,7 @@ func (g *Group) lagIn(partitions []*Partition, progress map[sidefile.Identity]st
 		if err != nil {
 			return nil, err
 		}
+		lags[i].Paused = paused
 	}
 	if !slices.ContainsFunc(lags, func(lag Lag) bool { return lag.Missed > 0 }) {
 		return lags, nil
@@ -73,9 +82,24 @@ func (g *Group) allProgress() (progress map[sidefile.Identity]state.Progress, er
 	return progress, err
 }
 
+// countWaiting counts the retries whose records are still there, and finds the first that is due.
+func countWaiting(retries []state.Retry, start int64) (waiting int, due time.Time) {
+	for _, r := range retries {
+		if r.Offset < start {
+			continue
+		}
+		if waiting == 0 || r.Due < due.UnixMilli() {
+			due = time.UnixMilli(r.Due)
+		}
+		waiting++
+	}
+	return waiting, due
+}
+
 func (p *Partition) lag(stored state.Progress, start, end int64) (Lag, error) {
 	offset := min(stored.Offset, end) // the end may have been truncated since the progress was read
 	lag := Lag{Topic: p.Topic, Partition: p.ID, Offset: offset, End: end, Missed: stored.Unfinished(0, start)}
+	lag.Waiting, lag.Due = countWaiting(stored.Retries, start)
 	from := min(max(stored.Offset, start), end)
 	r := p.Engine.NewReader(from, view.ReadOptions{Reuse: true})
 	const maxCounted, perRecord = 1 << 20, 16

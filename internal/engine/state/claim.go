@@ -18,6 +18,7 @@ type Claim struct {
 	partition *partition.Writable
 	gate      *gate
 	revoked   error // why it no longer holds; guarded by the keeper's mu
+	inbox     inbox
 }
 
 // Claim claims a partition for a group. Its topic must be among the paused ones, or the

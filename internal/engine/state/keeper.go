@@ -232,7 +232,7 @@ func (k *Keeper) ForgetTopic(topic [16]byte) error {
 	})
 }
 
-// DeleteGroup removes all of a group's progress.
+// DeleteGroup removes all of a group's progress, and its pause.
 func (k *Keeper) DeleteGroup(group string) (err error) {
 	k.rounds.WithTurn(func(turn txn.Turn) { err = k.deleteGroup(turn, group) })
 	return err
@@ -241,10 +241,14 @@ func (k *Keeper) DeleteGroup(group string) (err error) {
 func (k *Keeper) deleteGroup(_ txn.Turn, group string) error {
 	// Until it is gone, the deletion holds the claims.
 	var held []*Claim
+	var recs []batch.Record
 	var failure error
 	err := k.View(func(t *Table) {
+		if t.IsPaused(group) {
+			recs = append(recs, pauseRecord(group, false))
+		}
 		places := t.placesOf(group)
-		if len(places) == 0 {
+		if len(places) == 0 && !t.IsPaused(group) {
 			failure = logerr.ErrNotFound
 		} else if slices.ContainsFunc(places, func(at place) bool { return k.claims[at] != nil }) {
 			failure = errClaimed
@@ -253,7 +257,6 @@ func (k *Keeper) deleteGroup(_ txn.Turn, group string) error {
 			held = append(held, k.hold(places[i], nil))
 		}
 	})
-	var recs []batch.Record
 	for _, c := range held {
 		defer k.release(c)
 		recs = append(recs, batch.Record{Key: c.key()})

@@ -15,6 +15,7 @@ const (
 	progressKind = 'g'
 	changeKind   = 'c'
 	decisionKind = 'd'
+	pauseKind    = 'p'
 	version      = 1
 )
 
@@ -56,6 +57,15 @@ func progressRecord(at place, p Progress) batch.Record {
 		numbers = append(numbers, r.Offset-p.Offset, r.Attempts, r.Due)
 	}
 	return batch.Record{Key: at.key(), Value: pack(numbers)}
+}
+
+// pauseRecord has a value, with no numbers, only if the group is paused.
+func pauseRecord(group string, paused bool) batch.Record {
+	rec := batch.Record{Key: append([]byte{pauseKind}, group...)}
+	if paused {
+		rec.Value = pack(nil)
+	}
+	return rec
 }
 
 func decisionKey(first int64) []byte { return be.AppendUint64([]byte{decisionKind}, uint64(first)) }

@@ -68,6 +68,9 @@ func (t *Table) records() []batch.Record {
 	for at, e := range t.all {
 		recs = append(recs, progressRecord(at, e.progress()))
 	}
+	for group := range t.paused {
+		recs = append(recs, pauseRecord(group, true))
+	}
 	for _, ids := range t.decisions {
 		if len(ids) > 0 {
 			recs = append(recs, decisionRecord(ids))

@@ -16,6 +16,7 @@ import (
 type Table struct {
 	topics    map[[16]byte]map[string]map[int32]*entry // by topic id, group and partition
 	groups    map[string]map[[16]byte]struct{}         // the topics in which each has an entry
+	paused    map[string]struct{}                      // the groups that are
 	decisions map[int64][]int64                        // by their first transactions
 	bytes     int64                                    // about what the groups' records take in a snapshot
 }
@@ -25,6 +26,7 @@ func NewTable() *Table {
 	return &Table{
 		topics:    map[[16]byte]map[string]map[int32]*entry{},
 		groups:    map[string]map[[16]byte]struct{}{},
+		paused:    map[string]struct{}{},
 		decisions: map[int64][]int64{},
 	}
 }
@@ -65,7 +67,10 @@ func (t *Table) Apply(rec batch.Record) (err error) {
 			delete(t.decisions, first)
 		}
 		return nil
-	case len(key) > 0 && key[0] != progressKind && key[0] != changeKind && key[0] != decisionKind:
+	case len(key) > 1 && key[0] == pauseKind && len(numbers) == 0:
+		t.setPaused(string(key[1:]), rec.Value != nil)
+		return nil
+	case len(key) > 0 && key[0] != pauseKind && key[0] != progressKind && key[0] != changeKind && key[0] != decisionKind:
 		return fmt.Errorf("%w: a record of kind %q is from a newer Furrow", logerr.ErrFormat, key[0])
 	default:
 		return errMalformed
@@ -133,6 +138,26 @@ func (t *Table) remove(at place) {
 	if len(t.groups[at.group]) == 0 {
 		delete(t.groups, at.group)
 	}
+}
+
+func (t *Table) setPaused(group string, paused bool) {
+	if paused == t.IsPaused(group) {
+		return
+	}
+	size := storedBytes(place{group: group}, new(entry))
+	if paused {
+		t.paused[group] = struct{}{}
+		t.bytes += size
+	} else {
+		delete(t.paused, group)
+		t.bytes -= size
+	}
+}
+
+// IsPaused reports whether a group is paused. That outlasts the deletion of its topics.
+func (t *Table) IsPaused(group string) bool {
+	_, paused := t.paused[group]
+	return paused
 }
 
 // clamp takes the groups back to the end of a partition.
