@@ -72,11 +72,29 @@ func (p *Plan) planReplay() error {
 	}
 	// Without a state, retention may account for a segment that is gone.
 	p.Unreplayed = p.Unreplayed || p.State != nil && len(bySegment) > 0
-	if len(patches) > 0 {
-		p.overlay = &overlay{p.Source.FS, patches}
-		p.Source.FS = p.overlay
+	if len(patches) == 0 {
+		return nil
 	}
+	if overtaken, err := p.isOvertaken(); overtaken || err != nil {
+		return err
+	}
+	p.overlay = &overlay{p.Source.FS, patches}
+	p.Source.FS = p.overlay
 	return nil
+}
+
+// isOvertaken reports whether a writer has saved the state since a reader read it. That one
+// has replayed the journal, and may have put other files in the segments' places.
+func (p *Plan) isOvertaken() (bool, error) {
+	if !p.Source.Live {
+		return false, nil
+	}
+	file, err := sidefile.ReadState(p.Source.FS, p.Source.Path)
+	if err != nil {
+		return false, err
+	}
+	state, ok := file.State()
+	return ok && state != *p.State, nil
 }
 
 // findLacking returns those of the entries whose bytes the file does not have.

@@ -212,10 +212,9 @@ func TestTheJournalComesBackAfterAnyFailureToUseIt(t *testing.T) {
 }
 
 // onlyInTheJournal returns a closed store, and a disk on which its segments lack all that was written.
-func onlyInTheJournal(t *testing.T, config log.Config) (s *spread, c crashed) {
+func onlyInTheJournal(t *testing.T) (s *spread, c crashed) {
 	synctest.Test(t, func(t *testing.T) { // whose clock stands still, so that no flusher syncs
-		config.Partitions = 3
-		s = openSpread(t, simfs.New(simfs.Traits{}, 0), 1, log.Options{}, config)
+		s = openSpread(t, simfs.New(simfs.Traits{}, 0), 1, log.Options{}, log.Config{Partitions: 3})
 		for range 20 {
 			check(t, errors.Join(s.write(0), s.write(0, 1), s.write(2)))
 		}
@@ -227,7 +226,7 @@ func onlyInTheJournal(t *testing.T, config log.Config) (s *spread, c crashed) {
 func TestReplayNeedsNoRoomUnderTheCap(t *testing.T) {
 	t.Parallel()
 	for _, maxBytes := range []int64{1, 1000, 20_000, 100_000} {
-		s, c := onlyInTheJournal(t, log.Config{})
+		s, c := onlyInTheJournal(t)
 		if err := s.recover(t, c, log.Options{MaxBytes: maxBytes}); err != nil {
 			t.Errorf("with a MaxBytes of %d: %v", maxBytes, err)
 		}
@@ -237,7 +236,7 @@ func TestReplayNeedsNoRoomUnderTheCap(t *testing.T) {
 func TestReplayOnAFullDiskUsesTheReserveOrLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, free := range []int64{0, 100, 3000, 8000} {
-		s, c := onlyInTheJournal(t, log.Config{}) // whose reserve the power cut has taken
+		s, c := onlyInTheJournal(t) // whose reserve the power cut has taken
 		withReserve := crashed{c.disk.Kill(), c.outcomes}
 		unmount := vfs.Mount(s.top, withReserve.disk)
 		check(t, vfs.Replace(withReserve.disk, filepath.Join(s.dirs[0], space.ReserveName), make([]byte, 128<<10)))
@@ -256,7 +255,7 @@ func TestReplayOnAFullDiskUsesTheReserveOrLosesNothing(t *testing.T) {
 
 func TestAStoreWithoutAJournalReplaysTheLastWritersAndMakesNone(t *testing.T) {
 	t.Parallel()
-	s, c := onlyInTheJournal(t, log.Config{})
+	s, c := onlyInTheJournal(t)
 	s.use(t, c.disk, log.Options{NoJournal: true}, func(store *log.Store) {
 		s.store, s.partitions, s.disk = store, store.Topics()[0].Partitions(), c.disk
 		check(t, errors.Join(s.write(0), s.write(1, 2)))
@@ -271,7 +270,7 @@ func TestAStoreWithoutAJournalReplaysTheLastWritersAndMakesNone(t *testing.T) {
 func TestAJournalThatCannotBeReplayedIsSetAside(t *testing.T) {
 	t.Parallel()
 	for _, lost := range []string{"furrow.state", segment.Name(0, segment.Log)} {
-		s, c := onlyInTheJournal(t, log.Config{})
+		s, c := onlyInTheJournal(t)
 		unmount := vfs.Mount(s.top, c.disk)
 		check(t, c.disk.Remove(filepath.Join(s.dirs[0], "t-2", lost)))
 		unmount()
@@ -293,7 +292,7 @@ func TestAReaderOfTheJournalFollowsTheNextWriter(t *testing.T) {
 		"Reset":          func(p *log.Partition) error { return p.Reset(0) },
 		"Compact":        func(p *log.Partition) error { return p.Compact(context.Background()) },
 	} {
-		s, c := onlyInTheJournal(t, log.Config{})
+		s, c := onlyInTheJournal(t)
 		synctest.Test(t, func(t *testing.T) {
 			s.use(t, c.disk, log.Options{ReadOnly: true}, func(reader *log.Store) {
 				_, err := c.outcomes.heldBy(reader)

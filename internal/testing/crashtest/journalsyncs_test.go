@@ -100,3 +100,32 @@ func staleJournalHolds(t *testing.T, skip func() bool) bool {
 		return err == nil && len(found) == 0
 	})
 }
+
+// yieldHolds reports whether a partition keeps its records when it must give up its
+// descriptors before its flusher has synced a roll.
+func yieldHolds(t *testing.T, skip func() bool) (held bool) {
+	synctest.Test(t, func(t *testing.T) {
+		// Six partitions may have a file open, and one flusher may sync at a time.
+		config := log.Config{Partitions: 7, Sync: log.SyncManual, SegmentBytes: 1}
+		s := openSpread(t, simfs.New(simfs.Traits{}, 0), 1, log.Options{MaxOpenSegments: 7}, config)
+		check(t, errors.Join(s.write(0), s.write(1)))
+		unstuck := make(chan struct{})
+		s.disk.Intercept(func(call simfs.Call) error {
+			if call.Op == simfs.SyncDir && filepath.Base(call.Path) == "t-1" {
+				<-unstuck
+			}
+			return skipping(skip, call)
+		})
+		check(t, s.write(1))
+		synctest.Wait()
+		for _, i := range []int{0, 2, 3, 4, 5, 6} {
+			check(t, s.write(i))
+		}
+		close(unstuck)
+		for _, p := range s.partitions {
+			check(t, p.Sync())
+		}
+		held = s.survives(t)
+	})
+	return held
+}

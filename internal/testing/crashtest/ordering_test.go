@@ -74,7 +74,9 @@ func keysHold(t *testing.T, skip func() bool) bool {
 func producersHold(t *testing.T, skip func() bool) (holds bool) {
 	synctest.Test(t, func(t *testing.T) {
 		config := log.Config{Sync: log.SyncManual, SegmentBytes: 1, RetainBytes: 1}
-		r, disk := carelessRig(t, skip, config)
+		disk := simfs.New(simfs.Traits{Plain: true}, 0)
+		r := openRigWith(t, disk, log.Options{NoJournal: true}, config) // whose checkpoint would make up for it
+		disk.Intercept(func(call simfs.Call) error { return skipping(skip, call) })
 		for producer := range int64(2) {
 			_, err := r.AppendOnce(producer, 0, log.Record{})
 			check(t, err)

@@ -50,6 +50,7 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 	"a journal that cannot be written":  decisionHolds,
 	"a journal that Close has removed":  removedJournalHolds,
 	"a journal that is set aside":       staleJournalHolds,
+	"a file closed just after a roll":   yieldHolds,
 }
 
 func TestRareCasesBreakNoPromise(t *testing.T) {
