@@ -250,7 +250,9 @@ func (in *inspection) pastPoint(base int64, d *logerr.CorruptError) bool {
 	if in.plan.LastSegmentShort || d.First < in.plan.Durable {
 		return false
 	}
-	return base > end.Segment || base == end.Segment && d.Position >= end.Position
+	// A seal from when the segment was idle makes a lost tail look like a missing successor,
+	// whose position is 0.
+	return base > end.Segment || base == end.Segment && (d.Position >= end.Position || d.First >= end.Offset)
 }
 
 // HoleNotes describes the holes, for a report that leaves them as they are.

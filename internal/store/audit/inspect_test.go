@@ -20,6 +20,7 @@ func TestClassify(t *testing.T) {
 		"below the recovery point":     {base: 5, position: 100, first: 7, intact: 30, want: counts{damage: 1}},
 		"in what recovery keeps":       {base: 5, position: 300, first: 15, intact: 30, want: counts{damage: 1}},
 		"with nothing intact after it": {base: 5, position: 500, first: 20, intact: 20, want: counts{tornTails: 1}},
+		"put down to a successor":      {base: 5, first: 20, intact: 20, want: counts{tornTails: 1}},
 		"with a batch after it":        {base: 5, position: 500, first: 20, intact: 30, want: counts{holes: 1}},
 		"in a later segment":           {base: 25, first: 25, intact: 30, want: counts{holes: 1}},
 		"without a recovery point":     {base: 5, position: 500, first: 20, intact: 30, noState: true, want: counts{damage: 1}},
