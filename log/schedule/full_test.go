@@ -1,0 +1,147 @@
+package schedule
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/furrow/furrow/internal/testing/seeded"
+	"github.com/furrow/furrow/internal/testing/simfs"
+	"github.com/furrow/furrow/log"
+)
+
+const capBytes = 2 << 20
+
+// inFullStores runs a test under a cap and on a small disk. Time is simulated, because a full
+// store makes its writers wait.
+func inFullStores(t *testing.T, test func(*testing.T, *world)) {
+	for name, capacity := range map[string]int64{"cap": 0, "disk": 2 * capBytes} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				options := log.Options{MaxBytes: capBytes}
+				if capacity > 0 {
+					options.MaxBytes = 0
+				}
+				w := worldOn(t, simfs.New(simfs.Traits{Plain: true, Kind: simfs.Ext4, Capacity: capacity}, 1), options)
+				w.maxSleep, w.maxTail, w.minGarbage = time.Second, 512, minGarbage
+				if capacity > 0 {
+					// Only segments that fit in the disk's reserve can be worked off with no other room.
+					config := topicConfig
+					config.SegmentBytes = 32 << 10
+					must(w.store.EnsureTopic(topicName, config))
+				}
+				test(t, w)
+			})
+		})
+	}
+}
+
+// fill adds entries until the store refuses them, and returns their IDs, which are their values.
+func (w *world) fill(at func(i int) time.Duration) (ids []string) {
+	for i := 0; ; i++ {
+		id := fmt.Sprintf("%05d", i)
+		err := w.Add(entry(id, at(i), padded(id, 1000)))
+		if errors.Is(err, log.ErrFull) {
+			return ids
+		}
+		check(w.t, err)
+		ids = append(ids, id)
+	}
+}
+
+func within(t *testing.T, limit time.Duration, what func() string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(limit); !holds(); time.Sleep(time.Second) {
+		if time.Now().After(deadline) {
+			t.Fatalf("after %v: %s", limit, what())
+		}
+	}
+}
+
+func TestAStoreFullOfEntriesDrainsIntoAQueue(t *testing.T) {
+	t.Parallel()
+	inFullStores(t, func(t *testing.T, w *world) {
+		rng := seeded.Rand(t)
+		out := must(w.store.EnsureTopic("out", log.Config{RetainUntilConsumed: true})).Partitions()[0]
+		claim := must(must(w.store.Group("workers")).Claim(out))[0]
+		check(t, w.Add(entry("far", year, "far")))
+		want := w.fill(func(int) time.Duration { return -time.Duration(rng.IntN(1000)) })
+		w.start(w.Scheduler)
+		var got []string
+		within(t, time.Hour, func() string { return fmt.Sprint(len(got), " of ", len(want), " have arrived") }, func() bool {
+			for rec, err := range out.Records(claim.Progress().Offset) {
+				got = append(got, name(must(rec, err)))
+				check(t, claim.Commit(log.Progress{Offset: rec.Offset + 1}))
+			}
+			return len(got) >= len(want)
+		})
+		same(t, "arrived", sorted(got), want...)
+		within(t, time.Minute, func() string { return fmt.Sprint(w.ownBytes(), " bytes are left") }, func() bool { return w.ownBytes() < capBytes/4 })
+		check(t, w.Add(entry("", year, padded("more", 100_000))))
+		same(t, "pending", pendingIn(w.Scheduler), "far", "more")
+	})
+}
+
+func TestCancelMakesRoomInAFullStore(t *testing.T) {
+	t.Parallel()
+	inFullStores(t, func(t *testing.T, w *world) {
+		ids := w.fill(func(int) time.Duration { return year })
+		w.start(w.Scheduler)
+		var want []string
+		for i, id := range ids {
+			if i%3 != 0 {
+				want = append(want, id)
+				continue
+			}
+			var err error
+			within(t, time.Hour, func() string { return fmt.Sprint("cancel ", i, ": ", err) }, func() bool { err = w.Cancel(id); return err == nil })
+		}
+		var err error
+		within(t, time.Hour, func() string { return err.Error() }, func() bool {
+			err = w.Add(entry("", year, padded("more", 200_000)))
+			return err == nil
+		})
+		same(t, "pending", pendingIn(w.Scheduler), append(want, "more")...)
+	})
+}
+
+func TestDeliveryResumesWhenOthersMakeRoom(t *testing.T) {
+	t.Parallel()
+	inFullStores(t, func(t *testing.T, w *world) {
+		var want []string
+		for i := range 400 {
+			want = append(want, fmt.Sprint(i))
+			check(t, w.Add(entry("", 0, padded(want[i], 1000))))
+		}
+		ballast := must(w.store.EnsureTopic("ballast", log.Config{}))
+		var err error
+		for err == nil {
+			_, err = ballast.Append(log.Record{Value: make([]byte, 1000)})
+		}
+		wantErr(t, err, log.ErrFull)
+		w.start(w.Scheduler)
+		time.Sleep(time.Minute)
+		check(t, w.store.DeleteTopic("ballast"))
+		time.Sleep(time.Minute)
+		same(t, "arrived", w.arrived("out"), want...)
+	})
+}
+
+func TestDropOldestLosesEntriesAndStopsNothing(t *testing.T) {
+	t.Parallel()
+	w := worldOn(t, simfs.New(simfs.Traits{Plain: true}, 1), log.Options{MaxBytes: capBytes, WhenFull: log.DropOldest})
+	for i := range 3000 {
+		check(t, w.Add(entry(fmt.Sprint(i), time.Duration(3000-i), padded(fmt.Sprint(i), 1000))))
+		if i%1400 == 0 {
+			w.drain(0)
+		}
+	}
+	w.drain(3)
+	same(t, "arrived", w.arrived("out"), "2999", "2998", "2997")
+	wantErr(t, w.Cancel("0"), log.ErrNotFound)
+	w.drain(year)
+	same(t, "pending", pendingIn(w.Scheduler))
+}
