@@ -136,3 +136,31 @@ func TestHandlesComeBackUnderTheLimitAfterManyReadsAtOnce(t *testing.T) {
 		handlesWantAtMost(t, disk, limit+1) // and the store's lock
 	})
 }
+
+func TestABackgroundSyncThatGetsNoDescriptorTriesAgain(t *testing.T) {
+	t.Parallel()
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		s, _ := upkeepCreate(t, dir, log.Options{MaxOpenSegments: 1}, log.Config{Partitions: 2, Sync: log.SyncPeriodic})
+		partitions := s.Topics()[0].Partitions()
+		for _, p := range partitions {
+			upkeepAppend(t, p, 1)
+		}
+		durable := func() int64 { return s.Stats().Partitions[0].Durable }
+		disk.Intercept(func(c simfs.Call) error {
+			if c.Op == simfs.Open {
+				return simfs.ErrDescriptors
+			}
+			return nil
+		})
+		upkeepPass(3 * time.Second)
+		disk.Intercept(nil)
+		if got := durable(); got != 0 {
+			t.Fatalf("%d records are durable, although their file could not be opened", got)
+		}
+		upkeepPass(3 * time.Second)
+		if got := durable(); got != 1 {
+			t.Fatalf("%d records are durable, want 1", got)
+		}
+		upkeepAppend(t, partitions[0], 1)
+	})
+}

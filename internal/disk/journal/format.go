@@ -64,14 +64,15 @@ func (b *block) add(m *Member, e Entry) {
 	if n := len(b.members); n > 0 && b.members[n-1] == m && b.lastEnd == e.start() {
 		b.data = append(b.data, e.Bytes...)
 	} else {
-		data := append(b.data, m.ID.Topic[:]...)
+		data := b.data
+		data = append(data, m.ID.Topic[:]...)
 		data = be.AppendUint32(data, uint32(m.ID.Partition))
 		data = be.AppendUint64(data, uint64(e.Truncations))
 		data = be.AppendUint64(data, uint64(e.Segment))
 		data = be.AppendUint32(data, uint32(e.Position))
 		data = be.AppendUint32(data, 0)
-		b.data = append(data, e.Bytes...)
-		b.members, b.lastAt = append(b.members, m), len(data)
+		data = append(data, e.Bytes...)
+		b.data, b.members, b.lastAt = data, append(b.members, m), len(data)-len(e.Bytes)
 	}
 	be.PutUint32(b.data[b.lastAt-4:], uint32(len(b.data)-b.lastAt))
 	b.lastEnd = e.end()
@@ -91,7 +92,7 @@ func (b *block) emptied() block {
 // finish returns the bytes to write to a file of that generation, with its header if
 // they are the first.
 func (b *block) finish(generation uint64, first bool) []byte {
-	header := append(b.data[:0], tag...)
+	header := b.data[:copy(b.data, tag)]
 	header = be.AppendUint32(header, version)
 	header = be.AppendUint64(header, generation)
 	seed := crc32.Checksum(header, castagnoli)

@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -8,6 +9,9 @@ import (
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/segment"
 )
+
+// ErrParked is a call that has done nothing, because the file could not be opened again.
+var ErrParked = errors.New("cannot open the log file again")
 
 // Park closes the descriptor for a while, without a sync. The bytes from position synced on
 // may not be on disk. No Sync may be under way, and nothing may be written until
@@ -45,7 +49,11 @@ func (w *Writer) withFile(file vfs.File, use func(vfs.File) error) error {
 	if file != nil {
 		return use(file)
 	}
-	return vfs.With(w.fsys, w.path, vfs.Write, use)
+	file, err := w.fsys.Open(w.path, vfs.Write)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrParked, err)
+	}
+	return errors.Join(use(file), file.Close())
 }
 
 // checkBatches requires a range of a log file to be intact batches.

@@ -211,14 +211,15 @@ func (w *Writer) Trim() error {
 }
 
 // Sync makes all that was appended before the call durable. Never call it again
-// after it has failed.
+// after it has failed, unless with [ErrParked].
 func (w *Writer) Sync() error {
 	w.sizeMu.Lock()
-	open, unwatched := w.file, w.unwatched
-	w.unwatched = byteRange{}
+	open := w.file
 	w.sizeMu.Unlock()
 	return w.withFile(open, func(file vfs.File) error {
 		w.sizeMu.Lock()
+		unwatched := w.unwatched
+		w.unwatched = byteRange{}
 		_, err := w.checkSize(file)
 		w.sizeMu.Unlock()
 		if err != nil {

@@ -1,9 +1,11 @@
 package writer
 
 import (
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/furrow/furrow/internal/disk/tail"
 	"github.com/furrow/furrow/internal/engine/config"
 )
 
@@ -108,7 +110,10 @@ func (w *Writer) flushDue(last *flushTimes) bool {
 	if withActive {
 		last.synced = now
 	}
-	if w.sync(withActive) != nil {
+	if err := w.sync(withActive); errors.Is(err, tail.ErrParked) {
+		w.dir.Logger.Warn("cannot sync; will try again", "partition", w.dir.String(), "error", err)
+		return true
+	} else if err != nil {
 		return false // the gate has reported it
 	}
 	if segment := w.checkpoint.point.Segment; segment != last.segment || turnDue {

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -16,7 +17,11 @@ func (w *Writer) syncInPlace(offset int64) error {
 	if w.view.Durable() >= offset {
 		return nil
 	}
-	return w.sync(true)
+	err := w.sync(true)
+	if errors.Is(err, tail.ErrParked) {
+		return w.gate.fail(err) // an append may be waiting, whose outcome is now unknown
+	}
+	return err
 }
 
 // SyncThrough moves the recovery point to offset at least, and into the segment with
@@ -115,7 +120,11 @@ func (w *Writer) writeBack(p pendingFiles) error {
 		}
 	}
 	if p.active != nil {
-		if err := p.active.Sync(); err != nil {
+		err := p.active.Sync()
+		if errors.Is(err, tail.ErrParked) {
+			return w.dir.Name(err) // a parked file has nothing else pending
+		}
+		if err != nil {
 			return w.gate.fail(err)
 		}
 	}
