@@ -124,7 +124,7 @@ func isExtra(path string) bool {
 func TestTheLogAndItsConsumerHaveFewDependencies(t *testing.T) {
 	t.Parallel()
 	for _, path := range packages()[module+"/log/consumer"].Deps {
-		if isExtra(path) {
+		if isExtra(path) || under(path, module+"/internal/testing", "testing") {
 			t.Errorf("every user would link %s", path)
 		}
 	}

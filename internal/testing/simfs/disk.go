@@ -95,14 +95,15 @@ type Disk struct {
 	mountPoint  string
 	interceptor atomic.Pointer[func(Call) error]
 
-	mu       sync.Mutex // guards the rest, and every node
-	root     *node
-	rng      *rand.Rand
-	capacity int64   // 0: no limit
-	unlinked []*node // deleted, and still open
-	handles  int
-	changes  int
-	misuse   error
+	mu        sync.Mutex // guards the rest, and every node
+	root      *node
+	rng       *rand.Rand
+	capacity  int64   // 0: no limit
+	unlinked  []*node // deleted, and still open
+	handles   int
+	changes   int
+	misuse    error
+	unplugged bool
 }
 
 // node is a file or a directory: as it reads now, as it is on the medium, and
@@ -166,6 +167,13 @@ func (d *Disk) Mount() (path string, unmount func()) {
 // fails with any error that it returns.
 func (d *Disk) Intercept(before func(Call) error) { d.interceptor.Store(&before) }
 
+// Unplug makes every call from now on fail, and change nothing.
+func (d *Disk) Unplug() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.unplugged = true
+}
+
 // Handles returns how many files, directories, mappings and locks are open.
 func (d *Disk) Handles() int {
 	d.mu.Lock()
@@ -196,6 +204,9 @@ func (d *Disk) call(op Op, path string, do func(fault error) error) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.unplugged {
+		return &fs.PathError{Op: string(op), Path: path, Err: ErrIO}
+	}
 	if op.Changes() {
 		d.changes++
 	}
