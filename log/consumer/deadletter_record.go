@@ -33,9 +33,8 @@ const (
 // deadLetter makes a record that can be stored, in a batch of maxBytes, out of any
 // that a source delivers. The room goes to the key and value first, then to the
 // record's own headers, and then to the notes on its origin.
-func deadLetter(rec log.Record, failure *HandlerError, maxBytes int64) log.Record {
+func deadLetter(rec log.Record, notes []log.Header, maxBytes int64) log.Record {
 	l := draft{Record: log.Record{Time: rec.Time, Key: rec.Key, Value: rec.Value}, maxBytes: maxBytes}
-	notes := notesOn(failure)
 	if rec.Time.IsZero() {
 		l.Time = log.NoTime
 	} else if !storableTime(rec.Time) {
@@ -50,7 +49,7 @@ func deadLetter(rec log.Record, failure *HandlerError, maxBytes int64) log.Recor
 		}
 		l.addIfRoom(header(headerOmitted, omitted))
 	}
-	own := storableHeaders(rec.Headers, maxHeaders-len(l.Headers)-len(notes))
+	own := storableHeaders(withoutNotes(rec.Headers), maxHeaders-len(l.Headers)-len(notes))
 	if added := l.addIfRoom(own...); !added {
 		notes = slices.Insert(notes, 0, header(headerOmitted, "headers"))
 	}
@@ -82,14 +81,26 @@ func (d *draft) addIfRoom(headers ...log.Header) bool {
 
 func header(key, value string) log.Header { return log.Header{Key: key, Value: []byte(value)} }
 
-func notesOn(failure *HandlerError) []log.Header {
-	return []log.Header{
+// withoutNotes returns a copy of a record's headers, less those about its failures.
+func withoutNotes(headers []log.Header) []log.Header {
+	notes := []string{HeaderGroup, HeaderFailed, HeaderTopic, HeaderPartition, HeaderOffset, HeaderAttempts, HeaderError, HeaderRedriven}
+	return slices.DeleteFunc(slices.Clone(headers), func(h log.Header) bool { return slices.Contains(notes, h.Key) })
+}
+
+// notesOn describes a failure. The group is empty if it is unknown.
+func notesOn(failure *HandlerError, group string, at time.Time) []log.Header {
+	notes := []log.Header{
 		header(HeaderTopic, failure.Topic),
 		header(HeaderPartition, strconv.Itoa(failure.Partition)),
 		header(HeaderOffset, strconv.FormatInt(failure.Offset, 10)),
 		header(HeaderAttempts, strconv.Itoa(failure.Attempt)),
 		header(HeaderError, shorten(fmt.Sprint(failure.Err))), // fmt survives an Error method that panics
+		header(HeaderFailed, at.UTC().Format(time.RFC3339Nano)),
 	}
+	if group != "" {
+		notes = append(notes, header(HeaderGroup, group))
+	}
+	return notes
 }
 
 // shorten limits text to maxErrorBytes without splitting a character. It need not be UTF-8.

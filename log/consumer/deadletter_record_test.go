@@ -18,7 +18,7 @@ import (
 // storedLetter makes a dead letter, and fails if a batch of maxBytes refuses it.
 func storedLetter(t *testing.T, rec log.Record, cause error, maxBytes int) log.Record {
 	t.Helper()
-	l := deadLetter(rec, &HandlerError{Topic: "in", Offset: 7, Attempt: 1, Err: cause}, int64(maxBytes))
+	l := deadLetter(rec, notesOn(&HandlerError{Topic: "in", Offset: 7, Attempt: 1, Err: cause}, "g", time.Now()), int64(maxBytes))
 	b, err := batch.Encoding{MaxSize: maxBytes}.Append(nil, 0, 0, l)
 	if err != nil || int64(len(b)) != batchBytes(l) {
 		t.Fatalf("the letter takes %d bytes, and %d were reckoned: %v", len(b), batchBytes(l), err)
@@ -47,7 +47,7 @@ func TestLetterKeepsAllThatABatchCanHold(t *testing.T) {
 		var ok bool
 		switch {
 		case batchBytes(bare) > maxBytes:
-			ok = l.Value == nil && slices.Equal(omitted, []string{"value"}) && len(l.Headers) == 7
+			ok = l.Value == nil && slices.Equal(omitted, []string{"value"}) && len(l.Headers) == 9
 		case batchBytes(rec) > maxBytes:
 			// A letter with no room even for the mark is known by its lack of an origin.
 			ok = len(l.Value) == size && (slices.Equal(omitted, []string{"headers"}) || valuesOf(l, HeaderTopic) == nil)
@@ -65,7 +65,7 @@ func TestLetterKeepsAllThatABatchCanHold(t *testing.T) {
 }
 
 func TestLetterPacksTheHeadersThatAreTooMany(t *testing.T) {
-	const kept = maxHeaders - 5 - 1 // besides the notes and the pack
+	const kept = maxHeaders - 7 - 1 // besides the notes and the pack
 	headers := make([]log.Header, kept, kept+2)
 	headers = append(headers, log.Header{Key: "\xff"}, header("b", "v"))
 	l := storedLetter(t, log.Record{Headers: headers}, fs.ErrClosed, batch.MaxSize)

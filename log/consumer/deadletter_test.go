@@ -48,7 +48,7 @@ func TestDeadLetterIsNotHeldToTheLimitsOnAppends(t *testing.T) {
 			for i, rec := range recs {
 				got := must(dead.Partitions()[0].Latest(rec.Key))
 				equal(t, "whole", bytes.Equal(got.Value, rec.Value), true)
-				equal(t, "origin", string(got.Headers[len(got.Headers)-3].Value), fmt.Sprint(i))
+				equal(t, "origin", string(got.Headers[len(got.Headers)-5].Value), fmt.Sprint(i))
 			}
 			if _, err := dead.Partitions()[0].Append(recs[0]); err == nil {
 				t.Fatal("the limit is gone for other appends too")

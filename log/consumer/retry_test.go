@@ -150,9 +150,10 @@ func TestDeadLetterGivesOriginAndCause(t *testing.T) {
 		for _, rec := range w.records("dead") {
 			got = append(got, fmt.Sprintf("%t %t %s %s %s", rec.Time.Equal(time.UnixMilli(5)), rec.Time.IsZero(), rec.Key, rec.Value, rec.Headers))
 		}
+		const tail = " {furrow.failed 2000-01-01T00:00:00.3Z} {furrow.group g}]"
 		equal(w, "dead letters", got, []string{
-			"true false k v [{own h} {furrow.topic in} {furrow.partition 0} {furrow.offset 0} {furrow.attempts 3} {furrow.error boom}]",
-			"false true   [{furrow.topic in} {furrow.partition 0} {furrow.offset 1} {furrow.attempts 1} {furrow.error x" + strings.Repeat("é", 511) + "}]",
+			"true false k v [{own h} {furrow.topic in} {furrow.partition 0} {furrow.offset 0} {furrow.attempts 3} {furrow.error boom}" + tail,
+			"false true   [{furrow.topic in} {furrow.partition 0} {furrow.offset 1} {furrow.attempts 1} {furrow.error x" + strings.Repeat("é", 511) + "}" + tail,
 		})
 		equal(w, "progress", w.progress(), log.Progress{Offset: 2})
 	})

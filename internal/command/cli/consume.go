@@ -137,6 +137,9 @@ func (c *consumption) planForGroup(ctx context.Context, store *log.Store, dir, t
 	if err != nil {
 		return change{}, err
 	}
+	if err := refusePaused(store, dir, c.group); err != nil {
+		return change{}, err
+	}
 	for _, p := range partitions {
 		progress, err := group.Progress(p)
 		if start, _ := p.Bounds(); err == nil && progress.Offset < start {

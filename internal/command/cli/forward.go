@@ -96,13 +96,16 @@ func (f *forwardFlags) run(ctx context.Context, streams Streams, dir string, opt
 	var sent forwardCounts
 	opts.Progress = sent.note
 	round := func(store *log.Store) error {
+		if err := refusePaused(store, dir, opts.Group); err != nil { // a writer may have paused it since the last round
+			return err
+		}
 		defer showProgress(streams.Err, sent.progress)()
 		defer sent.endRound()
 		return f.unlessStopped(kafka.Forward(ctx, store, opts))
 	}
 	err := f.change.execute(ctx, streams, dir, func(store *log.Store) (change, error) {
-		if _, err := store.Group(opts.Group); err != nil {
-			return change{}, usageError{err}
+		if err := refusePaused(store, dir, opts.Group); err != nil {
+			return change{}, err
 		}
 		_, err := findTopics(store, dir, opts.Topics)
 		return change{apply: func() error { return round(store) }}, err

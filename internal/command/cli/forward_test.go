@@ -57,6 +57,8 @@ func TestForwardGoesOnFromWhereItStopped(t *testing.T) {
 
 	o.exits(0, forward+" --group second --rename t=far")
 	wantOnCluster(t, address, "far", "d")
+	o.exits(0, "groups pause DIR second")
+	o.exits(1, forward+" --group second", "is paused")
 	o.exits(1, forward+" --group third --rename t=absent", "absent")
 }
 

@@ -15,7 +15,7 @@ import (
 func newGroupsCommand(streams Streams) *cobra.Command {
 	return family(&cobra.Command{
 		Use:   "groups COMMAND",
-		Short: "List, watch, move and delete consumer groups",
+		Short: "List, watch, pause, move and delete consumer groups",
 		Long: `Look after the consumer groups that a store keeps. Those of a Kafka cluster are
 kept by the cluster, and do not show here.`,
 		Example: `  furrow groups lag ./data
@@ -37,7 +37,8 @@ It changes nothing, and can run beside a writer.`,
 beside a writer.
 
 OFFSET is where the group goes on, LAG how many records it has left to finish, and
-MISSED how many offsets were removed before it got to them.`,
+MISSED how many offsets were removed before it got to them. WAITING is how many
+records wait for another attempt, and STATE says if the group is paused.`,
 			Example: `  furrow groups lag ./data
   furrow groups lag ./data billing --json`,
 			Args: requireArgs("DIR"),
@@ -45,6 +46,11 @@ MISSED how many offsets were removed before it got to them.`,
 			lags, err := lagsOf(store, dir, names...)
 			return lagReport{lags}, err
 		}),
+		newWaitingCommand(streams),
+		newPauseCommand(streams),
+		newResumeCommand(streams),
+		newRetryCommand(streams),
+		newDiscardCommand(streams),
 		newResetCommand(streams),
 		newDeleteGroupCommand(streams),
 	)
@@ -58,6 +64,8 @@ type groupLag struct {
 	End       int64  `json:"end"`
 	Lag       int64  `json:"lag"`
 	Missed    int64  `json:"missed"`
+	Waiting   int    `json:"waiting,omitzero"`
+	Paused    bool   `json:"paused,omitzero"`
 }
 
 // lagsOf returns those of the groups named, or of all, by group, topic and partition.
@@ -73,7 +81,7 @@ func lagsOf(store *log.Store, dir string, names ...string) ([]groupLag, error) {
 			return nil, err
 		}
 		for _, l := range lags {
-			all = append(all, groupLag{g.Name(), l.Topic, l.Partition, l.Offset, l.End, l.Records, l.Missed})
+			all = append(all, groupLag{g.Name(), l.Topic, l.Partition, l.Offset, l.End, l.Records, l.Missed, l.Waiting, l.Paused})
 		}
 	}
 	return all, nil
@@ -90,11 +98,18 @@ type lagReport struct {
 }
 
 func (r lagReport) String() string {
-	t := table.New("GROUP", "TOPIC", ">PARTITION", ">OFFSET", ">END", ">LAG", ">MISSED")
+	t := table.New("GROUP", "TOPIC", ">PARTITION", ">OFFSET", ">END", ">LAG", ">MISSED", ">WAITING", "STATE")
 	for _, l := range r.Partitions {
-		t.Add(l.Group, l.Topic, l.Partition, l.Offset, l.End, l.Lag, l.Missed)
+		t.Add(l.Group, l.Topic, l.Partition, l.Offset, l.End, l.Lag, l.Missed, l.Waiting, stateOf(l.Paused))
 	}
 	return t.String()
+}
+
+func stateOf(paused bool) string {
+	if paused {
+		return "paused"
+	}
+	return "-"
 }
 
 type groupList struct {
@@ -102,10 +117,12 @@ type groupList struct {
 }
 
 type listedGroup struct {
-	Name   string   `json:"name"`
-	Topics []string `json:"topics"`
-	Lag    int64    `json:"lag"`
-	Missed int64    `json:"missed"`
+	Name    string   `json:"name"`
+	Topics  []string `json:"topics"`
+	Lag     int64    `json:"lag"`
+	Missed  int64    `json:"missed"`
+	Waiting int      `json:"waiting,omitzero"`
+	Paused  bool     `json:"paused,omitzero"`
 }
 
 func listGroups(store *log.Store, dir string, _ []string) (report, error) {
@@ -117,14 +134,15 @@ func listGroups(store *log.Store, dir string, _ []string) (report, error) {
 		}
 		g := &groups[len(groups)-1]
 		g.Topics, g.Lag, g.Missed = slices.Compact(append(g.Topics, l.Topic)), g.Lag+l.Lag, g.Missed+l.Missed
+		g.Waiting, g.Paused = g.Waiting+l.Waiting, l.Paused
 	}
 	return groupList{groups}, err
 }
 
 func (r groupList) String() string {
-	t := table.New("GROUP", ">LAG", ">MISSED", "TOPICS")
+	t := table.New("GROUP", ">LAG", ">MISSED", "TOPICS", ">WAITING", "STATE")
 	for _, g := range r.Groups {
-		t.Add(g.Name, g.Lag, g.Missed, strings.Join(g.Topics, " "))
+		t.Add(g.Name, g.Lag, g.Missed, strings.Join(g.Topics, " "), g.Waiting, stateOf(g.Paused))
 	}
 	return t.String()
 }
