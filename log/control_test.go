@@ -2,6 +2,7 @@ package log_test
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -118,4 +119,27 @@ func TestARecordIsDiscardedOrConsumedButNotBoth(t *testing.T) {
 			check(t, consume)
 		}
 	}
+}
+
+func TestAPauseIsInSnapshotsAndBackups(t *testing.T) {
+	t.Parallel()
+	onSimulatedDisk(t, func(t *testing.T, disk *simfs.Disk, dir string, s *log.Store) {
+		check(t, s.Close())
+		s, p := reopen(t, dir, log.Options{MaxBytes: 1 << 20}) // which keeps the state log short
+		g, other := must(s.Group("g")), must(s.Group("other"))
+		check(t, errors.Join(g.Reset(p, 0), other.Reset(p, 0), g.Pause()))
+		for range 200 {
+			check(t, errors.Join(other.Pause(), other.Resume()))
+		}
+		if _, kept := disk.Files(filepath.Join(dir, "__furrow_state-0"))["00000000000000000000.log"]; kept {
+			t.Fatal("there has been no snapshot")
+		}
+		backup := filepath.Join(t.TempDir(), "backup")
+		must(s.Backup(t.Context(), backup, log.BackupOptions{}))
+		s, _ = reopen(t, backup, log.Options{})
+		wantPaused(t, s, true)
+		if must(must(s.Group("other")).Paused()) {
+			t.Fatal("a group that was resumed is paused")
+		}
+	})
 }

@@ -26,6 +26,10 @@ const (
 type consumerGroup struct {
 	name  string
 	style style
+
+	// Only the operator changes these during a race.
+	pauses    []pauseChange // since the store was opened
+	discarded []int         // the jobs that it may have given up
 }
 
 func (g *consumerGroup) String() string { return fmt.Sprintf("%s (%s)", g.name, g.style) }

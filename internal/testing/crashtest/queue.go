@@ -251,11 +251,16 @@ func (q *queue) reopen() error {
 	if err := q.checkLeftAlone(); err != nil {
 		return err
 	}
+	crashed := tick(endless)
 	if image := q.watch.image; image != nil {
+		crashed = q.watch.crashed
 		q.queueModel.rewind(q.watch.crashed)
 		q.use(image)
 	}
-	return q.open()
+	if err := q.open(); err != nil {
+		return err
+	}
+	return q.checkPauses(crashed)
 }
 
 // race has everybody work at once, until end has been called in their midst.
@@ -273,6 +278,7 @@ func (q *queue) race(end func()) {
 	repeat(4, q.produce)
 	repeat(8, q.produce)
 	repeat(12, q.useTempTopic)
+	repeat(3, q.operate)
 	if q.rng.IntN(4) > 0 {
 		repeat(6, q.truncate)
 	}
@@ -385,6 +391,7 @@ func (q *queue) truncate(ctx context.Context, rng *rand.Rand) {
 // with no restart.
 func (q *queue) requireProgress() error {
 	const patience = time.Hour
+	q.resumeAll()
 	q.logf("the groups drain the queue")
 	ctx, stop := context.WithTimeout(context.Background(), patience)
 	defer stop()
@@ -454,6 +461,7 @@ func (q *queue) checkDeliveries() error {
 				return fmt.Errorf("%v is at the end, and has skipped %v", g, j)
 			case g.style == transacting && written != 1:
 				return fmt.Errorf("%v has %d results for %v", g, written, j)
+			case slices.Contains(g.discarded, j.id):
 			case g.style == burying && isBad(j.id) && (letters[entry{id: j.id}] == 0 || letters[entry{id: j.id}] > buriers):
 				return fmt.Errorf("%d groups have made %d dead letters of %v", buriers, letters[entry{id: j.id}], j)
 			}
