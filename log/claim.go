@@ -1,6 +1,8 @@
 package log
 
 import (
+	"fmt"
+
 	"github.com/furrow/furrow/internal/engine/state"
 	"github.com/furrow/furrow/internal/store"
 )
@@ -57,6 +59,22 @@ func (c *Claim) Commit(p Progress) error {
 		return c.group.explain(err)
 	}
 	return c.group.store.inner.Commits.Commit(&state.Txn{Moves: []state.Move{{Claim: c.held, Progress: stored}}})
+}
+
+// maxNote bounds a claim's note.
+const maxNote = 1 << 20
+
+// Note returns what [Claim.SetNote] last stored for the group in this partition, or nil.
+func (c *Claim) Note() []byte { return c.held.Note() }
+
+// SetNote durably replaces a note for the next holder, of at most 1 MiB. It is kept as
+// long as the group's progress in the partition, through any reset or truncation, and
+// shares the syncs and errors of [Claim.Commit]. Package consumer keeps its own here.
+func (c *Claim) SetNote(note []byte) error {
+	if len(note) > maxNote {
+		return c.group.explain(fmt.Errorf("%w: a note of %d bytes, over the limit of %d", ErrTooLarge, len(note), maxNote))
+	}
+	return c.group.store.inner.Commits.Commit(&state.Txn{Moves: []state.Move{{Claim: c.held, How: state.Annotate, Note: note}}})
 }
 
 // Err returns nil while the claim holds, [ErrTruncated] once a truncation has voided it, and

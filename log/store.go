@@ -1,7 +1,9 @@
 package log
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 
 	"github.com/furrow/furrow/internal/store"
 )
@@ -30,6 +32,9 @@ func (s *Store) Topics() []*Topic {
 	}
 	return topics
 }
+
+// Logger returns [Options.Logger] or its default, for what is built on the store.
+func (s *Store) Logger() *slog.Logger { return cmp.Or(s.options.Logger, slog.Default()) }
 
 // Close syncs every partition, whatever its mode, and releases the store's
 // files, goroutines and lock. Calls in progress finish or return [ErrClosed].

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/furrow/furrow/internal/engine/partition"
@@ -82,6 +83,12 @@ func (c *Claim) Finished(r Range) (finished bool) {
 func (c *Claim) Progress() (progress Progress) {
 	c.keeper.withEntry(c.place, func(stored *entry, _ bool) { progress = stored.progress() })
 	return progress
+}
+
+// Note returns a copy of the stored note.
+func (c *Claim) Note() (note []byte) {
+	c.keeper.withEntry(c.place, func(stored *entry, _ bool) { note = bytes.Clone(stored.note) })
+	return note
 }
 
 // Err returns why the claim no longer holds, if that is so. It waits for a truncation that

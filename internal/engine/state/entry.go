@@ -9,6 +9,7 @@ type entry struct {
 	offset   int64
 	finished ordered[Range] // above offset, and apart
 	retries  ordered[Retry] // of offsets that are not finished
+	note     []byte         // the last holder's; never changed in place
 }
 
 func (r Range) key() int64 { return r.Next - 1 }

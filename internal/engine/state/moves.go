@@ -2,12 +2,16 @@ package state
 
 import "github.com/furrow/furrow/segment/batch"
 
-// progressRecords returns a record for each progress that the round changes.
+// progressRecords returns a record for each progress and note that the round changes.
 func (r *round) progressRecords() (recs []batch.Record) {
 	moves := map[*Claim][]Progress{}
 	replaced := map[*Claim]bool{}
 	for _, t := range r.txns {
 		for _, m := range t.Moves {
+			if m.How == Annotate {
+				recs = append(recs, noteRecord(m.Claim.place, m.Note))
+				continue
+			}
 			moves[m.Claim], replaced[m.Claim] = append(moves[m.Claim], m.Progress), m.How == Replace
 		}
 	}

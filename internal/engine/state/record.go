@@ -15,6 +15,7 @@ const (
 	progressKind = 'g'
 	changeKind   = 'c'
 	decisionKind = 'd'
+	noteKind     = 'n'
 	pauseKind    = 'p'
 	version      = 1
 )
@@ -31,10 +32,10 @@ func (at place) key() []byte {
 	return append(be.AppendUint32(append([]byte{progressKind}, at.Topic[:]...), uint32(at.Partition)), at.group...)
 }
 
-// parsePlace returns the place that a key names, if it is that of a progress or a change.
+// parsePlace returns the place that a key names, if it is that of a progress, a change or a note.
 func parsePlace(key []byte) (at place, ok bool) {
 	const groupAt = 1 + 16 + 4
-	if len(key) <= groupAt || key[0] != progressKind && key[0] != changeKind {
+	if len(key) <= groupAt || key[0] != progressKind && key[0] != changeKind && key[0] != noteKind {
 		return place{}, false
 	}
 	return place{string(key[groupAt:]), sidefile.Identity{Topic: [16]byte(key[1:]), Partition: int32(be.Uint32(key[17:]))}}, true
@@ -57,6 +58,27 @@ func progressRecord(at place, p Progress) batch.Record {
 		numbers = append(numbers, r.Offset-p.Offset, r.Attempts, r.Due)
 	}
 	return batch.Record{Key: at.key(), Value: pack(numbers)}
+}
+
+// noteRecord has a number for each byte of the note.
+func noteRecord(at place, note []byte) batch.Record {
+	numbers := make([]int64, len(note))
+	for i, b := range note {
+		numbers[i] = int64(b)
+	}
+	rec := batch.Record{Key: at.key(), Value: pack(numbers)}
+	rec.Key[0] = noteKind
+	return rec
+}
+
+func parseNote(numbers []int64) (note []byte, err error) {
+	for _, n := range numbers {
+		if n != int64(byte(n)) {
+			return nil, errMalformed
+		}
+		note = append(note, byte(n))
+	}
+	return note, nil
 }
 
 // pauseRecord has a value, with no numbers, only if the group is paused.

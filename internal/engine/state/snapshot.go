@@ -67,6 +67,9 @@ func (t *Table) records() []batch.Record {
 	var recs []batch.Record
 	for at, e := range t.all {
 		recs = append(recs, progressRecord(at, e.progress()))
+		if len(e.note) > 0 {
+			recs = append(recs, noteRecord(at, e.note))
+		}
 	}
 	for group := range t.paused {
 		recs = append(recs, pauseRecord(group, true))
@@ -81,5 +84,5 @@ func (t *Table) records() []batch.Record {
 
 // storedBytes estimates the size of an entry's record.
 func storedBytes(at place, e *entry) int64 {
-	return int64(40 + len(at.group) + 4*e.finished.count + 11*e.retries.count)
+	return int64(40 + len(at.group) + 4*e.finished.count + 11*e.retries.count + 2*len(e.note))
 }

@@ -45,6 +45,14 @@ func (t *Table) Apply(rec batch.Record) (err error) {
 	case isPlace && key[0] == progressKind && rec.Value == nil:
 		t.remove(at)
 		return nil
+	case isPlace && key[0] == noteKind:
+		note, err := parseNote(numbers)
+		if e, exists := t.entry(at); exists && err == nil {
+			t.bytes -= storedBytes(at, e)
+			e.note = note
+			t.bytes += storedBytes(at, e)
+		}
+		return err
 	case isPlace:
 		p, err := parseProgress(numbers)
 		if err != nil {
@@ -70,7 +78,7 @@ func (t *Table) Apply(rec batch.Record) (err error) {
 	case len(key) > 1 && key[0] == pauseKind && len(numbers) == 0:
 		t.setPaused(string(key[1:]), rec.Value != nil)
 		return nil
-	case len(key) > 0 && key[0] != pauseKind && key[0] != progressKind && key[0] != changeKind && key[0] != decisionKind:
+	case len(key) > 0 && key[0] != pauseKind && key[0] != noteKind && key[0] != progressKind && key[0] != changeKind && key[0] != decisionKind:
 		return fmt.Errorf("%w: a record of kind %q is from a newer Furrow", logerr.ErrFormat, key[0])
 	default:
 		return errMalformed
@@ -117,7 +125,7 @@ func (t *Table) merge(at place, change Progress) {
 func (t *Table) replace(at place, p Progress) {
 	e := t.ensure(at)
 	t.bytes -= storedBytes(at, e)
-	*e = entry{}
+	*e = entry{note: e.note}
 	e.merge(p)
 	t.bytes += storedBytes(at, e)
 }

@@ -42,6 +42,7 @@ type Move struct {
 	Claim    *Claim
 	Progress Progress
 	How      How
+	Note     []byte // for Annotate
 }
 
 // How is the way in which a move changes what is stored.
@@ -49,9 +50,10 @@ type How int
 
 // The ways.
 const (
-	Merge   How = iota
-	Once        // Merge, of one range whose last offset must not be finished yet
-	Replace     // forget what was finished
+	Merge    How = iota
+	Once         // Merge, of one range whose last offset must not be finished yet
+	Replace      // forget what was finished
+	Annotate     // replace the note, and nothing else
 )
 
 // maxRound is how many transactions may share a round.
