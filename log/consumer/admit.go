@@ -11,6 +11,10 @@ var keySeed = maphash.MakeSeed()
 
 // fetch keeps the stream's window full, until it halts or a read fails.
 func (s *stream) fetch() {
+	longestWait := s.engine.longestWait(s)
+	if !s.mustStoreNote() { // that it is running, before any record can kill the process
+		return
+	}
 	for first := s.inherited.Offset; ; {
 		recs, next, err := s.read(s.ctx)
 		if err != nil {
@@ -18,6 +22,11 @@ func (s *stream) fetch() {
 			return
 		}
 		r := newRead(s, recs, first)
+		if len(s.inherited.Retries) > 0 {
+			for i := range r.tasks {
+				r.tasks[i].retry = resumed(s.retryOf(recs[i].Offset), longestWait)
+			}
+		}
 		if len(recs) > 0 {
 			first = recs[len(recs)-1].Offset + 1
 		}
@@ -42,9 +51,16 @@ func (e *engine) admit(s *stream, r *read, next int64) bool {
 		e.bytes.take(&s.bytes, r.memory)
 	}
 	for tasks := r.tasks; len(tasks) > 0; {
-		n := min(e.awaitRoom(s, &e.records, &s.records), int64(len(tasks)))
+		n := int64(len(tasks))
+		if s.canPark() {
+			n = min(n, e.awaitRoom(s, &e.held, &s.held))
+		}
+		n = min(n, e.awaitRoom(s, &e.records, &s.records))
 		if n == 0 {
 			return false
+		}
+		if s.canPark() {
+			e.held.take(&s.held, n)
 		}
 		e.records.take(&s.records, n)
 		for i := range tasks[:n] {
@@ -76,25 +92,6 @@ func (s *stream) laneFor(t *task) *lane {
 	}
 }
 
-// relaxOrder puts the order of the options in force, once a record has come to wait. It
-// is called by the only worker, between turns.
-func (e *engine) relaxOrder() {
-	if e.order == e.opts.Order {
-		return
-	}
-	e.order = e.opts.Order
-	for s := range e.streams {
-		s.lane.unschedule()
-		t := s.lane.head
-		s.lane = lane{stream: s, unordered: true}
-		for t != nil {
-			next := t.next
-			s.laneFor(t).add(t)
-			t = next
-		}
-	}
-}
-
 // awaitRoom returns how much the stream may take from a budget, or 0 if it is to
 // stop. It gives up the engine's lock while it waits.
 func (e *engine) awaitRoom(s *stream, b *budget, a *account) int64 {
@@ -104,6 +101,7 @@ func (e *engine) awaitRoom(s *stream, b *budget, a *account) int64 {
 		}
 		b.addWaiter(a)
 		s.watchReads()
+		s.watchSlowKeys()
 		e.sleep(s)
 		a.waits = false
 	}
@@ -140,7 +138,7 @@ func (s *stream) fetchFailed(err error) {
 func (e *engine) awaitFinished(s *stream) {
 	e.lock()
 	defer e.unlock()
-	for s.records.used > 0 && s.delayed == 0 && s.ctx.Err() == nil {
+	for s.records.used > 0 && len(s.delayed) == 0 && s.ctx.Err() == nil {
 		s.records.waits = true
 		e.sleep(s)
 		s.records.waits = false

@@ -108,11 +108,10 @@ func (e *engine) rebalance() {
 	b.slices = after
 	var moved []*lane
 	for _, w := range e.workers {
-		w.own.lanes.Ascend(func(l *lane) bool {
+		w.own.each(func(l *lane) {
 			if after.owner(l.hash) != w.id {
 				moved = append(moved, l)
 			}
-			return true
 		})
 	}
 	for _, l := range moved {
@@ -130,13 +129,12 @@ func (e *engine) demand() []sample {
 		total += s.load
 	}
 	usual := max(total/time.Duration(max(len(samples), 1)), 1)
-	add := func(l *lane) bool {
+	add := func(l *lane) {
 		samples = append(samples, sample{l.hash, usual * time.Duration(l.load.records)})
-		return true
 	}
 	running := map[*lane]bool{}
 	for _, w := range e.workers {
-		w.own.lanes.Ascend(add)
+		w.own.each(add)
 		for _, t := range w.turn {
 			if l := t.lane; l.keyed && l.head != nil && !running[l] {
 				running[l] = true

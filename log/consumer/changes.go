@@ -20,17 +20,14 @@ type changes struct {
 	retries  map[int64]log.RetryState
 }
 
-func (c *changes) noteFinished(t *task) {
-	if t.retry != nil {
-		delete(c.retries, t.record.Offset)
-	}
-	if !c.enabled || t.record.Offset >= c.reported {
+func (c *changes) noteFinished(span log.OffsetRange) {
+	if !c.enabled || span.Next > c.reported {
 		return
 	}
-	if last := len(c.finished) - 1; last >= 0 && c.finished[last].Next == t.first {
-		c.finished[last].Next = t.record.Offset + 1
+	if last := len(c.finished) - 1; last >= 0 && c.finished[last].Next == span.First {
+		c.finished[last].Next = span.Next
 	} else {
-		c.finished = append(c.finished, t.span())
+		c.finished = append(c.finished, span)
 	}
 }
 
@@ -44,20 +41,42 @@ func (c *changes) noteRetry(retry log.RetryState) {
 	c.retries[retry.Offset] = retry
 }
 
-// take returns the changes to w, and begins anew.
-func (c *changes) take(w *window) log.Progress {
-	p := log.Progress{Offset: w.offset(), Finished: c.finished, Retries: slices.Collect(maps.Values(c.retries))}
+// take returns the changes to w and to what has been parked from it, and begins anew.
+func (c *changes) take(w *window, parked *offsetSet) log.Progress {
+	p := log.Progress{Offset: parked.lowest(w.offset()), Finished: c.finished, Retries: slices.Collect(maps.Values(c.retries))}
 	from := c.reported
 	finishUpTo := func(next int64) {
 		if from < next {
 			p.Finished = append(p.Finished, log.OffsetRange{First: from, Next: next})
 		}
 	}
+	passParked := func(offset int64) bool {
+		finishUpTo(offset)
+		from = offset + 1
+		return true
+	}
 	for t := range w.unfinishedFrom(c.reported) {
-		finishUpTo(t.first)
+		if from < t.first {
+			parked.ascend(from, t.first, passParked)
+			finishUpTo(t.first)
+		}
 		from = t.record.Offset + 1
 	}
+	parked.ascend(from, w.reached, passParked)
 	finishUpTo(w.reached)
 	*c = changes{enabled: true, reported: w.reached}
 	return p
+}
+
+// putBack has changes that could not be committed taken again.
+func (c *changes) putBack(p log.Progress) {
+	if !c.enabled {
+		return
+	}
+	c.finished = append(c.finished, p.Finished...)
+	for _, retry := range p.Retries {
+		if _, newer := c.retries[retry.Offset]; !newer {
+			c.noteRetry(retry)
+		}
+	}
 }

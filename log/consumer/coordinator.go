@@ -18,6 +18,8 @@ var coordinators = struct {
 // coordinator shares a group's partitions among the members that are consuming.
 type coordinator struct {
 	group   *log.Group
+	store   *log.Store
+	gate    *gate // that of all the store's groups
 	members int
 
 	mu       sync.Mutex // guards the rest, and is held while claiming
@@ -26,16 +28,26 @@ type coordinator struct {
 	leased   map[*log.Partition]*lease // perhaps still to a member that has lost it
 }
 
-func openCoordinator(g *log.Group) *coordinator {
+func openCoordinator(s *log.Store, g *log.Group) *coordinator {
 	coordinators.Lock()
 	defer coordinators.Unlock()
 	c := coordinators.of[g]
 	if c == nil {
-		c = &coordinator{group: g, leased: map[*log.Partition]*lease{}}
+		c = &coordinator{group: g, store: s, gate: gateOf(s), leased: map[*log.Partition]*lease{}}
 		coordinators.of[g] = c
 	}
 	c.members++
 	return c
+}
+
+// gateOf needs the lock of coordinators.
+func gateOf(s *log.Store) *gate {
+	for _, c := range coordinators.of {
+		if c.store == s {
+			return c.gate
+		}
+	}
+	return new(gate)
 }
 
 func (c *coordinator) close() {

@@ -96,6 +96,8 @@ func (r *referee) handle(ctx context.Context, batch consumer.Batch) error {
 	case dice < 4:
 		time.Sleep(60 * time.Millisecond)
 		err = ctx.Err()
+	case dice < 5:
+		err = consumer.Snooze(5 * time.Millisecond)
 	case dice < 30:
 		time.Sleep(time.Millisecond)
 	}
@@ -121,6 +123,8 @@ func (r *referee) churn(ctx context.Context, m *consumer.Member) {
 		if r.roll(4) > 0 {
 			opts.Retry = consumer.Retry{Attempts: 2, Delay: 10 * time.Millisecond}
 		}
+		opts.Window.Waiting = r.roll(3) * r.roll(200)
+		opts.Drain = time.Duration(r.roll(2)) * 30 * time.Millisecond
 		spell, cancel := context.WithTimeout(ctx, time.Duration(r.roll(300))*time.Millisecond)
 		var err error
 		if r.roll(3) == 0 {

@@ -25,12 +25,14 @@ type cursor struct {
 }
 
 func newCursor(l Lease, onMissed func(*MissedError) bool) cursor {
-	c := cursor{lease: l, inherited: normalized(l.Progress()), onMissed: onMissed}
+	c := cursor{lease: l, inherited: l.Progress(), onMissed: onMissed}
 	c.topic, c.partition = l.Partition()
-	c.offset, c.ahead = c.inherited.Offset, c.inherited.Finished
 	if own, ok := l.(*lease); ok {
-		c.claim = own.claim
+		c.claim = own.claim // whose progress is normal already, and may be too large to copy
+	} else {
+		c.inherited = normalized(c.inherited)
 	}
+	c.offset, c.ahead = c.inherited.Offset, c.inherited.Finished
 	return c
 }
 
@@ -48,7 +50,8 @@ func (c *cursor) read(ctx context.Context) (recs []log.Record, next int64, err e
 			missed.Next = min(missed.Next, c.ahead[0].First)
 		}
 		next = missed.Next
-		if c.onMissed == nil || !c.onMissed(&missed) {
+		discarded := c.claim != nil && c.claim.Finished(log.OffsetRange{First: missed.First, Next: next})
+		if !discarded && (c.onMissed == nil || !c.onMissed(&missed)) {
 			return nil, 0, &missed
 		}
 	} else if err != nil {

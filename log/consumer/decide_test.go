@@ -179,3 +179,27 @@ func TestBadTimesAndJitterAreRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitThatTheHandlerAsksForOutlastsARestart(t *testing.T) {
+	for _, c := range waits {
+		t.Run(c.name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.fill(1, 2, 2)
+				var seen notes
+				opts, handle := consumer.Options{Order: consumer.ByKey, Retry: c.retry}, seen.except(0, once(c.err, seen.handle))
+				r := w.run(w.join(), opts, handle)
+				pass(time.Second)
+				image := w.disk.PowerCut(1)
+				w.check(r.stop())
+				w.restart(image)
+				w.add(w.in(0), 2, 2)
+				r = w.run(w.join(), opts, handle)
+				pass(time.Hour - 2*time.Second)
+				equal(w, "handled meanwhile", seen.offsets(), []int64{1, 3})
+				pass(time.Second)
+				equal(w, "handled", seen.offsets(), span(0, 4))
+				w.check(r.stop())
+			})
+		})
+	}
+}

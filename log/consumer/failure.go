@@ -12,10 +12,12 @@ import (
 // outcome is what becomes of a worker's current tasks. In the zero outcome
 // they are all finished.
 type outcome struct {
-	finished  []bool    // for each task
-	due       time.Time // of the others' next attempt; zero if they are left as they were
-	snoozed   bool      // this attempt does not count
-	truncated []*stream // those whose partition has turned out to be truncated
+	finished  []bool        // for each task
+	due       time.Time     // of the others' next attempt; zero if they are left as they were
+	dead      bool          // the only task has become a dead letter
+	asked     time.Duration // the wait, if it is the handler that has chosen it
+	snoozed   bool          // this attempt does not count
+	truncated []*stream     // those whose partition has turned out to be truncated
 }
 
 func (a *attempt) failure() *HandlerError {
@@ -29,11 +31,11 @@ func (e *engine) handleFailure(a *attempt) outcome {
 	out := outcome{finished: make([]bool, len(a.current))}
 	if snooze, ok := errors.AsType[snoozeError](a.err); ok && a.stack == nil && !IsPermanent(a.err) {
 		markCommitted(a.current, out.finished)
-		out.due, out.snoozed = time.Now().Add(snooze.wait), true
+		out.due, out.asked, out.snoozed = time.Now().Add(snooze.wait), snooze.wait, true
 		return out
 	}
 	interrupted := e.interrupted()
-	if interrupted && a.stack == nil || a.skipped && e.ctx.Err() != nil {
+	if interrupted && a.stack == nil || a.skipped && (e.ctx.Err() != nil || errors.Is(a.err, errPaused)) {
 		return out
 	}
 	if isEarly(a.err) && a.stack == nil {
@@ -45,6 +47,9 @@ func (e *engine) handleFailure(a *attempt) outcome {
 		return out
 	}
 	failure := a.failure()
+	for _, t := range a.current {
+		t.read.stream.counters.failed.Add(1)
+	}
 	if e.opts.OnFailure != nil {
 		e.opts.OnFailure(a.failure())
 	}
@@ -59,7 +64,7 @@ func (e *engine) handleFailure(a *attempt) outcome {
 	out.due = time.Now()
 	switch {
 	case asked && (again || len(a.current) > 1):
-		out.due = out.due.Add(after.wait)
+		out.due, out.asked = out.due.Add(after.wait), after.wait
 	case again:
 		out.due = out.due.Add(e.opts.Retry.delay(failure.Attempt))
 	case len(a.current) > 1 || out.finished[0]:
@@ -68,11 +73,12 @@ func (e *engine) handleFailure(a *attempt) outcome {
 		e.fail(failure)
 	default:
 		err := writeDeadLetter(e.opts.DeadLetter, a.current[0], failure)
-		out.finished[0] = err == nil
+		out.dead = err == nil
 		out.truncated = truncatedStreams(a.current, err)
+		markCommitted(a.current, out.finished) // it may have been discarded meanwhile
 		if isEarly(err) {
 			out.due = time.Time{}
-		} else if err != nil && out.truncated == nil {
+		} else if err != nil && out.truncated == nil && !out.finished[0] {
 			e.fail(fmt.Errorf("writing to the dead-letter topic %q: %w; the record is %w", e.opts.DeadLetter.Name(), err, failure))
 		}
 	}

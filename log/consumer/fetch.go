@@ -10,7 +10,7 @@ import (
 
 // Fetch returns the next records of one of the member's partitions, for a loop
 // that handles them and then calls [Member.Commit] or [Batch.Commit]. It waits for
-// at least one, or returns ctx's error.
+// at least one, or returns ctx's error. It also waits while the group is paused.
 //
 // A partition that is due to another member is handed over once all that was
 // fetched from it is committed. If that is what it waits for, Fetch returns an
@@ -130,14 +130,17 @@ func (l *loop) accept(o offer) (Batch, error) {
 	if o.err != nil {
 		return nil, o.err
 	}
-	batch := make(Batch, len(o.records))
-	for i, rec := range o.records {
+	batch := make(Batch, 0, len(o.records))
+	for _, rec := range o.records {
 		span := log.OffsetRange{First: f.delivered, Next: rec.Offset + 1}
-		batch[i] = Message{Record: rec, Topic: f.topic, Partition: f.partition, Attempt: 1, claim: f.claim, span: span}
+		m := Message{Record: rec, Topic: f.topic, Partition: f.partition, Attempt: 1, claim: f.claim, span: span}
 		if retry := f.retryOf(rec.Offset); retry != nil {
-			batch[i].Attempt += retry.Attempts
+			if f.claim.Finished(log.OffsetRange{First: rec.Offset, Next: span.Next}) { // it has been discarded
+				continue
+			}
+			m.Attempt += retry.Attempts
 		}
-		f.delivered = span.Next
+		batch, f.delivered = append(batch, m), span.Next
 	}
 	f.reached = o.next
 	return batch, nil

@@ -38,18 +38,21 @@ func normalized(p log.Progress) log.Progress {
 	return result
 }
 
-// resumed adapts the retry of an earlier owner, which may be nil, to these options. A
-// stored time is further off than any delay if the clock has been set back.
-func (o *Options) resumed(retry *log.RetryState) *log.RetryState {
-	if retry == nil {
-		return nil
+// longestWait returns how far off an inherited retry can be. A stored time is further off
+// if the clock has been set back, or the delays have been shortened.
+func (e *engine) longestWait(s *stream) time.Duration {
+	e.lock()
+	defer e.unlock()
+	if e.opts.retries() {
+		return max(s.note.LongestWait, e.opts.Retry.MaxDelay)
 	}
-	latest := time.Now()
-	if o.retries() {
-		latest = latest.Add(o.Retry.MaxDelay)
-	}
-	if retry.Due.After(latest) {
-		retry.Due = latest
+	return s.note.LongestWait
+}
+
+// resumed brings an inherited retry, which may be nil, within the longest wait.
+func resumed(retry *log.RetryState, longestWait time.Duration) *log.RetryState {
+	if retry != nil && time.Until(retry.Due) > longestWait {
+		retry.Due = time.Now().Add(longestWait)
 	}
 	return retry
 }

@@ -1,7 +1,5 @@
 package consumer
 
-import "time"
-
 // lane is tasks that must run in order, and have not started. It is in a queue
 // whenever its first may start. All of it is guarded by the engine's lock.
 type lane struct {
@@ -12,11 +10,12 @@ type lane struct {
 
 	head, tail *task
 	load       load
-	running    int // tasks taken from it and not yet finished or requeued
+	backlog    *backlog // nil unless it has been parked
+	running    int      // tasks taken from it and not yet finished or requeued
 
 	queue *queue
-	rank  int64       // under which it is queued
-	delay *time.Timer // set while its head waits for a retry
+	rank  int64  // under which it is queued
+	delay *delay // set while its first record waits for a retry
 }
 
 // load is an amount of tasks.
@@ -31,6 +30,11 @@ func (l *load) add(records int, bytes int64) {
 }
 
 func (l *lane) add(t *task) {
+	if !l.backlog.isEmpty() {
+		t.lane = l
+		l.backlog.pushBack(l.stream.park(t))
+		return
+	}
 	l.insert(t, nil)
 	q := l.queue
 	if q == nil {
@@ -95,49 +99,4 @@ func (l *lane) restore(t, later *task) {
 		next = next.next
 	}
 	l.insert(t, next)
-}
-
-// unschedule undoes schedule.
-func (l *lane) unschedule() {
-	if l.queue != nil {
-		l.queue.remove(l)
-	}
-	if l.delay != nil {
-		l.delay.Stop()
-		l.delay = nil
-		l.stream.delayed--
-	}
-}
-
-// schedule queues the lane if its first task may start, or arranges for that.
-func (l *lane) schedule() {
-	s := l.stream
-	switch {
-	case l.queue != nil || l.delay != nil || s.halted || l.running > 0 && !l.unordered:
-	case l.head == nil:
-		if l.keyed {
-			delete(s.keys, l.hash)
-		}
-	case l.head.retry != nil && time.Until(l.head.retry.Due) > 0:
-		s.engine.postpone(l)
-	default:
-		s.engine.enqueue(l)
-	}
-}
-
-// postpone queues l when the retry of its first task is due.
-func (e *engine) postpone(l *lane) {
-	s := l.stream
-	var timer *time.Timer
-	timer = time.AfterFunc(time.Until(l.head.retry.Due), func() {
-		e.lock()
-		defer e.unlock()
-		if l.delay == timer {
-			l.unschedule()
-			e.enqueue(l)
-		}
-	})
-	l.delay = timer
-	s.delayed++
-	s.room.notify() // for awaitFinished
 }

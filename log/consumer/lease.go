@@ -20,6 +20,11 @@ type lease struct {
 	release   sync.Once
 }
 
+func isMembers(l Lease) bool {
+	_, ok := l.(*lease)
+	return ok
+}
+
 func newLease(m *Member, topic string, p *log.Partition, claim *log.Claim) *lease {
 	l := &lease{member: m, topic: topic, partition: p, claim: claim, began: claim.Progress(), revoked: make(chan struct{})}
 	l.reader = p.NewReader(l.began.Offset, log.ReadOptions{})
@@ -30,8 +35,21 @@ func newLease(m *Member, topic string, p *log.Partition, claim *log.Claim) *leas
 
 func (l *lease) Partition() (topic string, id int) { return l.topic, l.partition.ID() }
 func (l *lease) Progress() log.Progress            { return l.began }
-func (l *lease) Commit(p log.Progress) error       { return l.claim.Commit(p) }
 func (l *lease) Revoked() <-chan struct{}          { return l.revoked }
+
+// Commit stores p in parts, which a claim adds up, so that none is too large for it or
+// keeps other commits waiting for long.
+func (l *lease) Commit(p log.Progress) error {
+	const partSize = 1 << 16
+	for {
+		ranges, retries := min(len(p.Finished), partSize), min(len(p.Retries), partSize)
+		err := l.claim.Commit(log.Progress{Offset: p.Offset, Finished: p.Finished[:ranges], Retries: p.Retries[:retries]})
+		p.Finished, p.Retries = p.Finished[ranges:], p.Retries[retries:]
+		if err != nil || len(p.Finished)+len(p.Retries) == 0 {
+			return err
+		}
+	}
+}
 
 func (l *lease) Release() {
 	l.release.Do(func() {

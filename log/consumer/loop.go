@@ -109,9 +109,23 @@ func (l *loop) read(f *feed) {
 			l.mu.Unlock()
 			return
 		}
+		l.offer(offer{f, recs, next, err})
+	}
+}
+
+// offer waits until Fetch has taken o, which it cannot while the group is paused.
+func (l *loop) offer(o offer) {
+	for {
+		control, offers := o.feed.claim.Control(), l.offers
+		if control.Paused {
+			offers = nil
+		}
 		select {
-		case l.offers <- offer{f, recs, next, err}:
-		case <-f.ctx.Done():
+		case offers <- o:
+			return
+		case <-o.feed.ctx.Done():
+			return
+		case <-control.Changed:
 		}
 	}
 }

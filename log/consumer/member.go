@@ -30,6 +30,8 @@ type Member struct {
 	busy        sync.WaitGroup // counts the loop over Leases, and the leases
 	close       sync.Once
 
+	warnOfWorkers sync.Once
+
 	mu        sync.Mutex // guards the rest
 	consuming bool
 	loop      *loop // nil until the first Fetch
@@ -56,7 +58,7 @@ func Join(s *log.Store, group string, topics ...string) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.coordinator = openCoordinator(g)
+	m.coordinator = openCoordinator(s, g)
 	if err := m.coordinator.initOffsets(m.topics); err != nil {
 		m.coordinator.close()
 		return nil, fmt.Errorf("joining group %q: %w", group, err)

@@ -3,7 +3,9 @@ package consumer
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/furrow/furrow/log"
@@ -22,6 +24,13 @@ type Options struct {
 
 	// Window bounds the work that has been fetched and is not finished.
 	Window Window
+
+	// Weights gives topics their shares of the workers' time while several have records
+	// that may start. Each is at least 1, which is also the weight of a topic that is
+	// not named. A batch then holds records of one topic, and under [ByKey] any worker
+	// takes any key. The default is that the record that was fetched first goes
+	// first, whatever its topic.
+	Weights map[string]int
 
 	// Batch shapes the batches of [RunBatches]. [Run] ignores it.
 	Batch BatchLimits
@@ -61,7 +70,7 @@ type Options struct {
 	// the error. It may be called for several partitions at once.
 	OnMissed func(*MissedError) (skip bool)
 
-	// Monitor shows the window while Run runs. The default is none.
+	// Monitor shows the window while Run runs, and counts what is handled. The default is none.
 	Monitor *Monitor
 }
 
@@ -110,6 +119,13 @@ type Window struct {
 	// unfinished. A partition's last read may go over.
 	// The default is 32 MiB, or two batches for each worker if that is more.
 	Bytes int64
+
+	// Waiting is how many more records may wait, for a retry or behind their key, as
+	// offsets alone. They are read again when their turn comes, so a key that fails or
+	// is slow holds up no other until that many have gathered. It has no effect under
+	// [ByPartition], or for a source other than a [Member]. The default is none, so
+	// that an outage uses up the attempts of no more than one window.
+	Waiting int
 }
 
 // BatchLimits says when a batch is handed over: as soon as a worker is free and
@@ -142,7 +158,7 @@ func (o Options) validate() error {
 		problem = fmt.Sprintf("Workers is %d, and not from 0 to %d", o.Workers, maxWorkers)
 	case o.Order < ByPartition || o.Order > Unordered:
 		problem = fmt.Sprintf("%v is unknown", o.Order)
-	case o.Window.Records < 0 || o.Window.Bytes < 0:
+	case o.Window.Records < 0 || o.Window.Bytes < 0 || o.Window.Waiting < 0:
 		problem = fmt.Sprintf("Window %+v is negative", o.Window)
 	case o.Batch.Records < 0 || o.Batch.Bytes < 0 || o.Batch.Wait < 0:
 		problem = fmt.Sprintf("Batch %+v is negative", o.Batch)
@@ -150,6 +166,8 @@ func (o Options) validate() error {
 		problem = fmt.Sprintf("a batch of %d records does not fit in a window of %d", o.Batch.Records, o.Window.Records)
 	case o.CommitEvery < 0:
 		problem = fmt.Sprintf("CommitEvery %v is negative", o.CommitEvery)
+	case len(o.Weights) > 0 && slices.Min(slices.Collect(maps.Values(o.Weights))) < 1:
+		problem = fmt.Sprintf("Weights %v has one below 1", o.Weights)
 	case o.Timeout < 0:
 		problem = fmt.Sprintf("Timeout %v is negative", o.Timeout)
 	case o.Drain < 0:
@@ -158,8 +176,8 @@ func (o Options) validate() error {
 		problem = fmt.Sprintf("Retry.Jitter is %v, and not from 0 to 1", o.Retry.Jitter)
 	case o.Retry.Attempts < 0 || o.Retry.Delay < 0 || o.Retry.MaxDelay < 0:
 		problem = fmt.Sprintf("Retry %+v is negative", o.Retry)
-	case o.Retry.Attempts == 0 && o.Retry != Retry{}:
-		problem = "Retry has a delay and no Attempts"
+	case o.Retry.Attempts == 0 && o.Retry != Retry{CountCrashes: o.Retry.CountCrashes}:
+		problem = "Retry has a delay or jitter, and no Attempts"
 	case o.Retry.MaxDelay > 0 && o.Retry.Delay > o.Retry.MaxDelay:
 		problem = fmt.Sprintf("Retry.Delay %v is above MaxDelay %v", o.Retry.Delay, o.Retry.MaxDelay)
 	case o.DeadLetter != nil && o.DeadLetter.Store() == nil:
@@ -177,6 +195,7 @@ func (o Options) retries() bool { return o.Retry.Attempts > 1 || o.DeadLetter !=
 
 func (o Options) withDefaults(batches bool) Options {
 	o.Workers = max(o.Workers, 1)
+	o.Weights = maps.Clone(o.Weights)
 	o.CommitEvery = cmp.Or(o.CommitEvery, 250*time.Millisecond)
 	o.Retry.MaxDelay = cmp.Or(o.Retry.MaxDelay, max(time.Minute, o.Retry.Delay))
 	o.Retry.Delay = cmp.Or(o.Retry.Delay, min(100*time.Millisecond, o.Retry.MaxDelay))

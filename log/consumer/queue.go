@@ -5,38 +5,62 @@ import "github.com/google/btree"
 // queue is lanes whose first task may start. The oldest goes first, which keeps
 // the committed offset moving and is fair to all partitions.
 type queue struct {
-	owner *worker // nil if any worker may take from it
-	lanes *btree.BTreeG[*lane]
-	load  load
-	alarm alarm // for a batch that is not full
+	owner   *worker                // nil if any worker may take from it
+	classes []*btree.BTreeG[*lane] // by class, and then by rank
+	load    load
+	alarm   alarm // for a batch that is not full
 }
 
-func newQueue(owner *worker) queue {
-	const degree = 16
-	return queue{owner: owner, lanes: btree.NewG(degree, func(a, b *lane) bool { return a.rank < b.rank })}
-}
-
-// first returns nil if the queue is empty.
-func (q *queue) first() *lane {
-	l, _ := q.lanes.Min()
+// first returns a class's oldest lane, or nil if it has none.
+func (q *queue) first(class int) *lane {
+	l, _ := q.classes[class].Min()
 	return l
 }
 
+// oldest returns nil if the queue is empty.
+func (q *queue) oldest() (oldest *lane) {
+	for class := range q.classes {
+		if l := q.first(class); l != nil && (oldest == nil || l.rank < oldest.rank) {
+			oldest = l
+		}
+	}
+	return oldest
+}
+
+func (q *queue) each(visit func(*lane)) {
+	for _, lanes := range q.classes {
+		lanes.Ascend(func(l *lane) bool {
+			visit(l)
+			return true
+		})
+	}
+}
+
+func (q *queue) add(l *lane) {
+	const degree = 16
+	for len(q.classes) <= l.stream.class {
+		q.classes = append(q.classes, btree.NewG(degree, func(a, b *lane) bool { return a.rank < b.rank }))
+	}
+	l.queue, l.rank = q, l.head.rank
+	q.classes[l.stream.class].ReplaceOrInsert(l)
+	q.load.add(l.load.records, l.load.bytes)
+}
+
 func (q *queue) remove(l *lane) {
-	q.lanes.Delete(l)
+	q.classes[l.stream.class].Delete(l)
 	q.load.add(-l.load.records, -l.load.bytes)
 	l.queue = nil
 }
 
 func (e *engine) enqueue(l *lane) {
 	q := &e.shared
-	if l.keyed {
+	// Under weights, a worker that happened to own few keys of a topic would give its time to others.
+	owned := l.keyed && len(e.opts.Weights) == 0
+	if owned {
 		q = &e.workers[e.balance.slices.owner(l.hash)].own
 	}
-	l.queue, l.rank = q, l.head.rank
-	q.lanes.ReplaceOrInsert(l)
-	q.load.add(l.load.records, l.load.bytes)
-	if l.keyed {
+	q.add(l)
+	if owned {
 		e.wakeWorkerFor(q)
 		e.balance.watch()
 	}
@@ -49,7 +73,7 @@ func (e *engine) isReady(q *queue) bool {
 	if q.load.records == 0 || limits.Wait == 0 || q.load.records >= limits.Records || q.load.bytes >= limits.Bytes {
 		return q.load.records > 0
 	}
-	oldest := q.first().head
+	oldest := q.oldest().head
 	due := oldest.read.arrived + limits.Wait
 	if oldest.retry != nil || due <= e.now {
 		return true

@@ -24,6 +24,14 @@ type Retry struct {
 	// random, so that records that failed together do not return together. The
 	// default is none.
 	Jitter float64
+
+	// CountCrashes counts an attempt during which the process dies, so that a record
+	// that kills it runs out of attempts. The first two crashes only find the records
+	// that were running. Each of those is then tried while no other call runs, of any
+	// Run on the store that has this set, and only such an attempt is counted. Records
+	// cost nothing more until there has been a crash. The source must be a [Member].
+	// The default is not to count them.
+	CountCrashes bool
 }
 
 // Forever is the [Retry.Attempts] that never run out.

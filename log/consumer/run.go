@@ -59,9 +59,14 @@ type engine struct {
 	order          Order         // in force, which may be stricter than that of opts
 	streams        map[*stream]struct{}
 	records, bytes budget
-	admitted       int64     // how many records have gone into lanes
-	shared         queue     // lanes that any worker may take
-	idle           []*worker // may list some that have since been woken
+	held           budget              // the records in the window or parked, of streams that can park
+	reloaded       load                // the part of the window that has been read again
+	reloaders      map[signal]struct{} // those that wait for it to shrink
+	classes        map[string]int      // by topic
+	postponed      bool                // a record has had to wait for its time
+	admitted       int64               // how many records have gone into lanes
+	shared         queue               // lanes that any worker may take
+	idle           []*worker           // may list some that have since been woken
 	pace           pace
 	balance        balance
 }
@@ -77,8 +82,10 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 	if err := opts.validate(); err != nil {
 		return err
 	}
-	if isMember && m.subscribes(opts.DeadLetter) {
-		return fmt.Errorf("consumer options: %w: the member consumes its own dead-letter topic %q", log.ErrInvalid, opts.DeadLetter.Name())
+	if isMember {
+		if err := m.checkOptions(opts); err != nil {
+			return err
+		}
 	}
 	e.prepare(ctx, opts.withDefaults(e.handleBatch != nil))
 	defer opts.Monitor.watch(e)()
@@ -94,6 +101,10 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 	for lease, err := range src.Leases(e.ctx) {
 		if err == nil && lease == nil {
 			err = fmt.Errorf("consumer: %w: the source yielded a nil lease", log.ErrInvalid)
+		}
+		if err == nil && opts.Retry.CountCrashes && !isMembers(lease) {
+			lease.Release()
+			err = fmt.Errorf("consumer options: %w: Retry.CountCrashes needs a Member as the source", log.ErrInvalid)
 		}
 		if err != nil {
 			if e.ctx.Err() == nil {
@@ -126,11 +137,12 @@ func (e *engine) prepare(ctx context.Context, opts Options) {
 	e.streams = map[*stream]struct{}{}
 	e.records.limit = min(int64(opts.Window.Records), noLimit)
 	e.bytes.limit = min(opts.Window.Bytes, noLimit)
-	e.shared = newQueue(nil)
+	e.held.limit = e.records.limit + min(int64(opts.Window.Waiting), noLimit)
+	e.classes, e.reloaders = map[string]int{}, map[signal]struct{}{}
 	e.pace.size = 1
 	for id := range opts.Workers {
 		w := &worker{id: id, wake: newSignal()}
-		w.own = newQueue(w)
+		w.own.owner = w
 		w.at.Store(recalled)
 		e.workers = append(e.workers, w)
 	}
@@ -167,6 +179,7 @@ func (e *engine) unlock() {
 	e.wakeWorkerFor(&e.shared)
 	e.records.wakeOne()
 	e.bytes.wakeOne()
+	e.held.wakeOne()
 	e.mu.Unlock()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/furrow/furrow/log"
@@ -20,34 +21,53 @@ type stream struct {
 	ctx    context.Context // ends when the lease is to be given up
 	cancel context.CancelFunc
 
+	class, weight int
+	counters      *counters
+	note          noteKeeper
+
 	changed, failed, drained signal // for serve
 	room                     signal // for fetch
 
 	// Guarded by the engine's lock.
 	window
-	changes        changes
-	sparse         map[*read]struct{} // the reads that are worth shrinking
-	records, bytes account
-	lane           lane             // for the records that are not ordered by key
-	keys           map[uint64]*lane // by hash, while the key has unfinished records
-	running        int              // tasks in turns
-	delayed        int              // lanes that wait for a retry
-	shrinkAlarm    alarm            // set while reads may be worth shrinking
-	dirty          bool             // there is something to commit
-	halted         bool             // no more of its tasks may start
+	changes              changes
+	sparse               map[*read]struct{} // the reads that are worth shrinking
+	parking              parking
+	control              control
+	crashes              *crashWatch // nil without Retry.CountCrashes
+	records, bytes, held account
+	lane                 lane             // for the records that are not ordered by key
+	keys                 map[uint64]*lane // by hash, while the key has unfinished records
+	running              int              // tasks in turns
+	delayed              map[int64]*lane  // those that wait for a retry, by its offset
+	shrinkAlarm          alarm            // set while reads may be worth shrinking
+	dirty                bool             // there is something to commit
+	halted               bool             // no more of its tasks may start
 }
 
 func (e *engine) newStream(l Lease) *stream {
+	topic, _ := l.Partition()
 	s := &stream{
 		cursor: newCursor(l, e.opts.OnMissed), engine: e, keys: map[uint64]*lane{}, sparse: map[*read]struct{}{},
+		delayed: map[int64]*lane{}, counters: e.opts.Monitor.counters(topic),
+		parking: parking{retries: map[int64]*log.RetryState{}, wake: newSignal()},
 		changed: newSignal(), failed: newSignal(), drained: newSignal(), room: newSignal(),
 	}
 	s.ctx, s.cancel = context.WithCancel(e.ctx)
 	s.reached = s.inherited.Offset
 	s.changes = changes{enabled: s.claim != nil, reported: s.reached}
-	s.records.wake, s.bytes.wake = s.room, s.room
+	s.records.wake, s.bytes.wake, s.held.wake = s.room, s.room, s.room
 	e.lock()
 	defer e.unlock()
+	s.note.note = readNote(s.claim)
+	if e.opts.Retry.CountCrashes {
+		s.watchForCrashes()
+	}
+	if s.claim != nil {
+		s.control.held, s.control.requests = map[*lane]struct{}{}, map[int64]request{}
+		s.obey()
+	}
+	s.class, s.weight = e.classOf(topic)
 	s.lane = lane{stream: s, unordered: e.order != ByPartition}
 	e.streams[s] = struct{}{}
 	return s
@@ -56,11 +76,15 @@ func (e *engine) newStream(l Lease) *stream {
 // serve owns the lease. It commits until the stream has halted and its running
 // tasks have drained, and then commits once more and releases.
 func (s *stream) serve() {
-	e, fetched := s.engine, make(chan struct{})
-	go func() {
-		defer close(fetched)
-		s.fetch()
-	}()
+	e := s.engine
+	var readers sync.WaitGroup
+	readers.Go(s.fetch)
+	if s.claim != nil {
+		readers.Go(s.controlLoop)
+	}
+	if s.canPark() {
+		readers.Go(s.reloadLoop)
+	}
 	var tick, soon <-chan time.Time
 	revoked, stopped := s.lease.Revoked(), s.ctx.Done()
 	for drained := false; !drained; {
@@ -87,8 +111,11 @@ func (s *stream) serve() {
 			drained = true
 		}
 	}
-	<-fetched
+	readers.Wait()
 	e.commit(s)
+	if s.crashes != nil {
+		e.noteCleanStop(s)
+	}
 	e.removeStream(s)
 	s.lease.Release()
 }
@@ -102,7 +129,7 @@ func (e *engine) takeProgress(s *stream) (_ log.Progress, changed bool) {
 	}
 	s.dirty = false
 	if s.changes.enabled {
-		return s.changes.take(&s.window), true
+		return s.changes.take(&s.window, &s.parking.offsets), true
 	}
 	return s.progress(s.inherited), true
 }
@@ -113,14 +140,17 @@ func (e *engine) commit(s *stream) {
 	if !changed {
 		return
 	}
-	err := s.lease.Commit(progress)
+	err := s.storeNote()
+	if err == nil {
+		err = s.lease.Commit(progress)
+	}
 	if err == nil {
 		return
 	}
 	e.lock()
 	defer e.unlock()
 	s.halt()
-	s.changes = changes{} // those that were taken are lost, so any further commit is whole
+	s.changes.putBack(progress)
 	if errors.Is(err, log.ErrTruncated) {
 		return
 	}
@@ -152,16 +182,28 @@ func (s *stream) halt() {
 	}
 	s.halted = true
 	s.cancel()
-	for _, w := range s.engine.workers {
-		s.engine.recall(w)
-	}
-	for t := range s.unfinished {
-		if t.lane != nil {
-			t.lane.unschedule()
-		}
+	s.engine.recallAll()
+	for l := range s.lanes {
+		l.unschedule()
 	}
 	if s.running == 0 {
 		s.drained.notify()
+	}
+}
+
+// lanes yields those that may be queued or delayed, some of them several times.
+func (s *stream) lanes(yield func(*lane) bool) {
+	for _, w := range [...]*window{&s.window, &s.parking.reloaded} {
+		for t := range w.unfinished {
+			if t.lane != nil && !yield(t.lane) {
+				return
+			}
+		}
+	}
+	for _, l := range s.delayed {
+		if !yield(l) {
+			return
+		}
 	}
 }
 
@@ -173,5 +215,10 @@ func (e *engine) removeStream(s *stream) {
 	s.shrinkAlarm.stop()
 	e.records.give(&s.records, s.records.used)
 	e.bytes.give(&s.bytes, s.bytes.used)
-	s.window, s.sparse, s.keys, s.lane = window{}, nil, nil, lane{} // a budget may still list the stream
+	e.held.give(&s.held, s.held.used)
+	for s.parking.reloaded.oldest != nil {
+		e.dropReloaded(s.parking.reloaded.oldest)
+	}
+	s.parking.alarm.stop()
+	s.window, s.parking, s.sparse, s.keys, s.lane = window{}, parking{}, nil, nil, lane{} // a budget may still list the stream
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"time"
-
-	"github.com/furrow/furrow/log"
 )
 
 // A turn is the tasks that a worker takes at once: a batch, or as many records as
@@ -27,38 +25,56 @@ type pace struct {
 	alarm alarm // for overdue turns
 }
 
-// beginTurn gives w its next tasks, and reports whether there are any.
-func (e *engine) beginTurn(w *worker) bool {
-	q := &e.shared
-	switch own, shared := e.isReady(&w.own), e.isReady(q); {
-	case own && (!shared || w.own.first().rank < q.first().rank):
-		q = &w.own
-	case !shared:
+// takeTurn gives w its next tasks, and reports whether there are any.
+func (e *engine) takeTurn(w *worker) bool {
+	if e.postponed {
+		e.relaxOrder()
+	}
+	first := e.nextLane(w)
+	for ; first != nil; first = e.nextLane(w) {
+		if s := first.stream; s.control.hasNews() {
+			s.obey()
+		} else if first.head.isDiscarded() {
+			first.dropHead()
+		} else {
+			break
+		}
+	}
+	if first == nil {
 		return false
 	}
+	q, class := first.queue, first.stream.class
 	if e.handleBatch != nil {
-		w.turn = q.take(w.buffer, load{e.opts.Batch.Records, e.opts.Batch.Bytes})
+		w.turn = q.take(class, w.buffer, load{e.opts.Batch.Records, e.opts.Batch.Bytes})
 		slices.SortFunc(w.turn, func(a, b *task) int { return cmp.Compare(a.rank, b.rank) })
 	} else {
-		w.turn = q.take(w.buffer, load{e.pace.size, noLimit})
-		if len(w.turn) > 1 {
-			w.at.Store(0)
-			e.watchTurn(e.now)
+		size := e.pace.size
+		if first.head.isWatched() {
+			size = min(size, maxWatchedTasks)
 		}
+		w.turn = q.take(class, w.buffer, load{size, noLimit})
 	}
 	w.buffer, w.turnBegan = w.turn, e.now
 	return true
 }
 
-// take removes tasks up to a limit, but at least one. A task that has failed
-// before goes alone.
-func (q *queue) take(buffer []*task, limit load) []*task {
+// beginTurn starts the clock of the turn that w has taken.
+func (e *engine) beginTurn(w *worker) {
+	w.turnBegan = e.now
+	if e.handleBatch == nil && len(w.turn) > 1 {
+		w.at.Store(0)
+		e.watchTurn(e.now)
+	}
+}
+
+// take removes a class's tasks up to a limit, but at least one.
+func (q *queue) take(class int, buffer []*task, limit load) []*task {
 	tasks, bytes := buffer[:0], int64(0)
 	fits := func(t *task) bool {
 		return len(tasks) == 0 ||
 			len(tasks) < limit.records && bytes+int64(t.size) <= limit.bytes && !t.goesAlone() && !tasks[0].goesAlone()
 	}
-	for l := q.first(); l != nil && fits(l.head); l = q.first() {
+	for l := q.first(class); l != nil && fits(l.head) && (len(tasks) == 0 || !l.stream.control.hasNews()); l = q.first(class) {
 		q.remove(l)
 		had := len(tasks)
 		for l.head != nil && fits(l.head) {
@@ -91,6 +107,12 @@ func (e *engine) recallOverdue() {
 	}
 }
 
+func (e *engine) recallAll() {
+	for _, w := range e.workers {
+		e.recall(w)
+	}
+}
+
 // recall reduces w's turn to its current task.
 func (e *engine) recall(w *worker) {
 	at := w.at.Swap(recalled)
@@ -106,6 +128,10 @@ func (e *engine) endTurn(w *worker, tried []*task, out outcome) {
 	took := max(e.now-w.turnBegan, 1)
 	e.pace.size = int(max(1, min(int64(len(tried))*int64(turnTime)/int64(took), 2*int64(e.pace.size), maxTurnTasks)))
 	e.balance.measure(tried, took)
+	if len(e.opts.Weights) > 0 {
+		s := tried[0].read.stream
+		w.shares.charge(s.class, s.weight, max(took, time.Duration(len(tried))))
+	}
 
 	e.recall(w)
 	if out.finished == nil {
@@ -113,85 +139,10 @@ func (e *engine) endTurn(w *worker, tried []*task, out outcome) {
 	} else {
 		e.applyOutcome(w.turn, out)
 	}
+	w.dropTurn()
+}
+
+func (w *worker) dropTurn() {
 	clear(w.buffer) // or it would hold on to the records
 	w.turn = nil
-}
-
-func (e *engine) applyOutcome(tasks []*task, out outcome) {
-	for _, s := range out.truncated {
-		s.halt()
-	}
-	var again []*task
-	for i, t := range tasks {
-		if out.finished[i] {
-			e.finish(tasks[i : i+1])
-			continue
-		}
-		again = append(again, t)
-		if !out.due.IsZero() {
-			t.retry = &log.RetryState{Offset: t.record.Offset, Attempts: t.attempt(), Due: out.due}
-			if out.snoozed {
-				t.retry.Attempts--
-			}
-			t.read.stream.changes.noteRetry(*t.retry)
-			t.read.stream.markDirty()
-			t.read.stream.failed.notify()
-		}
-	}
-	e.requeue(again)
-	if out.snoozed {
-		e.relaxOrder()
-	}
-}
-
-func (e *engine) finish(tasks []*task) {
-	for len(tasks) > 0 {
-		// Neighbours mostly have their read and lane in common.
-		r, l, n := tasks[0].read, tasks[0].lane, 0
-		s := r.stream
-		for ; n < len(tasks) && tasks[n].read == r && tasks[n].lane == l; n++ {
-			tasks[n].done = true
-			r.needed -= tasks[n].memory()
-			s.changes.noteFinished(tasks[n])
-		}
-		tasks = tasks[n:]
-		e.records.give(&s.records, int64(n))
-		r.unfinished -= n
-		if r.unfinished == 0 {
-			s.drop(r)
-			delete(s.sparse, r)
-			e.bytes.give(&s.bytes, r.memory)
-		} else if r.sparse() {
-			s.sparse[r] = struct{}{}
-		}
-		s.markDirty()
-		l.markStopped(n)
-	}
-}
-
-// requeue returns tasks, which are in order, to their places in their lanes.
-func (e *engine) requeue(tasks []*task) {
-	var later *task
-	for _, t := range slices.Backward(tasks) {
-		from, to := t.lane, t.lane
-		if from.unordered && t.retry != nil {
-			to = &lane{stream: from.stream} // where it holds up no other
-		}
-		to.restore(t, later)
-		later = t
-		to.schedule()
-		from.markStopped(1)
-	}
-}
-
-// markStopped notes that n of the lane's tasks are no longer running.
-func (l *lane) markStopped(n int) {
-	l.running -= n
-	l.schedule()
-	s := l.stream
-	s.watchReads()
-	s.running -= n
-	if s.running == 0 && s.halted {
-		s.drained.notify()
-	}
 }

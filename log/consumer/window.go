@@ -19,7 +19,7 @@ type task struct {
 	prev, next *task           // in the lane
 	retry      *log.RetryState // nil until it has failed
 	size       int32
-	done       bool
+	done       bool // finished or parked
 }
 
 func (t *task) attempt() int {
@@ -29,9 +29,10 @@ func (t *task) attempt() int {
 	return min(t.retry.Attempts, maxAttempts) + 1
 }
 
-// goesAlone reports whether the task may share no turn: it has failed, or is snoozed still.
+// goesAlone reports whether the task may share no turn: it has failed, is snoozed still or
+// discarded, or may kill the process.
 func (t *task) goesAlone() bool {
-	return t.retry != nil && (t.retry.Attempts > 0 || time.Until(t.retry.Due) > 0)
+	return t.retry != nil && (t.retry.Attempts > 0 || time.Until(t.retry.Due) > 0 || t.isDiscarded()) || t.isSuspect()
 }
 
 // memory is what the task and its record hold.
@@ -59,6 +60,7 @@ type read struct {
 	memory     int64
 	needed     int64 // the part of memory that is the unfinished tasks'
 	arrived    time.Duration
+	reloaded   bool // its records had been parked
 }
 
 // newRead makes tasks of recs, the gap before which begins at first.
@@ -66,25 +68,24 @@ func newRead(s *stream, recs []log.Record, first int64) *read {
 	r := &read{stream: s, tasks: make([]task, len(recs)), unfinished: len(recs)}
 	for i := range recs {
 		rec, t := &recs[i], &r.tasks[i]
-		size := len(rec.Key) + len(rec.Value)
-		for _, h := range rec.Headers {
-			size += len(h.Key) + len(h.Value)
-		}
-		t.record, t.read, t.first, t.size = rec, r, first, int32(size)
+		t.record, t.read, t.first, t.size = rec, r, first, int32(sizeOf(rec))
 		r.memory += t.memory()
 		first = rec.Offset + 1
 	}
 	r.needed = r.memory
-	if len(s.inherited.Retries) > 0 {
-		for i := range r.tasks {
-			r.tasks[i].retry = s.engine.opts.resumed(s.retryOf(recs[i].Offset))
-		}
-	}
 	return r
 }
 
+func sizeOf(rec *log.Record) int {
+	size := len(rec.Key) + len(rec.Value)
+	for _, h := range rec.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
 // window is what a stream has fetched. Only unfinished work takes memory: all
-// else below reached is finished.
+// else below reached is finished or parked.
 type window struct {
 	oldest, newest *read // of those with an unfinished task
 	reached        int64
@@ -136,9 +137,17 @@ func (r *read) unfinishedOnward(yield func(*task) bool) {
 	}
 }
 
-// offset returns the offset below which all is finished.
-func (w *window) offset() int64 {
+// first returns the oldest unfinished task, or nil.
+func (w *window) first() *task {
 	for t := range w.unfinished {
+		return t
+	}
+	return nil
+}
+
+// offset returns the offset below which it holds nothing unfinished.
+func (w *window) offset() int64 {
+	if t := w.first(); t != nil {
 		return t.record.Offset
 	}
 	return w.reached

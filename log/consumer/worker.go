@@ -23,6 +23,8 @@ type worker struct {
 	turn         []*task // the part of buffer that is still running or yet to run
 	buffer       []*task
 	idle, listed bool // listed in engine.idle
+	shares       timeShares
+	guard        guard
 	turnBegan    time.Duration
 	busySince    time.Duration
 }
@@ -32,11 +34,15 @@ type attempt struct {
 	tried   []*task // all but the current ones are finished
 	current []*task
 	err     error
-	stack   []byte // of a panic
-	skipped bool   // the current ones never got to the handler
+	stack   []byte        // of a panic
+	waited  time.Duration // for the quota
+	skipped bool          // the current ones never got to the handler
 }
 
-var errGoexit = errors.New("the handler called runtime.Goexit")
+var (
+	errGoexit = errors.New("the handler called runtime.Goexit")
+	errPaused = errors.New("the group was paused while the call waited for the quota")
+)
 
 func (e *engine) work(w *worker) {
 	var a attempt
@@ -46,6 +52,7 @@ func (e *engine) work(w *worker) {
 			e.fail(a.failure())
 			e.lock()
 			defer e.unlock()
+			e.unguardTurn(w, true)
 			e.endTurn(w, a.tried, outcome{finished: make([]bool, len(a.current))})
 		}
 	}()
@@ -53,12 +60,22 @@ func (e *engine) work(w *worker) {
 	for e.awaitTurn(w) {
 		turn := w.turn
 		e.unlock()
-		e.call(w, turn, &a)
+		if w.guard.crashed {
+			a = attempt{tried: turn, current: turn, err: errCrashed}
+		} else {
+			e.call(w, turn, &a)
+		}
+		if w.guard.alone != nil { // whatever follows the call is not the record's doing
+			e.lock()
+			e.unguardTurn(w, !a.skipped)
+			e.unlock()
+		}
 		var out outcome
 		if a.err != nil {
 			out = e.handleFailure(&a)
 		}
 		e.lock()
+		e.unguardTurn(w, true)
 		e.endTurn(w, a.tried, out)
 		a = attempt{}
 	}
@@ -69,7 +86,11 @@ func (e *engine) work(w *worker) {
 // engine's lock while it waits.
 func (e *engine) awaitTurn(w *worker) bool {
 	for e.ctx.Err() == nil {
-		if e.beginTurn(w) {
+		if e.takeTurn(w) {
+			if e.opts.Retry.CountCrashes && !e.guardTurn(w) {
+				continue
+			}
+			e.beginTurn(w)
 			return true
 		}
 		w.idle = true
@@ -90,6 +111,10 @@ func (e *engine) awaitTurn(w *worker) bool {
 // call runs the handler on a turn, until it is over or recalled, or a call fails.
 func (e *engine) call(w *worker, turn []*task, a *attempt) {
 	first, last := 0, 0 // of the current tasks
+	if e.opts.Monitor != nil {
+		began := time.Now()
+		defer func() { countTime(a.tried, time.Since(began)-a.waited) }()
+	}
 	defer func() {
 		a.tried, a.current = turn[:last+1], turn[first:last+1]
 		switch cause := recover().(type) {
@@ -107,14 +132,14 @@ func (e *engine) call(w *worker, turn []*task, a *attempt) {
 			batch[i] = t.message(w.id)
 			bytes += int(t.size)
 		}
-		if e.mayBegin(a, len(turn), bytes) {
+		if e.mayBegin(a, turn, bytes) {
 			a.err = callWithin(e.calls, e.opts.Timeout, e.handleBatch, batch)
 		}
 		return
 	}
 	for ; ; first, last = first+1, last+1 {
 		t := turn[last]
-		if !e.mayBegin(a, 1, int(t.size)) {
+		if !e.mayBegin(a, turn[last:last+1], int(t.size)) {
 			return
 		}
 		if e.opts.Timeout == 0 { // which spares a copy of the message
@@ -129,9 +154,14 @@ func (e *engine) call(w *worker, turn []*task, a *attempt) {
 }
 
 // mayBegin waits for the quota, and reports whether a call may begin. None may once Run is to stop.
-func (e *engine) mayBegin(a *attempt, records, bytes int) bool {
+func (e *engine) mayBegin(a *attempt, tasks []*task, bytes int) bool {
 	if q := e.opts.Quota; q != nil {
-		a.err = q.Wait(e.ctx, records, bytes)
+		began := time.Now()
+		a.err = q.Wait(e.ctx, len(tasks), bytes)
+		a.waited += time.Since(began)
+		if a.err == nil && tasks[0].read.stream.control.paused.Load() {
+			a.err = errPaused
+		}
 	}
 	if a.err == nil {
 		a.err = e.ctx.Err()
