@@ -1,11 +1,7 @@
-// Jobqueue is a durable job queue with retries and dead letters. Its jobs are mail
-// addresses, to which it pretends to write.
+// Jobqueue is a service that sends webhooks: durably, in order for each tenant, and
+// later if asked. It has no authentication, so only its own machine can reach it.
 //
-//	go run ./examples/jobqueue [-dir directory] [address ...]
-//
-// It queues the addresses, or a few samples if it has nothing else to do, and works
-// until none is left. Interrupt it and run it again: it goes on with the same jobs,
-// and remembers their attempts.
+//	jobqueue [-dir directory] [-port number] tenant=url ...
 package main
 
 import (
@@ -13,90 +9,65 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
-	"log"
+	"net"
+	"net/http"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
-	"github.com/furrow/furrow/log/consumer"
+	"github.com/furrow/furrow/log"
 )
 
-var samples = []string{"ada@ok.example", "bo@busy.example", "cy@down.example", "nobody", "di@ok.example"}
-
 func main() {
-	dir := flag.String("dir", filepath.Join(os.TempDir(), "furrow-jobqueue"), "where the queue is kept")
+	dir := flag.String("dir", "webhooks-data", "where the queue is kept")
+	port := flag.Int("port", 8080, "where to listen, on 127.0.0.1")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := run(ctx, *dir, flag.Args(), os.Stdout); err != nil {
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", *port))
+	if err == nil {
+		err = run(ctx, *dir, listener, flag.Args())
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, dir string, jobs []string, out io.Writer) (err error) {
-	q, err := openQueue(dir)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, q.Close()) }()
-
-	pending, err := q.pending()
-	if err != nil {
-		return err
-	}
-	if pending == 0 && len(jobs) == 0 {
-		jobs = samples
-	}
-	if err := q.add(jobs...); err != nil {
-		return err
-	}
-
-	printer := log.New(out, "", 0) // which the workers can share
-	err = q.drain(ctx, func(ctx context.Context, address string, attempt int) error {
-		if err := send(ctx, address, attempt); err != nil {
-			printer.Printf("%s, attempt %d: %v", address, attempt, err)
-			return err
+func run(ctx context.Context, dir string, listener net.Listener, tenants []string) (err error) {
+	urls := map[string]string{}
+	for _, arg := range tenants {
+		tenant, url, _ := strings.Cut(arg, "=")
+		if !strings.HasPrefix(url, "http") {
+			return fmt.Errorf("%q is not of the form tenant=http://host/path", arg)
 		}
-		printer.Printf("%s, attempt %d: sent", address, attempt)
-		return nil
-	})
+		urls[tenant] = url
+	}
+	store, err := log.Open(dir, log.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	q, err := newQueue(store)
 	if err != nil {
 		return err
 	}
 
-	letters, err := q.deadLetters()
-	if err != nil {
-		return err
+	// When one part ends, all do.
+	ctx, stop := context.WithCancel(ctx)
+	server := &http.Server{Handler: q.api(urls), ReadTimeout: 10 * time.Second}
+	var parts sync.WaitGroup
+	var errs [4]error
+	parts.Go(func() { defer stop(); errs[0] = q.later.Run(ctx) })
+	parts.Go(func() { defer stop(); errs[1] = q.deliver(ctx, http.DefaultTransport, urls) })
+	parts.Go(func() { <-ctx.Done(); errs[2] = server.Shutdown(context.Background()) })
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		errs[3] = err
 	}
-	for _, l := range letters {
-		printer.Printf("gave up on %s at attempt %s: %s", l.job, l.attempts, l.reason)
-	}
-	if pending, err = q.pending(); err != nil {
-		return err
-	}
-	printer.Printf("%d pending", pending)
-	return nil
-}
-
-// send stands in for real work, which takes time and fails in several ways.
-func send(ctx context.Context, address string, attempt int) error {
-	select {
-	case <-time.After(200 * time.Millisecond):
-	case <-ctx.Done():
-		return ctx.Err() // uses no attempt
-	}
-	switch _, host, ok := strings.Cut(address, "@"); {
-	case !ok:
-		return consumer.Permanent(errors.New("not an address"))
-	case host == "busy.example" && attempt < 3:
-		return errors.New("try again later")
-	case host == "down.example":
-		return errors.New("connection refused")
-	}
-	return nil
+	stop()
+	parts.Wait()
+	return errors.Join(errs[:]...)
 }

@@ -2,101 +2,75 @@ package main
 
 import (
 	"context"
-	"io/fs"
-	"path/filepath"
-	"slices"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 )
 
-// What a run with the samples prints, in sorted order.
-var samplesOutput = []string{
-	"0 pending",
-	"ada@ok.example, attempt 1: sent",
-	"bo@busy.example, attempt 1: try again later",
-	"bo@busy.example, attempt 2: try again later",
-	"bo@busy.example, attempt 3: sent",
-	"cy@down.example, attempt 1: connection refused",
-	"cy@down.example, attempt 2: connection refused",
-	"cy@down.example, attempt 3: connection refused",
-	"cy@down.example, attempt 4: connection refused",
-	"di@ok.example, attempt 1: sent",
-	"gave up on cy@down.example at attempt 4: connection refused",
-	"gave up on nobody at attempt 1: not an address",
-	"nobody, attempt 1: not an address",
-}
-
-// runFor runs the program, interrupts it after a time, and returns its lines, sorted.
-func runFor(t *testing.T, limit time.Duration, dir string, jobs ...string) []string {
-	t.Helper()
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	defer time.AfterFunc(limit, stop).Stop()
-	var out strings.Builder
-	if err := run(ctx, dir, jobs, &out); err != nil {
+func TestAWebhookGoesThroughRealSocketsAndFiles(t *testing.T) {
+	t.Parallel()
+	received := make(chan string, 1)
+	tenant := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a short one fails the comparison
+		received <- r.Header.Get("Idempotency-Key") + " " + string(body)
+	}))
+	defer tenant.Close()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		t.Fatal(err)
 	}
-	return slices.Sorted(strings.SplitSeq(strings.TrimSpace(out.String()), "\n"))
-}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	dir, ended := t.TempDir(), make(chan error, 1)
+	go func() { ended <- run(ctx, dir, listener, []string{"acme=" + tenant.URL}) }()
 
-func wantLines(t *testing.T, got []string, want ...string) {
-	t.Helper()
-	if !slices.Equal(got, want) {
-		t.Fatalf("it printed:\n%s\nwant:\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	req, err := http.NewRequest(http.MethodPost, "http://"+listener.Addr().String()+"/acme/webhooks?delay=1ms", strings.NewReader(`{"n":1}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	req.Header.Set("Idempotency-Key", "a")
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		t.Fatal(resp.Status)
+	}
+	select {
+	case got := <-received:
+		if got != `a {"n":1}` {
+			t.Errorf("the tenant got %q", got)
+		}
+	case err := <-ended:
+		t.Fatalf("the service ended early: %v", err)
+	}
+	stop()
+	if err := <-ended; err != nil {
+		t.Fatal(err)
 	}
 }
 
-func TestJobsAreDoneRetriedOrGivenUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		wantLines(t, runFor(t, time.Minute, t.TempDir()), samplesOutput...)
-	})
-}
-
-func TestARestartNeitherRepeatsNorForgetsAnAttempt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		first := runFor(t, 1200*time.Millisecond, dir) // two jobs wait for their third attempt
-		wantLines(t, first[:1], "2 pending")
-		// The second run lists the first one's dead letter again.
-		first = slices.DeleteFunc(first[1:], func(line string) bool { return strings.HasPrefix(line, "gave up") })
-		both := slices.Concat(first, runFor(t, time.Minute, dir))
-		slices.Sort(both)
-		wantLines(t, both, samplesOutput...)
-	})
-}
-
-func TestAnInterruptedJobKeepsItsAttempt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		wantLines(t, runFor(t, 100*time.Millisecond, dir, "ada@ok.example"),
-			"1 pending", "ada@ok.example, attempt 1: context canceled")
-		wantLines(t, runFor(t, time.Minute, dir), "0 pending", "ada@ok.example, attempt 1: sent")
-	})
-}
-
-func TestFinishedJobsDoNotPileUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		dir := t.TempDir()
-		job := strings.Repeat("x", segmentBytes/4) + "@ok.example"
-		// Each run ends as soon as its jobs are done, and together they write twelve segments.
-		for range 12 {
-			runFor(t, time.Minute, dir, job, job, job, job)
+func TestTheGuideShowsThisProgram(t *testing.T) {
+	t.Parallel()
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
 		}
-		var size int64
-		err := filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
-			}
-			info, err := entry.Info()
-			if err == nil {
-				size += info.Size()
-			}
-			return err
-		})
-		if err != nil || size > 4*segmentBytes {
-			t.Fatalf("the empty queue takes %d bytes: %v", size, err)
+		return strings.ReplaceAll(string(text), "\r", "")
+	}
+	guide := read("../../docs/queue.md")
+	for _, name := range []string{"queue.go", "deliver.go", "api.go", "main.go"} {
+		if !strings.Contains(guide, "```go file="+name+"\n"+read(name)+"```\n") {
+			t.Errorf("docs/queue.md does not hold %s as it is", name)
 		}
-	})
+	}
+	if got := strings.Count(guide, "```go file="); got != 4 {
+		t.Errorf("docs/queue.md shows %d files, of which this test knows 4", got)
+	}
 }

@@ -27,8 +27,9 @@ func pages() []string {
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	code := regexp.MustCompile("(?s)```go.*?```") // where f[T](x) is no link
 	for _, name := range pages() {
-		for _, link := range regexp.MustCompile(`\]\(([^):]*)\)`).FindAllStringSubmatch(page(name), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):]*)\)`).FindAllStringSubmatch(code.ReplaceAllString(page(name), ""), -1) {
 			file, anchor, _ := strings.Cut(link[1], "#")
 			target := name
 			if file != "" {
@@ -72,6 +73,7 @@ func TestTheManualsCodeCompiles(t *testing.T) {
 			code := block[1]
 			pieces++
 			switch {
+			case strings.HasPrefix(code, "package "): // a whole program
 			case strings.HasPrefix(code, "import"):
 				code = "package p\n" + code
 			case strings.HasPrefix(code, "func "):
