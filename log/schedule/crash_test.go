@@ -39,6 +39,15 @@ func (m model) inOrder() []string {
 
 func (m model) all() []string { return slices.Concat(m.arrived, m.inOrder()) }
 
+func (m *model) deliver() {
+	for _, value := range m.inOrder() {
+		if !m.pending[value].At.After(noon.Add(m.clock)) {
+			m.arrived = append(m.arrived, value)
+			delete(m.pending, value)
+		}
+	}
+}
+
 // step changes the model at random, and returns what does the same to a world.
 func (m *model) step(rng *rand.Rand, serial *int) func(*world) {
 	randomID := func() string { return fmt.Sprint("id", rng.IntN(40)) }
@@ -68,12 +77,7 @@ func (m *model) step(rng *rand.Rand, serial *int) func(*world) {
 		return func(w *world) { wantErr(w.t, w.Cancel(id), want) }
 	case kind < 9:
 		m.clock += time.Duration(rng.IntN(30)-8) * time.Second
-		for _, value := range m.inOrder() {
-			if !m.pending[value].At.After(noon.Add(m.clock)) {
-				m.arrived = append(m.arrived, value)
-				delete(m.pending, value)
-			}
-		}
+		m.deliver()
 		clock := m.clock
 		return func(w *world) { w.drain(clock) }
 	}

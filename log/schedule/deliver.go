@@ -17,6 +17,7 @@ type delivery struct {
 	now     int64
 	targets targets
 	crons   cronCache
+	failing map[*log.Partition]error
 
 	outputs map[*log.Partition]*output
 	again   []item       // recurring and postponed entries
@@ -37,9 +38,9 @@ type refusal struct {
 	cause   error
 }
 
-func newDelivery(store *log.Store, now int64) *delivery {
+func newDelivery(store *log.Store, now int64, failing map[*log.Partition]error) *delivery {
 	return &delivery{
-		now: now, targets: newTargets(store), crons: cronCache{},
+		now: now, targets: newTargets(store), crons: cronCache{}, failing: failing,
 		outputs: map[*log.Partition]*output{}, refusals: map[string]refusal{},
 	}
 }
@@ -65,7 +66,7 @@ func (d *delivery) add(it item) {
 		it.setDue(next)
 		d.again = append(d.again, it)
 	} else if it.id != "" {
-		d.ends = append(d.ends, log.Record{Key: []byte(it.id)})
+		d.ends = append(d.ends, log.Record{Key: []byte(it.id), Value: []byte{kindDelivered}})
 	}
 }
 
@@ -79,7 +80,10 @@ func (d *delivery) send(it *item) error {
 	out := d.outputs[p]
 	if out == nil {
 		out = &output{maxBytes: int64(min(t.config.MaxAppendBytes, maxOutputBatch))}
-		_, out.err = p.Append() // stores nothing, and fails if the partition has
+		out.err = d.failing[p]
+		if out.err == nil {
+			_, out.err = p.Append() // stores nothing, and fails if the partition has
+		}
 		d.outputs[p] = out
 	}
 	if out.err != nil {

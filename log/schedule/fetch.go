@@ -23,25 +23,15 @@ func fetch(p *log.Partition, refs []ref) ([]item, error) {
 	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(refs[a].offset, refs[b].offset) })
 
 	items := make([]item, len(refs))
-	reader := p.NewReader(log.Oldest, log.ReadOptions{Reuse: true, MaxBytes: ownBatchBytes})
-	var recs []log.Record
+	from := seeker{reader: p.NewReader(log.Oldest, log.ReadOptions{Reuse: true, MaxBytes: ownBatchBytes})}
 	for _, i := range order {
-		offset := refs[i].offset
-		for len(recs) > 0 && recs[0].Offset < offset {
-			recs = recs[1:]
-		}
-		var err error
-		if len(recs) == 0 {
-			reader.SetOffset(offset)
-			recs, err = reader.Poll()
-		}
-		if err != nil && !errors.Is(err, log.ErrOutOfRange) {
+		rec, found, err := from.get(refs[i].offset)
+		if err != nil {
 			return nil, err
 		}
-		if len(recs) == 0 || recs[0].Offset != offset {
+		if !found {
 			continue
 		}
-		rec := recs[0]
 		rec.Value = bytes.Clone(rec.Value)
 		items[i], err = decodeItem(&rec)
 		if err != nil {
@@ -51,12 +41,53 @@ func fetch(p *log.Partition, refs []ref) ([]item, error) {
 	return slices.DeleteFunc(items, func(it item) bool { return it.size == 0 }), nil
 }
 
+// seeker reads records at rising offsets, and no batch twice.
+type seeker struct {
+	reader *log.Reader
+	rest   []log.Record // of the last read
+}
+
+// get returns a record that is valid until the next call.
+func (s *seeker) get(offset int64) (rec log.Record, found bool, err error) {
+	const near = 16 // so many offsets are cheaper to read through than to seek over
+	for {
+		for len(s.rest) > 0 && s.rest[0].Offset < offset {
+			s.rest = s.rest[1:]
+		}
+		if len(s.rest) > 0 {
+			return s.rest[0], s.rest[0].Offset == offset, nil
+		}
+		at := s.reader.Offset()
+		readOn := at <= offset && at >= offset-near
+		if !readOn {
+			s.reader.SetOffset(offset)
+		}
+		s.rest, err = s.reader.Poll()
+		switch {
+		case err != nil && !errors.Is(err, log.ErrOutOfRange):
+			return rec, false, err
+		case len(s.rest) > 0:
+		case readOn && at < offset:
+			s.reader.SetOffset(offset)
+		default:
+			return rec, false, nil
+		}
+	}
+}
+
 // dropSuperseded removes the items that were replaced or cancelled in the part of the log
 // that the index has read.
 func (x *index) dropSuperseded(items []item) ([]item, error) {
+	mayRepeat, err := x.suspects(items)
+	if err != nil {
+		return nil, err
+	}
 	kept := items[:0]
 	for i := range items {
-		current, err := x.isCurrent(&items[i])
+		current := true
+		if x.isInDoubt(&items[i]) && mayRepeat(items[i].id) {
+			current, err = x.isCurrent(&items[i])
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -67,10 +98,34 @@ func (x *index) dropSuperseded(items []item) ([]item, error) {
 	return kept, nil
 }
 
-func (x *index) isCurrent(it *item) (bool, error) {
-	if it.id == "" || it.offset >= x.tail.from {
-		return true, nil
+// isInDoubt reports whether an item may be superseded although the index has it.
+func (x *index) isInDoubt(it *item) bool { return it.id != "" && it.offset < x.tail.from }
+
+// manyIDs is the size of a batch from which it pays to avoid looking up each ID.
+const manyIDs = 128
+
+// suspects returns what tells, of the IDs of items, those that have to be looked up.
+func (x *index) suspects(items []item) (func(id string) bool, error) {
+	all, lookups := func(string) bool { return true }, 0
+	for i := range items {
+		if x.isInDoubt(&items[i]) {
+			lookups++
+		}
 	}
+	if lookups < manyIDs {
+		return all, nil
+	}
+	if x.repeats == nil || x.repeats.room < 0 {
+		x.repeats = newRepeats(x.p, x.low, x.read)
+	}
+	caughtUp, err := x.repeats.advance(x.read, lookups)
+	if !caughtUp {
+		return all, err
+	}
+	return x.repeats.mayHave, nil
+}
+
+func (x *index) isCurrent(it *item) (bool, error) {
 	for rec, err := range x.p.History([]byte(it.id)) {
 		if err != nil || rec.Offset < x.read {
 			return rec.Offset == it.offset, err

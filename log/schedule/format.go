@@ -9,9 +9,10 @@ import (
 )
 
 // The kinds of record in the schedule's topic, by the first byte of the value. A record
-// without a value ends the entry with its key. See docs/format.md.
+// without a value cancels the entry with its key. See docs/format.md.
 const (
-	kindEnd        = 0
+	kindCancelled  = 0
+	kindDelivered  = 'd'
 	kindEntry      = 'e'
 	kindBlock      = 'b'
 	kindProgress   = 'p'
@@ -23,7 +24,7 @@ var checkpointKey = []byte("\xffcheckpoint")
 
 func kindOf(rec *log.Record) byte {
 	if len(rec.Value) == 0 {
-		return kindEnd
+		return kindCancelled
 	}
 	return rec.Value[0]
 }

@@ -19,6 +19,8 @@ type index struct {
 	runs []run // by offset
 	tail *tail
 
+	repeats *repeats // nil until a large batch needs it
+
 	reader   *log.Reader
 	read     int64          // the offset up to which the tail goes
 	finished map[int64]bool // the entries from there on that are known to be finished with
@@ -51,11 +53,20 @@ func loadIndex(p *log.Partition, low, end int64) (*index, error) {
 }
 
 // readCheckpoint returns the last checkpoint below end, and the progress since, newest first.
-func readCheckpoint(p *log.Partition, end int64) (saved checkpoint, since []progress, _ error) {
+func readCheckpoint(p *log.Partition, end int64) (checkpoint, []progress, error) {
+	for start, _ := p.Bounds(); start < end; start, _ = p.Bounds() {
+		saved, since, err := scanToCheckpoint(p, end)
+		// A start that moves ends the scan, even if it has not got that far.
+		if gone, ok := errors.AsType[*log.RangeError](err); !ok || gone.Offset >= gone.Start {
+			return saved, since, err
+		}
+	}
+	return checkpoint{}, nil, nil
+}
+
+func scanToCheckpoint(p *log.Partition, end int64) (saved checkpoint, since []progress, _ error) {
 	for rec, err := range p.Backward(end-1, log.ReadOptions{}) {
 		switch {
-		case errors.Is(err, log.ErrOutOfRange): // the start, and nothing before it is pending
-			return saved, since, nil
 		case err != nil:
 			return saved, nil, err
 		case kindOf(&rec) == kindCheckpoint:
@@ -111,8 +122,8 @@ func (x *index) take(rec *log.Record) error {
 	switch kind {
 	case kindBlock, kindCheckpoint:
 		return nil // cleaning would only write them again, so their size does not count
-	case kindProgress: // the index had it when it was loaded, or from its own keeper
-	case kindEntry, kindEnd:
+	case kindProgress, kindDelivered: // the index had the progress when it was loaded, or from its own keeper
+	case kindEntry, kindCancelled:
 		if rec.Key != nil {
 			x.tail.supersede(rec.Key, rec.Offset)
 			x.idsRead++

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -73,7 +74,7 @@ func (k *keeper) flush() error {
 	added := run{from: x.tail.from, to: x.read, logBytes: x.tail.logBytes(), count: int64(len(refs)), pendingBytes: x.tail.pendingBytes}
 	saved := checkpoint{x.low, append(slices.Clip(x.runs), added)}
 	write := func(tx *log.Tx) error {
-		// The blocks go after the first record and so are free of MaxUpdateBytes.
+		// This record says nothing, but lifts MaxUpdateBytes for the blocks.
 		err := tx.AppendUnlimited(k.p, progress{}.encode())
 		for block := range slices.Chunk(refs, blockRefs) {
 			err = errors.Join(err, tx.Append(k.p, encodeBlock(block)))
@@ -93,8 +94,11 @@ func (k *keeper) flush() error {
 	if err != nil {
 		return err
 	}
-	if len(stored.runs) > 0 { // or else a full store has dropped it already
-		x.runs = append(x.runs, stored.runs[len(stored.runs)-1])
+	start, _ := k.p.Bounds()
+	if last := len(stored.runs) - 1; last >= 0 && stored.runs[last].to == added.to {
+		x.runs = append(x.runs, stored.runs[last])
+	} else if start < added.to { // or else a full store has dropped it already
+		return fmt.Errorf("%w: the checkpoint just written to %v is missing", log.ErrCorrupt, k.p)
 	}
 	x.tail = newTail(x.read)
 	return nil
@@ -120,20 +124,64 @@ type change struct {
 	also    func(tx *log.Tx) error // the rest of the transaction
 }
 
+// updateFunc is [log.Store.Update], or what stands in for it.
+type updateFunc func(func(*log.Tx) error) error
+
 // commit stores a change by means of update, on the condition that no entry that it takes has
 // been replaced or cancelled since the index was read. Otherwise the error is ErrConflict.
-func (k *keeper) commit(c change, update func(func(*log.Tx) error) error) error {
-	hasIDs := slices.ContainsFunc(c.taken, func(it item) bool { return it.id != "" })
+func (k *keeper) commit(c change, update updateFunc) error {
+	ids := map[string]bool{}
+	for i := range c.taken {
+		if id := c.taken[i].id; id != "" {
+			ids[id] = true
+		}
+	}
+	// That the log has not grown is far cheaper for the store to check than each ID, and
+	// after a restart does not wait for the key index to be loaded.
 	_, end := k.p.Bounds()
-	// That the log has not grown at all is far cheaper to check than each ID.
-	byEnd := hasIDs && end == k.index.read
-	write := func(tx *log.Tx) (err error) {
+	err := log.ErrConflict
+	if len(ids) >= manyIDs {
+		err = k.withoutAdds(func() error {
+			end, err := k.checkUnread(ids)
+			if err != nil {
+				return err
+			}
+			return k.write(c, update, end)
+		})
+	} else if len(ids) > 0 && end == k.index.read {
+		err = k.write(c, update, end)
+	}
+	if errors.Is(err, log.ErrConflict) {
+		return k.write(c, update, anyEnd)
+	}
+	return err
+}
+
+// checkUnread returns the end of the log, or ErrConflict if what the index has not read has one of ids.
+func (k *keeper) checkUnread(ids map[string]bool) (end int64, _ error) {
+	_, end = k.p.Bounds()
+	for rec, err := range k.p.Records(k.index.read) {
+		if errors.Is(err, log.ErrOutOfRange) || ids[string(rec.Key)] {
+			return 0, log.ErrConflict
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	return end, nil
+}
+
+const anyEnd = -1
+
+// write stores a change if the log ends at end or, given anyEnd, if each ID is as it was.
+func (k *keeper) write(c change, update updateFunc, end int64) error {
+	byEnd := end != anyEnd
+	err := update(func(tx *log.Tx) (err error) {
 		if byEnd {
 			err = tx.AppendAt(k.p, end)
 		}
 		// This lifts MaxUpdateBytes, so it comes before all that has a size.
 		err = errors.Join(err, tx.AppendUnlimited(k.p, c.done.encode()))
-		for i := 0; i < len(c.taken) && hasIDs && !byEnd && err == nil; i++ {
+		for i := 0; i < len(c.taken) && !byEnd && err == nil; i++ {
 			if it := &c.taken[i]; it.id != "" {
 				err = tx.AppendIfLatest(k.p, []byte(it.id), it.offset)
 			}
@@ -145,12 +193,7 @@ func (k *keeper) commit(c change, update func(func(*log.Tx) error) error) error 
 			return err
 		}
 		return c.also(tx)
-	}
-	err := update(write)
-	if byEnd && errors.Is(err, log.ErrConflict) {
-		byEnd = false
-		err = update(write)
-	}
+	})
 	if err == nil {
 		k.index.apply(c.done)
 	}

@@ -84,10 +84,14 @@ type runner struct {
 	batchBytes int64 // shrinks after a failure, and grows back
 	busyTurns  int   // since cleaning last had one
 	warnedAt   time.Time
+
+	// The partitions to which a commit has just failed. Their entries are postponed without a try.
+	failing  map[*log.Partition]error
+	failedAt time.Time
 }
 
 func newRunner(k *keeper) *runner {
-	return &runner{keeper: k, cleaner: cleaner{keeper: k, sampledAt: -1}, batchBytes: maxBatchBytes}
+	return &runner{keeper: k, cleaner: cleaner{keeper: k, sampledAt: -1}, batchBytes: maxBatchBytes, failing: map[*log.Partition]error{}}
 }
 
 // pause is what to wait for after a turn. The zero pause is none.
@@ -165,7 +169,7 @@ func (r *runner) wait(ctx context.Context, next pause) error {
 // deliver tries one batch of what is due. After a failure the next is smaller, until it fits,
 // or avoids the entry that is being changed, or is only the one that cannot be delivered.
 func (r *runner) deliver(now int64) error {
-	const shrinkBy = 8
+	const shrinkBy, failingFor = 8, time.Second
 	refs, done, err := r.index.earliest(now, r.batchBytes)
 	if err != nil {
 		return err
@@ -174,7 +178,10 @@ func (r *runner) deliver(now int64) error {
 	if err != nil {
 		return err
 	}
-	d := newDelivery(r.store, now)
+	if time.Since(r.failedAt) > failingFor {
+		clear(r.failing)
+	}
+	d := newDelivery(r.store, now, r.failing)
 	for _, it := range items {
 		d.add(it)
 	}
@@ -196,14 +203,24 @@ func (r *runner) deliver(now int64) error {
 	case len(items) == 0:
 		return err
 	}
-	// If the entry can be postponed, it was its topic that failed.
-	d = newDelivery(r.store, now)
-	d.postpone(items[0], err)
-	err = r.commitDelivery(d, done, items, r.store.Update)
+	return r.blameTarget(d, done, items[0], err)
+}
+
+// blameTarget postpones the one item of a delivery that has failed. If that works, the fault was its target's.
+func (r *runner) blameTarget(failed *delivery, done progress, it item, cause error) error {
+	d := newDelivery(r.store, failed.now, nil)
+	d.postpone(it, cause)
+	err := r.commitDelivery(d, done, []item{it}, r.store.Update)
 	if errors.Is(err, log.ErrConflict) {
 		return nil
+	} else if err != nil {
+		return err
 	}
-	return err
+	for p := range failed.outputs {
+		r.failing[p] = cause
+	}
+	r.failedAt, r.batchBytes = time.Now(), maxBatchBytes
+	return nil
 }
 
 // maySpare reports whether a delivery may use the store's spare room. During a pass, that is
@@ -218,7 +235,7 @@ func (r *runner) update(fn func(*log.Tx) error) error {
 	return err
 }
 
-func (r *runner) commitDelivery(d *delivery, done progress, items []item, update func(func(*log.Tx) error) error) error {
+func (r *runner) commitDelivery(d *delivery, done progress, items []item, update updateFunc) error {
 	if err := r.commit(change{done: done, taken: items, written: d.written(), also: d.appendOutputs}, update); err != nil {
 		return err
 	}

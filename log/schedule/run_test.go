@@ -123,8 +123,17 @@ func TestCancelAndReplaceRaceWithDeliveryByTwoSchedulers(t *testing.T) {
 
 func TestAChangeBetweenReadingAndCommittingWins(t *testing.T) {
 	t.Parallel()
-	for _, inRun := range []bool{false, true} {
-		w := newWorld(t)
+	for _, c := range []struct {
+		inRun  bool
+		others int
+	}{{false, 0}, {true, 0}, {false, 2 * manyIDs}, {true, 2 * manyIDs}} {
+		w, inRun := newWorld(t), c.inRun
+		w.maxTail, w.minGarbage = maxTailOffsets, minGarbage
+		var want []string
+		for i := range c.others {
+			want = append(want, fmt.Sprint(i))
+			check(t, w.Add(entry(want[i], 1, want[i])))
+		}
 		check(t, w.Add(entry("a", 1, "cancelled"), entry("b", 1, "replaced"), entry("c", 1, "kept")))
 		w.drain(0)
 		if inRun {
@@ -135,7 +144,7 @@ func TestAChangeBetweenReadingAndCommittingWins(t *testing.T) {
 		check(t, w.runner.deliver(noon.UnixNano()+1)) // with an index that knows of neither
 		wantErr(t, w.runner.cleaner.copyOldest(maxBatchBytes), log.ErrConflict)
 		w.drain(2)
-		same(t, "arrived", w.arrived("out"), "kept", "new")
+		same(t, "arrived", w.arrived("out"), append(want, "kept", "new")...)
 	}
 }
 
@@ -210,6 +219,7 @@ func TestATopicThatTakesNothingHoldsUpNoOther(t *testing.T) {
 			w.open()
 			configure(log.Config{})(w, disk)
 			w.drain(15 * time.Hour)
+			same(t, "pending", pendingIn(w.Scheduler))
 			same(t, "arrived", w.arrived("bad"), bad[1:]...)
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +18,10 @@ import (
 // says how much of that may be removed.
 const topicName = "furrow.schedule"
 
-var topicConfig = log.Config{KeyIndex: true, RetainUntilConsumed: true, SegmentBytes: 8 << 20, MaxAppendBytes: 256 << 20}
+var topicConfig = log.Config{
+	KeyIndex: true, RetainUntilConsumed: true,
+	SegmentBytes: 8 << 20, IndexInterval: ownBatchBytes / 4, MaxAppendBytes: 256 << 20,
+}
 
 // Options says how to schedule. The zero Options is fine.
 type Options struct {
@@ -37,6 +41,10 @@ type Scheduler struct {
 	maxSleep   time.Duration // how long a step of the clock may go unnoticed
 	maxTail    int64         // in offsets
 	minGarbage int64
+
+	// adding is read-locked by Add. A keeper locks it so that the log is likely to hold still
+	// for one commit, which is then cheaper. Nothing else rests on it.
+	adding sync.RWMutex
 
 	indexed    atomic.Int64 // the offset below which the log is thought to need no indexing
 	addedBytes atomic.Int64 // since that was checked
@@ -112,7 +120,10 @@ func (s *Scheduler) Add(entries ...Entry) error {
 	if err != nil {
 		return explain(err)
 	}
-	err = s.store.Update(func(tx *log.Tx) error { return s.appendItems(tx, p, items) })
+	recs := s.encode(items)
+	s.adding.RLock()
+	err = s.store.Update(func(tx *log.Tx) error { return appendInBatches(tx, p, recs, ownBatchBytes) })
+	s.adding.RUnlock()
 	if errors.Is(err, log.ErrFull) {
 		s.sawFull.Store(true)
 	}
@@ -137,7 +148,7 @@ func (s *Scheduler) AddTx(tx *log.Tx, entries ...Entry) error {
 		return nil
 	}
 	s.indexIfBehind(p)
-	return explain(s.appendItems(tx, p, items))
+	return explain(appendInBatches(tx, p, s.encode(items), ownBatchBytes))
 }
 
 // prepare checks the entries, and returns them with the log that is to hold them.
@@ -211,10 +222,17 @@ func latestEntry(p *log.Partition, id string) (log.Record, error) {
 	return rec, err
 }
 
-func (s *Scheduler) appendItems(tx *log.Tx, p *log.Partition, items []item) error {
+// encode returns the records of items that are being added.
+func (s *Scheduler) encode(items []item) []log.Record {
 	recs, size := encodeItems(items)
 	s.addedBytes.Add(size)
-	return appendInBatches(tx, p, recs, ownBatchBytes)
+	return recs
+}
+
+func (s *Scheduler) withoutAdds(do func() error) error {
+	s.adding.Lock()
+	defer s.adding.Unlock()
+	return do()
 }
 
 func encodeItems(items []item) (recs []log.Record, size int64) {

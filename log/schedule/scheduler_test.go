@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
@@ -241,5 +243,60 @@ func TestForeignRecordsAreReported(t *testing.T) {
 		w := newWorld(t)
 		must(must(w.ensurePartition()).Append(log.Record{Value: []byte(value)}))
 		wantErr(t, w.Run(t.Context()), log.ErrFormat)
+	}
+}
+
+func TestLargeBatchesLeaveOutWhatWasSuperseded(t *testing.T) {
+	t.Parallel()
+	rng, m := seeded.Rand(t), model{pending: map[string]Entry{}}
+	w := worldOn(t, simfs.New(simfs.Traits{Plain: true}, 1), log.Options{})
+	w.maxTail = 500
+	for round := range 12 {
+		var entries []Entry
+		for i := range 1000 {
+			e := entry(fmt.Sprint(rng.IntN(5000)), time.Duration(round+1+rng.IntN(4)), fmt.Sprintf("%02d%04d", round, i))
+			m.remove(e.ID)
+			m.pending[name(e.Record)], entries = e, append(entries, e)
+		}
+		check(t, w.Add(entries...))
+		for range 50 {
+			id := fmt.Sprint(rng.IntN(5000))
+			if m.remove(id) {
+				check(t, w.Cancel(id))
+			}
+		}
+		same(t, "pending", pendingIn(w.Scheduler), m.inOrder()...)
+		m.clock = time.Duration(round)
+		m.deliver()
+		w.drain(m.clock)
+		same(t, "arrived", w.arrived("out"), m.arrived...)
+	}
+	if w.runner.index.repeats == nil {
+		t.Error("no batch was large")
+	}
+}
+
+func TestTheCheckpointIsFoundWhileTheStartMoves(t *testing.T) {
+	t.Parallel()
+	disk := simfs.New(simfs.Traits{Plain: true}, 1)
+	w := worldOn(t, disk, log.Options{})
+	for range 60 {
+		check(t, w.Add(entry("", 1, padded("x", 1000))))
+	}
+	p := must(w.partition())
+	_, end := p.Bounds()
+	want, _, err := readCheckpoint(p, end)
+	check(t, err)
+	start := want.runs[len(want.runs)-1].from
+	var moved atomic.Bool
+	disk.Intercept(func(call simfs.Call) error {
+		if call.Op == simfs.Read && strings.HasSuffix(call.Path, ".log") && !moved.Swap(true) {
+			return p.TruncateBefore(start)
+		}
+		return nil
+	})
+	got, _, err := readCheckpoint(p, end)
+	if err != nil || !moved.Load() || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, %v, want %v", got, err, want)
 	}
 }
