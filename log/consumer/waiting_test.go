@@ -7,8 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/consumer"
 )
@@ -234,5 +236,37 @@ func TestWaitingRecordsAreFinishedExactlyOnceAcrossGaps(t *testing.T) {
 		w.check(r.stop())
 		equal(w, "results", len(w.records("out")), 200)
 		equal(w, "progress", w.progress(), log.Progress{Offset: 400})
+	})
+}
+
+func TestAFullStoreEmptiesOnceADeadKeyResumes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir, unmount := simfs.New(simfs.Traits{Plain: true}, 1).Mount()
+		w := &world{T: t, store: must(log.Open(dir+"/data", log.Options{MaxBytes: 4 << 20})), unmount: unmount}
+		defer w.shut()
+		p := w.create("in", log.Config{RetainUntilConsumed: true, Sync: log.SyncManual}).Partitions()[0]
+		m := w.join()
+		pair := []log.Record{{Key: []byte("k0"), Value: make([]byte, 500)}, {Key: []byte("k1"), Value: make([]byte, 500)}}
+		var err error
+		for err == nil {
+			_, err = p.Append(pair...)
+		}
+		w.wantErr(err, log.ErrFull)
+		_, end := p.Bounds()
+
+		var d deadKey
+		opts := d.options(int(end))
+		opts.Retry = consumer.Retry{Attempts: consumer.Forever, MaxDelay: 10 * time.Millisecond, CountCrashes: true}
+		ctx, stop := m.UntilCaughtUp(t.Context())
+		defer stop()
+		w.check(consumer.Run(ctx, m, opts, func(ctx context.Context, m consumer.Message) error {
+			d.mended.CompareAndSwap(false, m.Offset == end-1)
+			return d.handle(ctx, m)
+		}))
+		equal(w, "handled", d.offsets(), span(0, end))
+		d.wantOrder(w)
+		passCommitTime() // retention runs in the background
+		_, err = p.Append(pair...)
+		w.check(err)
 	})
 }
