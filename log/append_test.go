@@ -296,3 +296,18 @@ func TestAnIdlePartitionLetsGoAndComesBack(t *testing.T) {
 		})
 	}
 }
+
+func TestDurableAppendsDoNotAllocate(t *testing.T) {
+	if runtime.GOOS != "linux" || testing.Short() {
+		t.Skip("only on Linux, and not in the short run, in which the race detector empties pools")
+	}
+	for _, noJournal := range []bool{false, true} {
+		s := openStore(t, t.TempDir(), log.Options{NoJournal: noJournal})
+		p := must(s.EnsureTopic("t", log.Config{})).Partitions()[0]
+		v := make([]byte, 100)
+		if allocs := testing.AllocsPerRun(300, func() { _, _ = p.Append(log.Record{Value: v}) }); allocs > 0 {
+			t.Errorf("with NoJournal %t, an append allocates %v times", noJournal, allocs)
+		}
+		wantEnd(t, p, 301)
+	}
+}

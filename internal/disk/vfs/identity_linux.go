@@ -3,7 +3,9 @@ package vfs
 import (
 	"errors"
 	"io/fs"
+	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,9 +14,7 @@ import (
 // Linux gives the next write a finer timestamp, at the cost of an inode update.
 func (h host) Identify(name string) (FileID, int64, error) {
 	var stat unix.Statx_t
-	err := uninterrupted(func() error {
-		return unix.Statx(unix.AT_FDCWD, name, 0, unix.STATX_INO|unix.STATX_SIZE|unix.STATX_BTIME, &stat)
-	})
+	err := uninterrupted(func() error { return statx(name, unix.STATX_INO|unix.STATX_SIZE|unix.STATX_BTIME, &stat) })
 	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) { // before Linux 4.11, or under an old seccomp profile
 		return h.identifyByStat(name)
 	}
@@ -26,4 +26,18 @@ func (h host) Identify(name string) (FileID, int64, error) {
 		id.Created = time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).UnixNano()
 	}
 	return id, int64(stat.Size), nil
+}
+
+// statx is unix.Statx with the name on the stack, so that a durable append allocates nothing.
+func statx(name string, mask uintptr, stat *unix.Statx_t) error {
+	if strings.IndexByte(name, 0) >= 0 {
+		return unix.EINVAL
+	}
+	path := append(append(make([]byte, 0, 256), name...), 0)
+	cwd := unix.AT_FDCWD
+	_, _, errno := unix.Syscall6(unix.SYS_STATX, uintptr(cwd), uintptr(unsafe.Pointer(&path[0])), 0, mask, uintptr(unsafe.Pointer(stat)), 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }
