@@ -36,3 +36,25 @@ func (p *Partition) Reset(next int64) error { return p.inner.Reset(next) }
 func (p *Partition) Compact(ctx context.Context) error {
 	return p.inner.Change(func(w *partition.Writable) error { return w.Cleaner.Compact(ctx) })
 }
+
+// Erase removes every record with one of the keys that was appended before the call, and
+// returns how many there were from the start on, those of aborted and open transactions
+// included. It works on any topic, while appends and reads go on. Other records keep their
+// offsets. A nil key is [ErrInvalid].
+//
+// Once it has returned nil, no segment, key index or journal holds those records, and no
+// crash brings them back. After an error or a crash, a key's oldest records may be gone and
+// its newest not: call it again. It does not reach .lost files, dead letters, mirrors and
+// other copies, or the device's free blocks. A backup drops the records at its next run.
+//
+// It rewrites each segment that holds such a record, so it needs room for one more, and
+// many keys in one call cost little more than one. To find those segments it reads the whole
+// partition, unless the topic has [Config.KeyIndex]. It is paced like compaction, and waits
+// for one that is under way, and for a backup.
+func (p *Partition) Erase(ctx context.Context, keys ...[]byte) (removed int64, err error) {
+	err = p.inner.Change(func(w *partition.Writable) error {
+		removed, err = w.Cleaner.Erase(ctx, keys)
+		return err
+	})
+	return removed, err
+}

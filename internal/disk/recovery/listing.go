@@ -19,6 +19,15 @@ const (
 	deleted       = ".deleted"
 )
 
+// StagedSuffix ends the name of a file that a backup has yet to put in its place.
+const StagedSuffix = ".staged"
+
+// IsUnfinishedCopy reports whether a suffix is that of a log file which a rewrite, a
+// truncation or a backup has written and not put in its place.
+func IsUnfinishedCopy(suffix string) bool {
+	return suffix == segment.Log+CleanedSuffix || suffix == segment.Log+StagedSuffix || IsTruncationSuffix(suffix)
+}
+
 // Snapshot ends the name of Kafka's record of its producers at an offset.
 const Snapshot = ".snapshot"
 

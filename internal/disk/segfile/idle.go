@@ -63,8 +63,8 @@ func (c *idleCloser) sweep() {
 
 	for _, s := range open {
 		used := s.used.Swap(false)
-		// A reader that waits for records keeps reading the active segment.
-		if !used || s.Limit() == 0 && s.Replaced() {
+		// However busy its readers are, they must not go on seeing what the owner has removed.
+		if !used || s.Replaced() {
 			s.closeIdle()
 		}
 	}

@@ -134,14 +134,14 @@ func (p *pass) replace(group []*segfile.Segment, write func(io.Writer) error) er
 		return f.Sync()
 	}))
 	if err == nil {
-		err = p.swapInUnsuspended(group)
+		err = p.whenUnsuspended(func() error { return p.c.swapIn(group, p.scratch, p.generation) })
 	}
 	return errors.Join(err, p.removeScratch())
 }
 
-// swapInUnsuspended waits for backups: a pass drops records on the strength of later
-// ones, which a copy may not have.
-func (p *pass) swapInUnsuspended(group []*segfile.Segment) error {
+// whenUnsuspended waits for backups, and then makes a change. A pass may drop records on
+// the strength of later ones, which a copy may not have.
+func (p *pass) whenUnsuspended(change func() error) error {
 	for p.waiting.Load() == 0 {
 		resumed, suspended := p.c.resumed.Arm(), false
 		err := p.c.change(func() error {
@@ -149,7 +149,7 @@ func (p *pass) swapInUnsuspended(group []*segfile.Segment) error {
 			if suspended {
 				return p.ctx.Err()
 			}
-			return p.c.swapIn(group, p.scratch, p.generation)
+			return change()
 		})
 		if err != nil || !suspended {
 			return err

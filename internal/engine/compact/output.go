@@ -26,11 +26,16 @@ func NewOutput(w io.Writer) *Output { return &Output{w: bufio.NewWriterSize(w, 2
 
 // Add takes the next batch, as [Pass.Filter] left it.
 func (o *Output) Add(b batch.Batch) error {
-	o.emptied = o.emptied[:0]
 	if b.Count() == 0 {
-		o.emptied = append(o.emptied, b...)
+		o.emptied = append(o.emptied[:0], b...)
 		return nil
 	}
+	return o.Write(b)
+}
+
+// Write takes the next batch, and keeps it even if it has no record.
+func (o *Output) Write(b batch.Batch) error {
+	o.emptied = o.emptied[:0]
 	// Delete horizons, or another compressor, can make the batches larger than they were.
 	o.size += int64(len(b))
 	if o.size > math.MaxInt32-batch.HeaderSize {

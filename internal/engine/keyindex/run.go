@@ -66,8 +66,13 @@ func (x *Index) trailer(r run) []byte {
 // write makes a run of entries that come in order. It is derived data, checked
 // before its first use, and so is not synced.
 func (x *Index) write(from, to int64, entries iter.Seq2[entry, error]) (run, error) {
+	return x.writeAs(x.dir.File(from, runSuffix(to)), from, to, entries)
+}
+
+// writeAs is write to a file that has yet to get the run's name.
+func (x *Index) writeAs(path string, from, to int64, entries iter.Seq2[entry, error]) (run, error) {
 	r := run{Segment: x.dir.Segment(from, runSuffix(to)), to: to}
-	err := vfs.With(x.dir.FS, r.Path(), vfs.Create, func(f vfs.File) error {
+	err := vfs.With(x.dir.FS, path, vfs.Create, func(f vfs.File) error {
 		sum := crc32.New(castagnoli)
 		w := bufio.NewWriterSize(io.MultiWriter(io.NewOffsetWriter(f, 0), sum), 64<<10)
 		for e, err := range entries {
@@ -88,7 +93,7 @@ func (x *Index) write(from, to int64, entries iter.Seq2[entry, error]) (run, err
 		return vfs.WriteTail(f, sum.Sum(nil), r.count*entrySize+trailerSize-crc32.Size)
 	})
 	if err != nil {
-		_ = x.dir.FS.Remove(r.Path()) // the next load would
+		_ = x.dir.FS.Remove(path) // the next load would
 	}
 	return r, err
 }

@@ -106,6 +106,15 @@ func (w *Writer) checkpointJournal() error {
 	return w.sync(true)
 }
 
+// ClearJournal durably removes the journal's copies of all appends so far, those to the
+// other partitions of the disk too. It fails if one that has failed needs its copies.
+func (w *Writer) ClearJournal() error {
+	if w.env.Journal == nil {
+		return nil
+	}
+	return w.env.Journal.Clear()
+}
+
 // showJournaled moves the durable offset after a flush of the journal.
 func (w *Writer) showJournaled(p Pending) error {
 	w.mu.Lock()

@@ -13,6 +13,7 @@ import (
 	"hash/crc32"
 	"path/filepath"
 
+	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log/logerr"
@@ -21,7 +22,7 @@ import (
 const (
 	manifestName = "furrow.backup"
 	pendingName  = "furrow.backup.pending" // while a run is unfinished
-	stagedSuffix = ".staged"
+	stagedSuffix = recovery.StagedSuffix
 	lockName     = ".lock"
 	format       = 1
 )
