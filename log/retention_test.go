@@ -15,6 +15,7 @@ import (
 	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/log/logtest"
 )
 
 // upkeepDisk runs test on a simulated disk and a simulated clock.
@@ -315,4 +316,32 @@ func TestRetentionCountsAnewWhenTheClockIsSetBack(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAMovingStartHidesNoLaterRecordFromABackwardRead(t *testing.T) {
+	t.Parallel()
+	const records = 600
+	disk := logtest.NewDisk()
+	defer disk.Close()
+	p := must(must(disk.Open(log.Options{})).EnsureTopic("t", log.Config{})).Partitions()[0]
+	for range records {
+		must(p.Append(log.Record{Key: []byte("old")}))
+	}
+	must(p.Append(log.Record{Key: []byte("kept")}))
+	removed := make(chan error, 1)
+	go func() {
+		var err error
+		for start := int64(1); start <= records && err == nil; start++ {
+			err = p.TruncateBefore(start)
+		}
+		removed <- err
+	}()
+	for len(removed) == 0 {
+		for _, err := range p.Backward(log.Newest, log.ReadOptions{}) {
+			check(t, err)
+			break
+		}
+		check(t, errOf(p.Latest([]byte("kept"))))
+	}
+	check(t, <-removed)
 }

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"errors"
 	"iter"
 
 	"github.com/furrow/furrow/log/logerr"
@@ -64,6 +65,12 @@ func (r *Reader) chunkBelow(high int64, recs []batch.Record) ([]batch.Record, in
 	r.Rewind(low)
 	for r.stop = high; r.offset < high; {
 		more, err := r.Poll()
+		if gone, ok := errors.AsType[*logerr.RangeError](err); ok && gone.Offset < gone.Start && gone.Start < high {
+			// The start has moved into the chunk, whose rest is still there.
+			low, recs = gone.Start, recs[:0]
+			r.Rewind(low)
+			continue
+		}
 		if err != nil {
 			return nil, 0, err
 		}
