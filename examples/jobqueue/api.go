@@ -23,9 +23,8 @@ func (q *queue) api(urls map[string]string) http.Handler {
 		reply(w, "queued", q.enqueue(tenant, id, body, delay))
 	})
 	mux.HandleFunc("POST /{tenant}/redrive", func(w http.ResponseWriter, r *http.Request) {
-		moved, err := consumer.Redrive(r.Context(), q.dead, consumer.RedriveOptions{
-			Choose: func(l consumer.Letter) bool { return string(l.Key) == r.PathValue("tenant") },
-		})
+		ofTenant := func(l consumer.Letter) bool { return string(l.Key) == r.PathValue("tenant") }
+		moved, err := consumer.Redrive(r.Context(), q.dead, consumer.RedriveOptions{Choose: ofTenant})
 		reply(w, fmt.Sprint(moved, " queued again"), err)
 	})
 	return mux

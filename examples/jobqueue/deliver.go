@@ -14,7 +14,7 @@ import (
 
 // deliver posts each webhook to its tenant's URL, until ctx ends.
 func (q *queue) deliver(ctx context.Context, transport http.RoundTripper, urls map[string]string) error {
-	member, err := consumer.Join(q.store, "senders", q.jobs.Name())
+	member, err := consumer.Join(q.jobs.Store(), "senders", q.jobs.Name())
 	if err != nil {
 		return err
 	}
@@ -40,14 +40,14 @@ func post(ctx context.Context, transport http.RoundTripper, url string, m consum
 	if err != nil {
 		return consumer.Permanent(err)
 	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Idempotency-Key", string(m.Headers[0].Value))
+	for _, h := range m.Headers {
+		req.Header.Set(h.Key, string(h.Value))
+	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-
 	refusal := errors.New(resp.Status)
 	wait, asked := retryAfter(resp.Header.Get("Retry-After"))
 	switch code := resp.StatusCode; {

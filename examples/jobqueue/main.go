@@ -14,7 +14,6 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -59,15 +58,13 @@ func run(ctx context.Context, dir string, listener net.Listener, tenants []strin
 	// When one part ends, all do.
 	ctx, stop := context.WithCancel(ctx)
 	server := &http.Server{Handler: q.api(urls), ReadTimeout: 10 * time.Second}
-	var parts sync.WaitGroup
-	var errs [4]error
-	parts.Go(func() { defer stop(); errs[0] = q.later.Run(ctx) })
-	parts.Go(func() { defer stop(); errs[1] = q.deliver(ctx, http.DefaultTransport, urls) })
-	parts.Go(func() { <-ctx.Done(); errs[2] = server.Shutdown(context.Background()) })
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		errs[3] = err
+	errs := make(chan error, 3)
+	go func() { defer stop(); errs <- q.later.Run(ctx) }()
+	go func() { defer stop(); errs <- q.deliver(ctx, http.DefaultTransport, urls) }()
+	go func() { <-ctx.Done(); errs <- server.Shutdown(context.Background()) }()
+	if failure := server.Serve(listener); !errors.Is(failure, http.ErrServerClosed) {
+		err = failure
 	}
 	stop()
-	parts.Wait()
-	return errors.Join(errs[:]...)
+	return errors.Join(err, <-errs, <-errs, <-errs)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/furrow/furrow/log"
@@ -10,25 +9,24 @@ import (
 )
 
 type queue struct {
-	store            *log.Store
 	jobs, seen, dead *log.Topic
 	later            *schedule.Scheduler
 }
 
 func newQueue(store *log.Store) (*queue, error) {
-	const day = 24 * time.Hour
 	jobs, jobsErr := store.EnsureTopic("jobs", log.Config{RetainUntilConsumed: true, SegmentBytes: 16 << 20})
-	seen, seenErr := store.EnsureTopic("seen", log.Config{KeyIndex: true, RetainAge: day})
-	dead, deadErr := store.EnsureTopic("dead", log.Config{RetainAge: 30 * day})
+	seen, seenErr := store.EnsureTopic("seen", log.Config{KeyIndex: true, RetainAge: 24 * time.Hour})
+	dead, deadErr := store.EnsureTopic("dead", log.Config{RetainAge: 30 * 24 * time.Hour})
 	later, laterErr := schedule.Open(store, schedule.Options{})
-	return &queue{store, jobs, seen, dead, later}, errors.Join(jobsErr, seenErr, deadErr, laterErr)
+	return &queue{jobs, seen, dead, later}, errors.Join(jobsErr, seenErr, deadErr, laterErr)
 }
 
 // enqueue stores a webhook durably, unless the tenant has had one with this id.
 func (q *queue) enqueue(tenant, id string, body []byte, delay time.Duration) error {
-	job := log.Record{Key: []byte(tenant), Value: body, Headers: []log.Header{{Key: "id", Value: []byte(id)}}}
-	key := fmt.Appendf(nil, "%q %q", tenant, id)
-	err := q.store.Update(func(tx *log.Tx) error {
+	headers := []log.Header{{Key: "Idempotency-Key", Value: []byte(id)}, {Key: "Content-Type", Value: []byte("application/json")}}
+	job := log.Record{Key: []byte(tenant), Value: body, Headers: headers}
+	key := []byte(tenant + "=" + id) // no tenant's name has a "="
+	err := q.jobs.Store().Update(func(tx *log.Tx) error {
 		if err := tx.AppendIfLatest(q.seen.PartitionFor(key), key, log.NoRecord, log.Record{Key: key}); err != nil {
 			return err
 		}
