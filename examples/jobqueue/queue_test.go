@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/log/consumer"
 	"github.com/furrow/furrow/log/logtest"
 )
 
@@ -258,5 +259,14 @@ func TestARefusedRequestCanBeRepeated(t *testing.T) {
 		w.wantAfter(time.Minute)
 		w.send("/acme/webhooks", "a")
 		w.wantAfter(time.Hour, "a@1m0s")
+	})
+}
+
+func TestAJobWithoutHeadersIsSent(t *testing.T) {
+	inWorld(t, accept, func(t *testing.T, w *world) {
+		if err := post(t.Context(), w, "http://acme.test", consumer.Message{}); err != nil {
+			t.Fatal(err)
+		}
+		w.wantAfter(time.Second, "@0s")
 	})
 }
