@@ -30,6 +30,9 @@ type consumerGroup struct {
 	// Only the operator changes these during a race.
 	pauses    []pauseChange // since the store was opened
 	discarded []int         // the jobs that it may have given up
+
+	// Only the group's own worker changes this during a race.
+	notes []noteChange // of the first partition
 }
 
 func (g *consumerGroup) String() string { return fmt.Sprintf("%s (%s)", g.name, g.style) }
@@ -162,6 +165,9 @@ func (q *queue) claimAll(g *consumerGroup) bool {
 		next := q.readSome(g, q.jobs[i], c.Progress().Offset)
 		if next > c.Progress().Offset {
 			q.succeeds("Claim.Commit", c.Commit(log.Progress{Offset: next}), log.ErrTruncated)
+		}
+		if i == 0 {
+			q.changeNote(g, c)
 		}
 		c.Release()
 	}

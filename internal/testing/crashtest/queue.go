@@ -260,6 +260,7 @@ func (q *queue) reopen() error {
 	if err := q.open(); err != nil {
 		return err
 	}
+	q.rewindNotes(crashed)
 	return q.checkPauses(crashed)
 }
 
