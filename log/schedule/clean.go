@@ -57,7 +57,7 @@ func (c *cleaner) sample() error {
 		for ; skip < r.pendingBytes && r.next < r.count; skip += step {
 			probe := r
 			probe.next, probe.head = r.next+rand.Int64N(r.count-r.next), nil
-			ok, err := probe.peek(c.p)
+			ok, err := probe.peek(x)
 			if err != nil {
 				return err
 			}

@@ -76,7 +76,7 @@ func (s *seeker) get(offset int64) (rec log.Record, found bool, err error) {
 }
 
 // dropSuperseded removes the items that were replaced or cancelled in the part of the log
-// that the index has read.
+// that the index has read, or finished before their turn.
 func (x *index) dropSuperseded(items []item) ([]item, error) {
 	mayRepeat, err := x.suspects(items)
 	if err != nil {
@@ -84,8 +84,8 @@ func (x *index) dropSuperseded(items []item) ([]item, error) {
 	}
 	kept := items[:0]
 	for i := range items {
-		current := true
-		if x.isInDoubt(&items[i]) && mayRepeat(items[i].id) {
+		current := !x.ahead[items[i].offset]
+		if current && x.isInDoubt(&items[i]) && mayRepeat(items[i].id) {
 			current, err = x.isCurrent(&items[i])
 		}
 		if err != nil {

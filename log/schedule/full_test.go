@@ -3,6 +3,7 @@ package schedule
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -144,4 +145,44 @@ func TestDropOldestLosesEntriesAndStopsNothing(t *testing.T) {
 	wantErr(t, w.Cancel("0"), log.ErrNotFound)
 	w.drain(year)
 	same(t, "pending", pendingIn(w.Scheduler))
+}
+
+func TestALargeEntryWithoutRoomHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	for where, maxTail := range map[string]int64{"tail": 512, "run": 8} {
+		t.Run(where, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				w := worldOn(t, simfs.New(simfs.Traits{Plain: true}, 1), log.Options{MaxBytes: capBytes})
+				w.maxTail, w.minGarbage = maxTail, minGarbage
+				entries, want := []Entry{entry("", 0, padded("large", 600_000))}, []string{}
+				for i := range 20 {
+					want = append(want, fmt.Sprint(i))
+					entries = append(entries, entry([]string{"", want[i]}[i%2], time.Duration(i+1), want[i]))
+				}
+				check(t, w.Add(entries...))
+				w.drain(-1)
+				ballast := must(w.store.EnsureTopic("ballast", log.Config{}))
+				var err error
+				for err == nil {
+					_, err = ballast.Append(log.Record{Value: make([]byte, 1000)})
+				}
+				for i := range 40 {
+					w.drain(time.Duration(i))
+				}
+				same(t, "arrived", w.arrived("out"), want...)
+				w.restart()
+				same(t, "pending", pendingIn(w.Scheduler), "large")
+
+				// Neither a checkpoint nor a restart may forget what has gone ahead.
+				check(t, w.store.DeleteTopic("ballast"))
+				check(t, w.Add(slices.Repeat([]Entry{entry("a", 0, "")}, 40)...), w.Cancel("a"))
+				w.drain(-1)
+				w.restart()
+				same(t, "pending", pendingIn(w.Scheduler), "large")
+				w.drain(year)
+				same(t, "arrived", w.arrived("out"), append(want, "large")...)
+			})
+		})
+	}
 }

@@ -19,6 +19,9 @@ type index struct {
 	runs []run // by offset
 	tail *tail
 
+	ahead   map[int64]bool // the entries that were finished before their turn in a run
+	damaged map[int64]bool // the offsets of the runs' blocks that have been found missing
+
 	repeats *repeats // nil until a large batch needs it
 
 	reader   *log.Reader
@@ -34,7 +37,7 @@ func loadIndex(p *log.Partition, low, end int64) (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &index{p: p, runs: saved.runs, tail: newTail(0), finished: map[int64]bool{}}
+	x := &index{p: p, runs: saved.runs, tail: newTail(0), finished: map[int64]bool{}, ahead: map[int64]bool{}, damaged: map[int64]bool{}}
 	if len(x.runs) > 0 {
 		x.tail.from = x.runs[len(x.runs)-1].to
 	}
@@ -153,11 +156,15 @@ func (x *index) apply(done progress) {
 	}
 	for _, offset := range done.tail {
 		x.tail.finish(offset)
+		if offset >= x.low && offset < x.tail.from {
+			x.ahead[offset] = true
+		}
 	}
 	if done.low > x.low {
 		x.low = done.low
 		x.runs = slices.DeleteFunc(x.runs, func(r run) bool { return r.to <= x.low })
 		x.tail.dropBelow(x.low)
+		maps.DeleteFunc(x.ahead, func(offset int64, _ bool) bool { return offset < x.low })
 	}
 }
 
@@ -168,7 +175,7 @@ func (x *index) nextDue() (int64, error) {
 		due = first.at
 	}
 	for i := range x.runs {
-		ok, err := x.runs[i].peek(x.p)
+		ok, err := x.runs[i].peek(x)
 		if err != nil {
 			return 0, err
 		}
@@ -191,7 +198,7 @@ func (x *index) earliest(until, maxBytes int64) (refs []ref, done progress, _ er
 	inTail := &run{head: x.tail.earliest(until, maxBatchRefs)}
 	var moving []run
 	for i := range x.runs {
-		ok, err := x.runs[i].peek(x.p)
+		ok, err := x.runs[i].peek(x)
 		if err != nil {
 			return nil, done, err
 		}
@@ -215,7 +222,7 @@ func (x *index) earliest(until, maxBytes int64) (refs []ref, done progress, _ er
 		if r.offset >= x.low {
 			refs, bytes = append(refs, r), bytes+r.size
 		}
-		ok, err := from.peek(x.p)
+		ok, err := from.peek(x)
 		if err != nil {
 			return nil, done, err
 		}
@@ -241,7 +248,7 @@ func (x *index) oldest() (refs []ref, to int64, _ error) {
 		return refs, x.read, nil
 	}
 	for first := x.runs[0]; ; {
-		ok, err := first.peek(x.p)
+		ok, err := first.peek(x)
 		if !ok {
 			slices.SortFunc(refs, byOffset)
 			return refs, first.to, err

@@ -3,6 +3,7 @@ package schedule
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +19,7 @@ type keeper struct {
 	index *index
 
 	nextFlush time.Time // after one that found the store full
+	damaged   int       // how many missing blocks have been warned of
 }
 
 // newKeeper fails with ErrConflict while there is another. The caller releases the claim.
@@ -79,7 +81,11 @@ func (k *keeper) flush() error {
 		for block := range slices.Chunk(refs, blockRefs) {
 			err = errors.Join(err, tx.Append(k.p, encodeBlock(block)))
 		}
-		return errors.Join(err, tx.AppendUnlimited(k.p, saved.encode()))
+		err = errors.Join(err, tx.AppendUnlimited(k.p, saved.encode()))
+		if len(x.ahead) > 0 { // which a checkpoint does not hold
+			err = errors.Join(err, tx.AppendUnlimited(k.p, progress{tail: slices.Sorted(maps.Keys(x.ahead))}.encode()))
+		}
+		return err
 	}
 	err := k.store.Update(write)
 	if errors.Is(err, log.ErrFull) {
@@ -114,6 +120,14 @@ func (k *keeper) pending(refs []ref) ([]item, error) {
 		k.logger.Warn("entries of the schedule have been removed from its topic", "entries", len(refs)-len(items))
 	}
 	return k.index.dropSuperseded(items)
+}
+
+// warnOfDamage tells of the blocks that have been found missing since the last call.
+func (k *keeper) warnOfDamage() {
+	if found := len(k.index.damaged) - k.damaged; found > 0 {
+		k.damaged += found
+		k.logger.Warn("part of the schedule's index is missing, as after a repair; the entries that it listed will not arrive", "most", found*blockRefs)
+	}
 }
 
 // change is one transaction of a keeper.

@@ -128,6 +128,6 @@ func (l *listing) pending(x *index, refs []ref) ([]item, error) {
 	}
 	return slices.DeleteFunc(items, func(it item) bool {
 		offset, ok := l.newest[it.id]
-		return it.id != "" && (!ok || offset != it.offset)
+		return x.ahead[it.offset] || it.id != "" && (!ok || offset != it.offset)
 	}), nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/furrow/furrow/log"
@@ -104,6 +106,7 @@ type pause struct {
 func (r *runner) turn() (pause, error) {
 	// Cleaning yields to a backlog, whose entries it would copy in vain, but not for ever.
 	const maxBusyTurns = 64
+	defer r.warnOfDamage()
 	if err := r.catchUp(); err != nil {
 		return pause{}, err
 	}
@@ -203,7 +206,40 @@ func (r *runner) deliver(now int64) error {
 	case len(items) == 0:
 		return err
 	}
-	return r.blameTarget(d, done, items[0], err)
+	err = r.blameTarget(d, done, items[0], err)
+	if errors.Is(err, log.ErrFull) && items[0].size > maxSpareBatch {
+		return errors.Join(err, r.overtake(now))
+	}
+	return err
+}
+
+// overtake delivers the small entries that are due behind a large one, for which there is no
+// room either to be delivered or to be postponed. It stops at the first batch that fails.
+func (r *runner) overtake(now int64) error {
+	refs, _, err := r.index.earliest(now, math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	refs = slices.DeleteFunc(refs, func(due ref) bool { return due.size > maxSpareBatch || r.index.ahead[due.offset] })
+	for len(refs) > 0 {
+		done, n := progress{low: r.index.low}, 0
+		for bytes := int64(0); n < len(refs) && bytes+refs[n].size <= maxSpareBatch; n++ {
+			done.tail, bytes = append(done.tail, refs[n].offset), bytes+refs[n].size
+		}
+		items, err := r.pending(refs[:n])
+		if err != nil {
+			return err
+		}
+		d := newDelivery(r.store, now, r.failing)
+		for _, it := range items {
+			d.add(it)
+		}
+		if err := r.commitDelivery(d, done, items, r.update); err != nil {
+			return err
+		}
+		refs = refs[n:]
+	}
+	return nil
 }
 
 // blameTarget postpones the one item of a delivery that has failed. If that works, the fault was its target's.

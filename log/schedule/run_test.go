@@ -3,6 +3,7 @@ package schedule
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -256,5 +257,23 @@ func TestFarOffEntriesDoNotPinTheLog(t *testing.T) {
 			w.drain(year)
 			same(t, "arrived", slices.DeleteFunc(w.arrived("out"), func(v string) bool { return v == "soon" }), far...)
 		})
+	}
+}
+
+func TestAMissingBlockOfTheIndexIsWarnedOfOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	var warnings strings.Builder
+	w.logger = slog.New(slog.NewTextHandler(&warnings, nil))
+	check(t, w.Add(slices.Repeat([]Entry{entry("", time.Hour, "lost")}, 40)...))
+	w.drain(0)
+	// Like what a repair gives up, the marker that ends a transaction is an offset without a record.
+	first := &w.runner.index.runs[0]
+	first.firstBlock, first.head = 40, nil
+	check(t, w.Add(entry("", time.Hour, "kept")))
+	w.drain(year)
+	same(t, "arrived", w.arrived("out"), "kept")
+	if strings.Count(warnings.String(), "index is missing") != 1 {
+		t.Fatalf("the warnings are %q", &warnings)
 	}
 }

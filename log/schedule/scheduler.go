@@ -86,7 +86,7 @@ func (s *Scheduler) partition() (*log.Partition, error) {
 		return nil, err
 	}
 	if c := topic.Config(); !c.KeyIndex || c.Compact || c.Sync != log.SyncAlways || c.RetainAge != 0 || c.RetainBytes != 0 {
-		return nil, fmt.Errorf("%w: topic %s must have KeyIndex and SyncAlways, and no Compact, RetainAge or RetainBytes", log.ErrConflict, topicName)
+		return nil, fmt.Errorf("%w: topic %s must have KeyIndex and SyncAlways, and no Compact, RetainAge or RetainBytes", log.ErrInvalid, topicName)
 	}
 	return topic.Partition(0)
 }

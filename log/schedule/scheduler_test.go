@@ -105,8 +105,8 @@ func TestZeroValues(t *testing.T) {
 
 	must(w.store.EnsureTopic(topicName, log.Config{}))
 	_, err = Open(w.store, Options{})
-	wantErr(t, err, log.ErrConflict)
-	wantErr(t, w.Run(t.Context()), log.ErrConflict)
+	wantErr(t, err, log.ErrInvalid)
+	wantErr(t, w.Run(t.Context()), log.ErrInvalid)
 }
 
 func TestAddTxStandsAndFallsWithItsTransaction(t *testing.T) {

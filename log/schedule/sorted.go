@@ -41,10 +41,15 @@ type run struct {
 }
 
 // peek loads the head, and reports whether the run has a ref left. It passes over the
-// blocks that have been removed from the log, as their entries were before them.
-func (r *run) peek(p *log.Partition) (bool, error) {
+// blocks that have been removed from the log, as their entries were before them, and notes
+// in x those that a repair has given up.
+func (r *run) peek(x *index) (bool, error) {
 	for len(r.head) == 0 && r.next < r.count {
-		rec, err := p.Get(r.firstBlock + r.next/blockRefs)
+		offset := r.firstBlock + r.next/blockRefs
+		rec, err := x.p.Get(offset)
+		if errors.Is(err, log.ErrNotFound) {
+			x.damaged[offset] = true
+		}
 		if errors.Is(err, log.ErrOutOfRange) || errors.Is(err, log.ErrNotFound) {
 			r.next = min(r.count, (r.next/blockRefs+1)*blockRefs)
 			continue
