@@ -13,6 +13,9 @@ import (
 // key, which work within a partition, no longer see all of them. Nothing takes
 // partitions away again, and the old count in [Store.EnsureTopic] is [ErrConflict].
 //
+// In particular [Partition.AppendIfLatest] takes a key that has moved for a new one. So
+// adding to a topic that has records and [Config.KeyIndex] logs a warning.
+//
 // After an error the partitions may yet appear when the store is next opened.
 // Until then, calling AddPartitions with the same n retries, and adds no more.
 // A topic whose count is unknown is [ErrInvalid].

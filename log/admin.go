@@ -13,9 +13,23 @@ import (
 // wrote, the first cfg.Partitions gives the count, and the missing partitions are
 // created empty.
 //
+// A change of stored settings is logged as a warning, with the old and new values. To
+// keep what an operator has set, use [Store.CreateTopic].
+//
 // A change of settings works on a full disk, so a lower RetainBytes can drain it.
 func (s *Store) EnsureTopic(name string, cfg Config) (*Topic, error) {
 	t, err := s.inner.Topics.Ensure(name, cfg.forStore())
+	if err != nil {
+		return nil, fmt.Errorf("topic %q: %w", name, err)
+	}
+	return s.topic(t), nil
+}
+
+// CreateTopic durably creates the topic with cfg, unless it exists. It returns an existing
+// topic as it is, whatever its settings and partition count; [Topic.Config] tells them.
+// Names are as for [Store.EnsureTopic]. Of concurrent calls, one creates the topic, and all get it.
+func (s *Store) CreateTopic(name string, cfg Config) (*Topic, error) {
+	t, err := s.inner.Topics.Create(name, cfg.forStore())
 	if err != nil {
 		return nil, fmt.Errorf("topic %q: %w", name, err)
 	}

@@ -51,6 +51,11 @@ type Config struct {
 	// default is to keep records that have been consumed.
 	RetainUntilConsumed bool
 
+	// NeverDrop keeps [DropOldest] off the topic, as a table or a stream of events needs.
+	// Its own retention, compaction and truncation still apply. The default is that a
+	// full store may drop from any topic.
+	NeverDrop bool
+
 	// Compact removes, in the background, the records for whose key there is a
 	// newer one. Offsets do not change. Every record needs a key, and a nil
 	// Value is a tombstone, which deletes its key. The default is to keep all.
@@ -143,6 +148,7 @@ func (c Config) forStore() store.Config {
 		RetainAge:           c.RetainAge,
 		RetainBytes:         c.RetainBytes,
 		RetainUntilConsumed: c.RetainUntilConsumed,
+		NeverDrop:           c.NeverDrop,
 		Compact:             c.Compact,
 		TombstoneAge:        c.TombstoneAge,
 		SegmentAge:          c.SegmentAge,
@@ -162,6 +168,7 @@ func configOf(c store.Config) Config {
 		RetainAge:           c.RetainAge,
 		RetainBytes:         c.RetainBytes,
 		RetainUntilConsumed: c.RetainUntilConsumed,
+		NeverDrop:           c.NeverDrop,
 		Compact:             c.Compact,
 		TombstoneAge:        c.TombstoneAge,
 		SegmentAge:          c.SegmentAge,

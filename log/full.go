@@ -8,8 +8,9 @@ const (
 	// Refuse fails the append with [ErrFull].
 	Refuse FullPolicy = iota
 
-	// DropOldest deletes the store's oldest segments, of whatever topic, until
-	// the append fits, and counts them in [PartitionStats.Dropped]. An append
-	// too large for an empty store drops nothing, and fails with [ErrFull].
+	// DropOldest deletes the store's oldest segments, of any topic without
+	// [Config.NeverDrop], until the append fits, and counts them in
+	// [PartitionStats.Dropped]. An append that would not fit even with all of those
+	// gone drops nothing, and fails with [ErrFull].
 	DropOldest
 )

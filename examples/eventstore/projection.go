@@ -18,7 +18,7 @@ type balances struct {
 }
 
 func openBalances(store *log.Store) (balances, error) {
-	topic, err := store.EnsureTopic("balances", log.Config{Compact: true, KeyIndex: true})
+	topic, err := store.EnsureTopic("balances", log.Config{Compact: true, KeyIndex: true, NeverDrop: true})
 	if err != nil {
 		return balances{}, err
 	}

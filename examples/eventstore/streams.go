@@ -21,7 +21,7 @@ type event struct {
 type streams struct{ topic *log.Topic }
 
 func openStreams(store *log.Store) (streams, error) {
-	topic, err := store.EnsureTopic("events", log.Config{KeyIndex: true})
+	topic, err := store.EnsureTopic("events", log.Config{KeyIndex: true, NeverDrop: true})
 	return streams{topic}, err
 }
 

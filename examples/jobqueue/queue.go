@@ -15,7 +15,7 @@ type queue struct {
 
 func newQueue(store *log.Store) (*queue, error) {
 	jobs, jobsErr := store.EnsureTopic("jobs", log.Config{RetainUntilConsumed: true, SegmentBytes: 16 << 20})
-	seen, seenErr := store.EnsureTopic("seen", log.Config{KeyIndex: true, RetainAge: 24 * time.Hour})
+	seen, seenErr := store.EnsureTopic("seen", log.Config{KeyIndex: true, NeverDrop: true, RetainAge: 24 * time.Hour})
 	dead, deadErr := store.EnsureTopic("dead", log.Config{RetainAge: 30 * 24 * time.Hour})
 	later, laterErr := schedule.Open(store, schedule.Options{})
 	return &queue{jobs, seen, dead, later}, errors.Join(jobsErr, seenErr, deadErr, laterErr)

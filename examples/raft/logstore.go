@@ -28,6 +28,7 @@ var (
 
 func openLogStore(store *log.Store) (*logStore, error) {
 	topic, err := store.EnsureTopic("raft-log", log.Config{
+		NeverDrop:      true,
 		SegmentBytes:   16 << 20,  // deleting a suffix copies up to a segment
 		MaxAppendBytes: 256 << 20, // Raft limits a batch by its entries, not its bytes
 	})

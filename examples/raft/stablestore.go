@@ -13,7 +13,7 @@ type stableStore struct{ p *log.Partition }
 
 func openStableStore(store *log.Store) (stableStore, error) {
 	// Compaction waits for a segment to fill, and Latest scans what it has left.
-	topic, err := store.EnsureTopic("raft-stable", log.Config{Compact: true, SegmentBytes: 64 << 10})
+	topic, err := store.EnsureTopic("raft-stable", log.Config{Compact: true, NeverDrop: true, SegmentBytes: 64 << 10})
 	if err != nil {
 		return stableStore{}, err
 	}

@@ -16,6 +16,17 @@ import (
 	"github.com/furrow/furrow/log/logerr"
 )
 
+// create is ensure for a topic that is not open. That includes one whose creation has failed.
+func (s *topicSet) create(name string, cfg Config) error {
+	entry, _ := s.catalog.Find(name)
+	t := s.topics[name]
+	if t == nil || entry.Deleting {
+		return s.ensure(name, cfg)
+	}
+	t.startUpkeep()
+	return nil
+}
+
 // ensure creates a topic, or changes its Config.
 func (s *topicSet) ensure(name string, cfg Config) error {
 	old, exists := s.catalog.Find(name)
@@ -54,6 +65,7 @@ func (s *topicSet) ensure(name string, cfg Config) error {
 		}
 	}
 	if t != nil {
+		warnOfChanges(s.env.Logger, name, old.Settings, cfg.Settings)
 		t.configure(cfg.Settings)
 	}
 	if onlySettings || !entry.Creating {
@@ -173,6 +185,7 @@ func (s *topicSet) finishCreate(entry catalog.Topic) error {
 		t = &Topic{Name: entry.Name, ID: entry.ID}
 		s.topics[t.Name], s.byID[t.ID] = t, t
 	} else {
+		warnOfMovedKeys(s.env.Logger, t, cfg)
 		added = append(added, t.Layout().Partitions...)
 		slices.SortFunc(added, func(a, b *Partition) int { return a.ID - b.ID })
 	}

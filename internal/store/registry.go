@@ -113,13 +113,21 @@ func (r *Registry) Lookup(name string) (*Topic, error) {
 	if t == nil || name == catalog.StateTopic {
 		return nil, logerr.ErrNotFound
 	}
-	if !t.lookedUp && !r.set.env.ReadOnly {
-		t.lookedUp = true
-		for _, p := range t.Layout().Partitions {
-			p.writable.Cleaner.Jobs.LookedUp()
-		}
+	if !r.set.env.ReadOnly {
+		t.startUpkeep()
 	}
 	return t, nil
+}
+
+// startUpkeep tells a writable topic's partitions that the program accepts their settings.
+func (t *Topic) startUpkeep() {
+	if t.lookedUp {
+		return
+	}
+	t.lookedUp = true
+	for _, p := range t.Layout().Partitions {
+		p.writable.Cleaner.Jobs.LookedUp()
+	}
 }
 
 // List returns the topics in the order of their names, without the state topic.
@@ -155,7 +163,17 @@ func (r *Registry) allPartitions() []*Partition {
 }
 
 // Ensure durably creates a topic, or gives it that Config.
-func (r *Registry) Ensure(name string, cfg Config) (t *Topic, err error) {
+func (r *Registry) Ensure(name string, cfg Config) (*Topic, error) {
+	return r.define(name, cfg, (*topicSet).ensure)
+}
+
+// Create durably creates a topic, unless there is one of that name.
+func (r *Registry) Create(name string, cfg Config) (*Topic, error) {
+	return r.define(name, cfg, (*topicSet).create)
+}
+
+// define checks a name and a Config, and returns the topic that apply leaves under the name.
+func (r *Registry) define(name string, cfg Config, apply func(*topicSet, string, Config) error) (t *Topic, err error) {
 	err = r.change(func(s *topicSet) error {
 		if err := catalog.CheckName(name); err != nil {
 			return err
@@ -163,7 +181,7 @@ func (r *Registry) Ensure(name string, cfg Config) (t *Topic, err error) {
 		if err := cfg.validate(); err != nil {
 			return err
 		}
-		if err := s.ensure(name, cfg); err != nil {
+		if err := apply(s, name, cfg); err != nil {
 			return err
 		}
 		t = s.topics[name]

@@ -19,7 +19,7 @@ import (
 const topicName = "furrow.schedule"
 
 var topicConfig = log.Config{
-	KeyIndex: true, RetainUntilConsumed: true,
+	KeyIndex: true, RetainUntilConsumed: true, NeverDrop: true,
 	SegmentBytes: 8 << 20, IndexInterval: ownBatchBytes / 4, MaxAppendBytes: 256 << 20,
 }
 

@@ -38,6 +38,8 @@ var settings = []setting{
 		func(c *log.Config) *int64 { return &c.RetainBytes }),
 	switchSetting("retain-until-consumed", "remove records that every group has finished",
 		func(c *log.Config) *bool { return &c.RetainUntilConsumed }),
+	switchSetting("never-drop", "keep the topic's records when a full store drops its oldest",
+		func(c *log.Config) *bool { return &c.NeverDrop }),
 	switchSetting("compact", "keep only the newest record of each key",
 		func(c *log.Config) *bool { return &c.Compact }),
 	ageSetting("tombstone-age", "how long compaction keeps a key's deletion", "default",
@@ -190,6 +192,7 @@ type jsonSettings struct {
 	RetainAge           time.Duration `json:"retain_age_ns"`
 	RetainBytes         int64         `json:"retain_bytes"`
 	RetainUntilConsumed bool          `json:"retain_until_consumed"`
+	NeverDrop           bool          `json:"never_drop"`
 	Compact             bool          `json:"compact"`
 	TombstoneAge        time.Duration `json:"tombstone_age_ns"`
 	SegmentBytes        int64         `json:"segment_bytes"`
@@ -201,7 +204,7 @@ type jsonSettings struct {
 
 func settingsOf(c log.Config) jsonSettings {
 	return jsonSettings{
-		c.Sync.String(), c.SyncInterval, c.Compression.String(), c.RetainAge, c.RetainBytes, c.RetainUntilConsumed,
+		c.Sync.String(), c.SyncInterval, c.Compression.String(), c.RetainAge, c.RetainBytes, c.RetainUntilConsumed, c.NeverDrop,
 		c.Compact, c.TombstoneAge, c.SegmentBytes, c.SegmentAge, c.KeyIndex, c.IndexInterval, c.MaxAppendBytes,
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
+	engine "github.com/furrow/furrow/internal/store"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
@@ -159,7 +161,7 @@ func inspect[T any](dir string, stderr io.Writer, look func(*log.Store) (T, erro
 
 // warningsTo shows what the library has to report, such as a torn tail.
 func warningsTo(stderr io.Writer) *slog.Logger {
-	return slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{
+	return slog.New(unaskedOnly{slog.NewTextHandler(stderr, &slog.HandlerOptions{
 		Level: slog.LevelWarn,
 		ReplaceAttr: func(groups []string, attr slog.Attr) slog.Attr {
 			if len(groups) == 0 && attr.Key == slog.TimeKey {
@@ -167,5 +169,15 @@ func warningsTo(stderr io.Writer) *slog.Logger {
 			}
 			return attr
 		},
-	}))
+	})})
+}
+
+// unaskedOnly leaves out the warning about changed settings, since a command changes only those that its flags name.
+type unaskedOnly struct{ slog.Handler }
+
+func (h unaskedOnly) Handle(ctx context.Context, r slog.Record) error {
+	if r.Message == engine.SettingsChanged {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
 }

@@ -21,7 +21,10 @@ type FullError struct {
 	cause error
 
 	temporary bool
+	neverDrop bool // DropOldest cannot make the room, and some topics are exempt from it
 }
+
+const neverDropNote = "; DropOldest takes nothing from the topics with NeverDrop, and the others hold too little"
 
 // Error says what would help.
 func (e *FullError) Error() string {
@@ -29,6 +32,9 @@ func (e *FullError) Error() string {
 	switch {
 	case e.Hopeless():
 		return fmt.Sprintf("%v: %d bytes can never fit under the store's MaxBytes of %d; raise that", logerr.ErrFull, e.Need, e.maxBytes)
+	case e.neverDrop:
+		return fmt.Sprintf("%v: %d more bytes do not fit under the store's MaxBytes of %d; raise that, %s%s",
+			logerr.ErrFull, e.Need, e.maxBytes, remedies, neverDropNote)
 	case e.maxBytes > 0 && e.Priority <= RunAhead:
 		return fmt.Sprintf("%v: %d more bytes do not fit under the store's MaxBytes of %d; raise that, let groups catch up, %s",
 			logerr.ErrFull, e.Need, e.maxBytes, remedies)

@@ -91,11 +91,11 @@ func (l *ledger) check(priority Priority, bytes int64) error {
 
 // fitsIfEmptied reports whether dropping every record would leave room for that many
 // bytes. The files in the directory kept stay.
-func (l *ledger) fitsIfEmptied(priority Priority, bytes int64, kept string) bool {
+func (l *ledger) fitsIfEmptied(priority Priority, bytes int64, kept map[string]bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for path, size := range l.sizes {
-		if _, _, ofSegment := segment.ParseName(filepath.Base(path)); !ofSegment || filepath.Dir(path) == kept {
+		if _, _, ofSegment := segment.ParseName(filepath.Base(path)); !ofSegment || kept[filepath.Dir(path)] {
 			bytes += *size
 		}
 	}

@@ -2,6 +2,7 @@ package space
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -17,6 +18,9 @@ type Tenant interface {
 
 	// Drains reports whether it has records that time, its groups or compaction will remove.
 	Drains() bool
+
+	// NeverDrop returns its directory, and whether its records are exempt from DropOldest.
+	NeverDrop() (dir string, never bool)
 
 	// OldestArrival returns when the oldest segment got its last record, unless the
 	// partition is empty.
@@ -51,6 +55,9 @@ func (s *Space) Retry(err error, need func() int64, again func() error) error {
 		if !s.awaitRoom(&full, try == 0, deadline) {
 			if full.temporary {
 				return &full
+			}
+			if full.neverDrop {
+				return fmt.Errorf("%w%s", err, neverDropNote)
 			}
 			return err
 		}
@@ -115,7 +122,16 @@ func (s *Space) hasRoom(full *FullError) bool {
 // dropOldest reports whether there is room now.
 func (s *Space) dropOldest(full *FullError, tenants []Tenant) bool {
 	needed := func() bool { return s.ledger.fits(full.Priority, full.Need) != nil }
-	if needed() && !s.ledger.fitsIfEmptied(full.Priority, full.Need, s.config.StateDir) {
+	kept := map[string]bool{s.config.StateDir: true}
+	tenants = slices.DeleteFunc(tenants, func(t Tenant) bool {
+		dir, never := t.NeverDrop()
+		if never {
+			kept[dir] = true
+		}
+		return never
+	})
+	if needed() && !s.ledger.fitsIfEmptied(full.Priority, full.Need, kept) {
+		full.neverDrop = len(kept) > 1
 		return false
 	}
 	for needed() {

@@ -41,6 +41,10 @@ func (t tenant) Drains() bool {
 	return s.RetainAge > 0 || c.Jobs.storeFull.Load()
 }
 
+func (t tenant) NeverDrop() (dir string, never bool) {
+	return t.c.dir.Path, t.c.log.Settings.Get().NeverDrop
+}
+
 func (t tenant) OldestArrival() (arrival int64, ok bool) {
 	list, next := t.c.log.Writer.Contents()
 	infos, err := describeSegments(list[:1], time.Now().UnixMilli())
@@ -59,6 +63,9 @@ func (t tenant) DropOldest(needed func() bool) bool {
 		spared = len(c.pendingDeletes) > 0 || !needed()
 		if spared {
 			return c.deletePending()
+		}
+		if c.log.Settings.Get().NeverDrop {
+			return nil // it has been set since the partition was chosen
 		}
 		list, start := c.log.Writer.Contents()
 		if len(list) > 1 {

@@ -36,6 +36,7 @@ type Settings struct {
 	KeyIndex       bool          `json:"keyIndex,omitempty"`
 
 	RetainUntilConsumed bool `json:"retainUntilConsumed,omitempty"`
+	NeverDrop           bool `json:"neverDrop,omitempty"`
 }
 
 // WithDefaults returns s with the defaults in place of its zeros, where those do not
