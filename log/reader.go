@@ -148,6 +148,20 @@ func (r *Reader) Follow(ctx context.Context) iter.Seq2[Record, error] {
 	}
 }
 
+// CaughtUp reports whether the reader has returned every record that there is for it
+// now. A record's offset cannot tell that, since markers, aborted records and gaps may
+// lie between the last one and the end. It may be called within [Reader.Follow]'s loop.
+// It looks ahead, which under [ReadOptions.Reuse] counts as a call. If that fails it
+// returns false, and leaves the error for the next read.
+func (r *Reader) CaughtUp() bool {
+	if len(r.unread) > 0 {
+		return false
+	}
+	var err error
+	r.unread, err = r.engine.Poll()
+	return err == nil && len(r.unread) == 0
+}
+
 // rewind takes the engine back to the first record that nobody has seen.
 func (r *Reader) rewind() {
 	if len(r.unread) > 0 {

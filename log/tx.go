@@ -18,6 +18,8 @@ type Tx struct {
 	txn   state.Txn
 	room  int   // bytes left
 	err   error // the first failure
+
+	committed bool
 }
 
 var errTxEnded = fmt.Errorf("%w: the transaction has ended", ErrClosed)
@@ -46,7 +48,28 @@ func (s *Store) Update(fn func(*Tx) error) error {
 	if tx.err != nil || len(tx.txn.Writes)+len(tx.txn.Moves) == 0 {
 		return tx.err
 	}
-	return s.inner.Commits.Commit(&tx.txn)
+	err := s.inner.Commits.Commit(&tx.txn)
+	tx.committed = err == nil
+	return err
+}
+
+// Positions returns where the records went: for each of the transaction's appends, in
+// the order of the calls, the position of its first record, which the others follow. An
+// append of no records has the offset [NoRecord]. Offsets are given at the commit, so
+// keep the Tx and ask once [Store.Update] has succeeded. Until then, and after a
+// failure, it returns nil.
+func (tx *Tx) Positions() []Position {
+	if !tx.committed {
+		return nil
+	}
+	positions := make([]Position, len(tx.txn.Writes))
+	for i, w := range tx.txn.Writes {
+		positions[i] = Position{Partition: w.To.Dir().Partition, Offset: NoRecord}
+		if w.Count() > 0 {
+			positions[i].Offset = w.First()
+		}
+	}
+	return positions
 }
 
 // Append is [Partition.Append] as part of the transaction. It copies recs.

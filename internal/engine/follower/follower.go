@@ -72,6 +72,16 @@ func (f *Follower) Close() error {
 
 var errDeleted = fmt.Errorf("%w: the topic has been deleted", logerr.ErrNotFound)
 
+// Truncations returns how often the log that the view shows has been truncated.
+func (f *Follower) Truncations() int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.plan == nil {
+		return 0
+	}
+	return f.plan.NewState().Truncations
+}
+
 // Refresh implements view.Source.
 func (f *Follower) Refresh() error { return f.look(false) }
 

@@ -55,7 +55,7 @@ func (k *Keys) SegmentsWith(d *Doomed) (map[int64]bool, error) {
 	var found [1]int64
 	for hash := range d.hashes {
 		for limit := d.end; limit > k.view.Start(); {
-			n, err := k.search(hash, limit, found[:])
+			n, _, err := k.search(query{hash: hash, offset: limit}, found[:])
 			if err != nil {
 				return nil, err
 			} else if n == 0 {

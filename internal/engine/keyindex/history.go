@@ -12,24 +12,23 @@ import (
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// History yields the records of a log with key, newest first. It uses the index if there
-// is one; k may be nil.
-func History(v *view.View, k *Keys, key []byte) iter.Seq2[batch.Record, error] {
+// History yields the records with key, newest first.
+func (f Finder) History(key []byte) iter.Seq2[batch.Record, error] {
 	return func(yield func(batch.Record, error) bool) {
-		if k != nil && k.settings.Get().KeyIndex {
-			k.history(key, yield)
+		if f.indexed() {
+			f.history(key, yield)
 		} else {
-			scanHistory(v, key, yield)
+			scanHistory(f.View, key, yield)
 		}
 	}
 }
 
 // Latest returns the first record that History yields.
-func Latest(v *view.View, k *Keys, key []byte) (batch.Record, error) {
-	for rec, err := range History(v, k, key) {
+func (f Finder) Latest(key []byte) (batch.Record, error) {
+	for rec, err := range f.History(key) {
 		return rec, err
 	}
-	return batch.Record{}, notFoundError{v}
+	return batch.Record{}, notFoundError{f.View}
 }
 
 // notFoundError is cheap to make, since a miss is no rare thing.
@@ -45,13 +44,13 @@ func hasKey(rec *batch.Record, key []byte) bool {
 	return rec.Key != nil && key != nil && string(rec.Key) == string(key)
 }
 
-func (k *Keys) history(key []byte, yield func(batch.Record, error) bool) {
+func (f Finder) history(key []byte, yield func(batch.Record, error) bool) {
 	if key == nil {
 		return
 	}
-	v, getter := k.view, k.view.NewGetter()
+	v, getter := f.View, f.View.NewGetter()
 	defer getter.Release()
-	found := candidates{keys: k, hash: Hash(key)}
+	found := candidates{finder: f, key: key}
 	for limit, yielded := int64(txn.MaxOffset), false; ; {
 		version, start := v.Version(), v.Start()
 		changed := func() bool { return version != v.Version() }

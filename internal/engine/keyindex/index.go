@@ -34,7 +34,7 @@ func Hash(key []byte) uint64 {
 	return h ^ h>>31
 }
 
-// Index is one partition's key index. [Index.NewestBelow] is safe beside itself,
+// Index is one partition's key index. Searches are safe beside each other,
 // and nothing else is safe for concurrent use.
 type Index struct {
 	dir         *segfile.Dir
@@ -49,43 +49,62 @@ type Index struct {
 	older         []int32
 }
 
+func newIndex(dir *segfile.Dir, truncations, start int64) *Index {
+	return &Index{dir: dir, truncations: truncations, flushed: start, next: start, newest: map[uint64]int32{}}
+}
+
 // Load returns the index of a log from start on, as far as its files go without
 // passing durable. It removes the files that are of no use.
 func Load(dir *segfile.Dir, truncations, start, durable int64) (*Index, error) {
-	x := &Index{dir: dir, truncations: truncations, flushed: start, newest: map[uint64]int32{}}
-	entries, err := dir.FS.List(dir.Path)
+	x := newIndex(dir, truncations, start)
+	spans, err := listRuns(dir)
 	if err != nil {
 		return nil, err
 	}
-	var ranges [][2]int64
-	for _, e := range entries {
-		if from, suffix, _ := segment.ParseName(e.Name); strings.HasSuffix(suffix, sidefile.KeysSuffix) && suffix != sidefile.KeysSuffix {
-			if to, ok := parseRunSuffix(suffix); ok {
-				ranges = append(ranges, [2]int64{from, to})
-			}
+	for _, span := range spans {
+		r, err := run{}, errStale
+		if x.follows(span, durable) {
+			r, err = x.verify(span.from, span.to)
 		}
-	}
-	// A merged run comes before the parts that a crash has left beside it.
-	slices.SortFunc(ranges, func(a, b [2]int64) int { return cmp.Or(cmp.Compare(a[0], b[0]), cmp.Compare(b[1], a[1])) })
-	for _, span := range ranges {
-		from, to := span[0], span[1]
-		err := errStale
-		if follows := from == x.flushed || from < start && len(x.runs) == 0; follows && to > x.flushed && to <= durable {
-			var r run
-			if r, err = x.verify(from, to); err == nil {
-				x.runs, x.flushed = append(x.runs, r), to
-			}
-		}
-		if errors.Is(err, errStale) {
-			err = vfs.IgnoreMissing(dir.FS.Remove(dir.File(from, runSuffix(to))))
+		if err == nil {
+			x.adopt(r)
+		} else if errors.Is(err, errStale) {
+			err = vfs.IgnoreMissing(dir.FS.Remove(dir.File(span.from, runSuffix(span.to))))
 		}
 		if err != nil {
+			x.Close()
 			return nil, err
 		}
 	}
-	x.next = x.flushed
 	return x, nil
 }
+
+// span is the offsets that a run's name says it covers.
+type span struct{ from, to int64 }
+
+// listRuns returns the files in order. A merged run comes before any parts that are
+// left beside it.
+func listRuns(dir *segfile.Dir) ([]span, error) {
+	entries, err := dir.FS.List(dir.Path)
+	var spans []span
+	for _, e := range entries {
+		if from, suffix, _ := segment.ParseName(e.Name); strings.HasSuffix(suffix, sidefile.KeysSuffix) && suffix != sidefile.KeysSuffix {
+			if to, ok := parseRunSuffix(suffix); ok {
+				spans = append(spans, span{from, to})
+			}
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
+	return spans, err
+}
+
+// follows reports whether a run would extend an index that is being loaded, and not beyond end.
+func (x *Index) follows(s span, end int64) bool {
+	adjoins := s.from == x.flushed || s.from < x.flushed && len(x.runs) == 0
+	return adjoins && s.to > x.flushed && s.to <= end
+}
+
+func (x *Index) adopt(r run) { x.runs, x.flushed, x.next = append(x.runs, r), r.to, r.to }
 
 // Next returns the offset from which records have still to be added.
 func (x *Index) Next() int64 { return x.next }
@@ -138,6 +157,49 @@ func (x *Index) NewestBelow(hash uint64, limit int64, found []int64) (n int, err
 		}
 	}
 	return 0, nil
+}
+
+// OldestFrom puts into found the lowest offsets from that one on whose keys may have the
+// hash, oldest first, and returns how many: at least one if there is any.
+func (x *Index) OldestFrom(hash uint64, from int64, found []int64) (n int, err error) {
+	block := blocks.Get().(*[blockSize]byte)
+	defer blocks.Put(block)
+	for _, r := range x.runs {
+		if r.to <= from {
+			continue
+		}
+		if n, err := r.oldestFrom(hash, from, block[:], found); n > 0 || err != nil {
+			return n, err
+		}
+	}
+	// The chain leads backward, so it takes one walk to count, and one to pick.
+	left := 0
+	for i := x.newest[hash]; i > 0 && x.recent[i-1].offset >= from; i = x.older[i-1] {
+		left++
+	}
+	n = min(left, len(found))
+	for i := x.newest[hash]; left > 0; i = x.older[i-1] {
+		left--
+		if left < n {
+			found[left] = x.recent[i-1].offset
+		}
+	}
+	return n, nil
+}
+
+// query asks for a hash's offsets that lie below an offset, or else from it on.
+type query struct {
+	hash    uint64
+	offset  int64
+	forward bool
+}
+
+// search is [Index.NewestBelow] or [Index.OldestFrom].
+func (x *Index) search(q query, found []int64) (int, error) {
+	if q.forward {
+		return x.OldestFrom(q.hash, q.offset, found)
+	}
+	return x.NewestBelow(q.hash, min(q.offset, x.next), found)
 }
 
 const blockSize = 96 * entrySize

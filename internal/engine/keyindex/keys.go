@@ -30,11 +30,11 @@ func NewKeys(v *view.View, w *writer.Writer, settings *config.Current) *Keys {
 	return &Keys{view: v, writer: w, settings: settings}
 }
 
-// search is [Index.NewestBelow] in an index that has reached the end.
-func (k *Keys) search(hash uint64, limit int64, found []int64) (int, error) {
-	n, current, err := k.lookUpIfCurrent(hash, limit, found)
-	if current && err == nil {
-		return n, nil
+// search is [Index.search] in an index that has reached the end. Reach is that end.
+func (k *Keys) search(q query, found []int64) (n int, reach int64, err error) {
+	n, reach, err = k.searchIfCurrent(q, found)
+	if reach >= 0 && err == nil {
+		return n, reach, nil
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -43,24 +43,24 @@ func (k *Keys) search(hash uint64, limit int64, found []int64) (int, error) {
 			k.unload() // loading checks the files again
 		}
 		if err = k.catchUp(); err == nil {
-			n, err = k.index.NewestBelow(hash, min(limit, k.index.Next()), found)
+			n, err = k.index.search(q, found)
 		}
 		if err == nil {
-			break
+			return n, k.index.Next(), nil
 		}
 	}
-	return n, err
+	return 0, 0, err
 }
 
-func (k *Keys) lookUpIfCurrent(hash uint64, limit int64, found []int64) (n int, current bool, err error) {
+// searchIfCurrent returns a reach of -1 if the index is not.
+func (k *Keys) searchIfCurrent(q query, found []int64) (n int, reach int64, err error) {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	end := k.view.End()
-	if k.index == nil || k.index.Next() < end || k.view.CheckOpen() != nil {
-		return 0, false, nil
+	if k.index == nil || k.index.Next() < k.view.End() || k.view.CheckOpen() != nil {
+		return 0, -1, nil
 	}
-	n, err = k.index.NewestBelow(hash, min(limit, end), found)
-	return n, true, err
+	n, err = k.index.search(q, found)
+	return n, k.index.Next(), err
 }
 
 // catchUp brings the index up to the end. It needs mu, as do writeRun, unload and discard.

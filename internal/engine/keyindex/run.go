@@ -102,31 +102,87 @@ func (x *Index) writeAs(path string, from, to int64, entries iter.Seq2[entry, er
 // for the log as it now is.
 func (x *Index) verify(from, to int64) (run, error) {
 	r := run{Segment: x.dir.Segment(from, runSuffix(to)), to: to}
-	err := vfs.With(x.dir.FS, r.Path(), vfs.Read, func(f vfs.File) error {
-		size, err := f.Size()
-		r.count = (size - trailerSize) / entrySize
-		if err != nil || size != r.count*entrySize+trailerSize || r.count < 0 {
-			return cmp.Or(err, errStale)
-		}
-		sum := crc32.New(castagnoli)
-		if _, err := io.Copy(sum, io.NewSectionReader(f, 0, r.count*entrySize)); err != nil {
-			return err
-		}
-		want, got := x.trailer(r), make([]byte, trailerSize)
-		want = be.AppendUint32(want, crc32.Update(sum.Sum32(), castagnoli, want))
-		if _, err := f.ReadAt(got, r.count*entrySize); err != nil || string(got) != string(want) {
-			return cmp.Or(err, errStale)
-		}
-		return nil
-	})
-	return r, err
+	info, err := x.dir.FS.Stat(r.Path())
+	if err != nil {
+		return run{}, err
+	}
+	r.count = (info.Size - trailerSize) / entrySize
+	if info.Size != r.count*entrySize+trailerSize || r.count < 0 {
+		return run{}, errStale
+	}
+	if err := x.checkSum(r); err != nil {
+		r.Close()
+		return run{}, err
+	}
+	return r, nil
+}
+
+// checkSum reads through r itself, which in a read-only store then refuses any other
+// file that comes to have its name.
+func (x *Index) checkSum(r run) error {
+	sum := crc32.New(castagnoli)
+	if _, err := io.Copy(sum, io.NewSectionReader(r, 0, r.count*entrySize)); err != nil {
+		return err
+	}
+	want, got := x.trailer(r), make([]byte, trailerSize)
+	want = be.AppendUint32(want, crc32.Update(sum.Sum32(), castagnoli, want))
+	if _, err := r.ReadAt(got, r.count*entrySize); err != nil || string(got) != string(want) {
+		return cmp.Or(err, errStale)
+	}
+	return nil
+}
+
+// readable reports whether the file that was verified can still be read.
+func (r run) readable() bool {
+	_, err := r.ReadAt(make([]byte, trailerSize), r.count*entrySize)
+	return err == nil
 }
 
 // newestBelow is [Index.NewestBelow] for one run.
-// Hashes are spread evenly, so it interpolates, and mostly needs two reads.
 func (r run) newestBelow(hash uint64, limit int64, block []byte, found []int64) (n int, err error) {
-	target, window := entry{hash, limit - 1}, int64(len(block)/entrySize)
-	low, high := int64(0), r.count // the first entry not before the target is at neither side of these
+	at, rest, err := r.find(entry{hash, limit - 1}, block)
+	if err == nil && len(rest) == 0 {
+		rest, err = r.read(at, min(at+int64(len(block)/entrySize), r.count), block)
+	}
+	for ; len(rest) > 0 && n < len(found) && entryOf(rest).hash == hash; rest = rest[entrySize:] {
+		found[n] = entryOf(rest).offset
+		n++
+	}
+	return n, err
+}
+
+// oldestFrom is [Index.OldestFrom] for one run.
+func (r run) oldestFrom(hash uint64, from int64, block []byte, found []int64) (n int, err error) {
+	at, _, err := r.find(entry{hash, from - 1}, block)
+	if err != nil {
+		return 0, err
+	}
+	before, err := r.read(max(at-int64(len(block)/entrySize), 0), at, block)
+	for i := len(before) - entrySize; i >= 0 && n < len(found) && entryOf(before[i:]).hash == hash; i -= entrySize {
+		found[n] = entryOf(before[i:]).offset
+		n++
+	}
+	return n, err
+}
+
+// read returns the entries from one position to another, in block.
+func (r run) read(from, to int64, block []byte) ([]byte, error) {
+	if from == to {
+		return nil, nil
+	}
+	entries := block[:(to-from)*entrySize]
+	if _, err := r.ReadAt(entries, from*entrySize); err != nil {
+		return nil, err
+	}
+	return entries, nil
+}
+
+// find returns the position of the first entry that is not before target, and any entries
+// from there on that block is left with. Hashes are spread evenly, so it interpolates,
+// and mostly needs two reads.
+func (r run) find(target entry, block []byte) (position int64, rest []byte, err error) {
+	hash, window := target.hash, int64(len(block)/entrySize)
+	low, high := int64(0), r.count // the position is at neither side of these
 	lowHash, highHash := uint64(0), ^uint64(0)
 	for step := 0; low < high; step++ {
 		guess := (high - low) / 2 // many entries for one key make interpolation crawl
@@ -136,29 +192,24 @@ func (r run) newestBelow(hash uint64, limit int64, block []byte, found []int64) 
 			guess = int64(share)
 		}
 		at := max(min(low+guess-window/2, high-window), low)
-		entries := block[:min(window, high-at)*entrySize]
-		if _, err := r.ReadAt(entries, at*entrySize); err != nil {
-			return 0, err
+		entries, err := r.read(at, min(at+window, high), block)
+		if err != nil {
+			return 0, nil, err
 		}
 		if last := entryOf(entries[len(entries)-entrySize:]); last.compare(target) < 0 {
-			low, lowHash = at+int64(len(entries)/entrySize), last.hash
+			low, lowHash, rest = at+int64(len(entries)/entrySize), last.hash, nil
 			continue
 		}
 		i := 0
 		for entryOf(entries[i:]).compare(target) < 0 {
 			i += entrySize
 		}
-		n = 0
-		for rest := entries[i:]; len(rest) > 0 && n < len(found) && entryOf(rest).hash == hash; rest = rest[entrySize:] {
-			found[n] = entryOf(rest).offset
-			n++
-		}
 		if i > 0 {
-			break
+			return at + int64(i/entrySize), entries[i:], nil
 		}
-		high, highHash = at, entryOf(entries).hash
+		high, highHash, rest = at, entryOf(entries).hash, entries
 	}
-	return n, nil
+	return high, rest, nil
 }
 
 // merged yields the entries of two runs in order, less those below start.

@@ -102,7 +102,7 @@ func (p *Writable) checkLatest(key []byte, latest int64) error {
 				logerr.ErrInvalid, blocking[0].First))
 		}
 	}
-	found, err := p.Latest(key)
+	found, err := p.ByKey.Latest(key)
 	if errors.Is(err, logerr.ErrNotFound) {
 		found.Offset, err = -1, nil
 	}

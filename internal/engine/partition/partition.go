@@ -3,7 +3,6 @@
 package partition
 
 import (
-	"iter"
 	"log/slog"
 
 	"github.com/furrow/furrow/internal/disk/recovery"
@@ -19,7 +18,6 @@ import (
 	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
-	"github.com/furrow/furrow/segment/batch"
 )
 
 // Env is what the partitions of a store share.
@@ -53,6 +51,8 @@ func (env Env) Dir(plan *recovery.Plan) *segfile.Dir {
 // Partition is a log that can be read. It is safe for concurrent use.
 type Partition struct {
 	*view.View
+	ByKey keyindex.Finder
+
 	id       sidefile.Identity
 	txns     *txn.Tracker
 	keys     *keyindex.Keys // nil in a read-only store
@@ -70,7 +70,15 @@ func Open(env Env, plan *recovery.Plan, settings config.Settings) (*Partition, e
 	}
 	v, txns := view.New(dir, plan), new(txn.Tracker)
 	f := follower.New(v, plan, txns, env.Decisions)
-	return &Partition{View: v.View, id: plan.Source.ID, txns: txns, close: f.Close}, nil
+	p := &Partition{View: v.View, ByKey: keyindex.Finder{View: v.View}, id: plan.Source.ID, txns: txns, close: f.Close}
+	if settings.KeyIndex && plan.Source.Kafka == nil { // a broker does not keep the index true
+		p.ByKey.Saved = keyindex.NewSaved(v.View, f.Truncations)
+		p.close = func() error {
+			defer p.ByKey.Saved.Close()
+			return f.Close()
+		}
+	}
+	return p, nil
 }
 
 // ID tells the partition from all others, those of a deleted topic included.
@@ -93,16 +101,6 @@ func (p *Partition) readOnlyError() error {
 
 // Close makes all that was appended durable, and releases everything.
 func (p *Partition) Close() error { return p.close() }
-
-// Latest returns the newest record with key.
-func (p *Partition) Latest(key []byte) (batch.Record, error) {
-	return keyindex.Latest(p.View, p.keys, key)
-}
-
-// History yields the records with key, newest first.
-func (p *Partition) History(key []byte) iter.Seq2[batch.Record, error] {
-	return keyindex.History(p.View, p.keys, key)
-}
 
 // OpenTransactions returns those that hold readers up, and that nobody is about to end.
 func (p *Partition) OpenTransactions() []txn.Transaction {

@@ -48,7 +48,7 @@ func openWritable(env Env, dir *segfile.Dir, plan *recovery.Plan, settings confi
 	}
 	keys := keyindex.NewKeys(v.View, w, &p.settings)
 	p.Partition = &Partition{View: v.View, id: plan.Source.ID, txns: txns, keys: keys, writable: p, close: p.closeParts}
-	p.Writer = w
+	p.Writer, p.ByKey = w, keyindex.Finder{View: v.View, Keys: keys}
 	p.producers = producers.New(plan, v.View, w, txns, p.space)
 	p.Cleaner = cleaner.New(env.Cleaner, cleaner.Log{View: v, Writer: w, Producers: p.producers, Keys: keys, Txns: txns, Settings: &p.settings}, plan)
 	p.Captures = &capture.Source{ID: p.id, View: v.View, Writer: w, Cleaner: p.Cleaner}

@@ -64,6 +64,9 @@ func (w *Write) Count() int64 {
 	return int64(w.request.Batch.Count())
 }
 
+// First returns the offset of the first record, once there are any and they are committed.
+func (w *Write) First() int64 { return w.request.First }
+
 // Err returns why w could not be stored.
 func (w *Write) Err() error { return w.request.Err }
 

@@ -18,7 +18,7 @@ func (v *View) Backward(from int64, opts ReadOptions) iter.Seq2[batch.Record, er
 		opts := ReadOptions{Uncommitted: opts.Uncommitted, DurableOnly: opts.DurableOnly}
 		opts.OnDamage = func(damage *logerr.CorruptError) bool { damages = append(damages, damage); return true }
 		r := v.NewReader(from, opts)
-		high, err := r.end()
+		high, err := r.End()
 		if end := r.visible(-1); err == nil && from >= end {
 			err = v.OutOfRange(from, v.Start(), end)
 		}

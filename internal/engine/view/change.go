@@ -111,6 +111,9 @@ func (e Editor) Adopt(plan *recovery.Plan, outdated func(*segfile.Segment) bool)
 		}
 		list[i] = seg
 	}
+	if !slices.Equal(list, e.Segments()) {
+		e.version.Add(1) // another process may have compacted them
+	}
 	e.start.Store(plan.Start)
 	e.segments.Store(&list)
 	e.end.Store(plan.End.Offset)

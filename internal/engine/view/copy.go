@@ -18,7 +18,7 @@ func (v *View) CopyTo(w io.Writer, from, maxBytes int64) (int64, error) {
 	if maxBytes <= 0 {
 		return r.offset, v.dir.Name(fmt.Errorf("%w: maxBytes is %d", logerr.ErrInvalid, maxBytes))
 	}
-	end, err := r.end()
+	end, err := r.End()
 	c := &r.Cursor
 	for sent, relisted := int64(0), 0; err == nil && c.offset < end && sent < maxBytes; {
 		var part chunk
@@ -30,7 +30,7 @@ func (v *View) CopyTo(w io.Writer, from, maxBytes int64) (int64, error) {
 			break
 		}
 		if r.generation.Ended() { // the chunk may be from after a truncation
-			end, err = r.end()
+			end, err = r.End()
 			continue
 		}
 		// The file stays open throughout, so that retention or compaction

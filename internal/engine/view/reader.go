@@ -100,6 +100,14 @@ func (r *Reader) Rewind(offset int64) {
 	r.batch, r.last, r.ahead, r.scan.ReadSize = nil, lastBatch{}, nil, min(minRead, r.opts.MaxBytes)
 }
 
+// SkipTo says that no record below an offset is wanted. The reader moves ahead to it,
+// unless it is in the middle of a batch, which it might have to read again.
+func (r *Reader) SkipTo(offset int64) {
+	if offset > r.offset && r.batch == nil {
+		r.Rewind(offset)
+	}
+}
+
 // visible returns the end of what the reader may see, were it all on disk. It waits
 // for a round only if that stands in the way of the offset wanted.
 func (r *Reader) visible(wanted int64) int64 {
@@ -136,7 +144,7 @@ func (r *Reader) Poll() ([]batch.Record, error) {
 	unobserved := r.unobserved && r.oldest
 	r.unobserved, r.version = false, r.v.Version()
 	for relisted := 0; ; {
-		end, err := r.end()
+		end, err := r.End()
 		if err == nil {
 			from := r.offset
 			r.records, err = r.collect(r.records[:0], end)
@@ -201,8 +209,8 @@ func (v *View) relisted(tries *int, err *error) bool {
 	return *tries == 1 || !slices.Equal(before, v.Segments())
 }
 
-// end checks the reader's offset and returns how far it may read.
-func (r *Reader) end() (int64, error) {
+// End checks the reader's offset and returns how far it may read.
+func (r *Reader) End() (int64, error) {
 	v := r.v
 	if err := v.CheckOpen(); err != nil {
 		return 0, err

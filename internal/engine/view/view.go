@@ -129,6 +129,9 @@ func (v *View) awaitStable() int64 {
 // still true, and a read will report the error.
 func (v *View) Refresh() { _ = v.source.Refresh() }
 
+// CheckNews is Refresh for a caller who cannot do with what was known.
+func (v *View) CheckNews() error { return v.source.Refresh() }
+
 // Bounds returns the first offset, and the one after the last that committed reads see.
 func (v *View) Bounds() (start, end int64) {
 	v.Refresh()

@@ -23,7 +23,7 @@ func (r *Reader) Fetch(ctx context.Context) (recs []batch.Record, err error) {
 // Wait returns once the reader is not at the end.
 func (r *Reader) Wait(ctx context.Context) error {
 	return r.await(ctx, func() (bool, error) {
-		end, err := r.end()
+		end, err := r.End()
 		return r.offset < end, err
 	})
 }
