@@ -91,7 +91,7 @@ Data goes to standard output and all else to standard error. The exit code is
 		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newBenchCommand(streams)}},
 		{"Upkeep:", []*cobra.Command{
 			newTopicsCommand(streams), newGroupsCommand(streams), newCompactCommand(streams), newTruncateCommand(streams),
-			newRedriveCommand(streams), newAbortCommand(streams), newRepairCommand(streams),
+			newEraseCommand(streams), newRedriveCommand(streams), newAbortCommand(streams), newRepairCommand(streams),
 		}},
 		{"Copies:", []*cobra.Command{newBackupCommand(streams), newForwardCommand(streams)}},
 	} {

@@ -216,6 +216,9 @@ func (h *history) checkFiles(img image) error {
 					return fmt.Errorf("%s has the recovery point %+v, and damage below %d would pass for a torn tail", dir, state.Recovery, f.offset)
 				}
 			}
+			if err := p.checkErasures(img, dir); err != nil {
+				return err
+			}
 			for _, d := range p.damaged {
 				if d.at(img.moment) == must && !holds(files, d.bytes) {
 					return fmt.Errorf("%s has lost the bytes of a damaged batch", dir)

@@ -107,7 +107,8 @@ type partition struct {
 	// floors are promises about the state file's recovery point.
 	floors []floor
 
-	damaged []garbled
+	damaged  []garbled
+	erasures []erasure
 
 	// holes says that markers and aborted records may take offsets.
 	holes bool
@@ -193,6 +194,9 @@ func (l *ledger) rewind(m moment) {
 		for _, p := range t.partitions {
 			for i := range p.damaged {
 				all = append(all, &p.damaged[i].lifetime)
+			}
+			for i := range p.erasures {
+				all = append(all, &p.erasures[i].lifetime)
 			}
 			for _, m := range p.moves {
 				all = append(all, &m.lifetime)

@@ -62,6 +62,7 @@ var operations = []struct {
 	{[4]int{4, 0, 0, 4}, (*history).truncateAfter},
 	{[4]int{2, 0, 0, 2}, (*history).reset},
 	{[4]int{6, 0, 0, 3}, (*history).compact},
+	{[4]int{4, 0, 0, 4}, (*history).erase},
 	{[4]int{12, 0, 0, 18}, (*history).update},
 	{[4]int{4, 0, 0, 3}, (*history).commit},
 	{[4]int{5, 0, 0, 2}, (*history).appendOnceOnly},
