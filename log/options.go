@@ -2,8 +2,10 @@ package log
 
 import (
 	"fmt"
+	"io/fs"
 	"log/slog"
 
+	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/store"
 )
 
@@ -67,11 +69,23 @@ type Options struct {
 	// may open the directory straight after a power cut, but they are several times
 	// slower when they go to many partitions.
 	NoJournal bool
+
+	// FileMode is the permissions of every file that the store makes, in its backups
+	// too, less the umask: 0o600 makes it private. Directories can be searched by
+	// those who may read. It must let the owner read and write. The store remembers
+	// it, for later opens, [Repair] and the command. Files that exist keep their
+	// permissions, but the store's directories lose those that FileMode does not give,
+	// which puts the files out of reach. Nothing is ever widened. It has no effect on
+	// Windows, or with ReadOnly. The default is the mode last given, or else 0o666.
+	FileMode fs.FileMode
 }
 
 func (o Options) validate() error {
 	if min(int64(o.MaxOpenSegments), o.MaxBytes, int64(o.CompactionMemory), o.CompactionRate, int64(o.MaxUpdateBytes)) < 0 {
 		return fmt.Errorf("%w: MaxOpenSegments, MaxBytes, CompactionMemory, CompactionRate and MaxUpdateBytes cannot be negative", ErrInvalid)
+	}
+	if !vfs.Perm(o.FileMode).Valid() {
+		return fmt.Errorf("%w: FileMode is %#o, and must be permissions alone that include 0600", ErrInvalid, uint32(o.FileMode))
 	}
 	if o.WhenFull != Refuse && o.WhenFull != DropOldest {
 		return fmt.Errorf("%w: WhenFull is %d", ErrInvalid, o.WhenFull)
@@ -90,6 +104,7 @@ func (o Options) forStore() store.Options {
 		Dirs:             o.Dirs,
 		NoMappedWrites:   o.NoMappedWrites,
 		NoJournal:        o.NoJournal,
+		FileMode:         vfs.Perm(o.FileMode),
 		DropOldest:       o.WhenFull == DropOldest,
 	}
 }

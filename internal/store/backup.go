@@ -51,8 +51,9 @@ func (s *Store) Backup(ctx context.Context, dir string, progress func(done, tota
 func (s *Store) claimBackup(dir string) (*backup.Target, error) {
 	var id catalog.ID
 	var own []string
+	var mode vfs.Perm
 	err := s.Topics.change(func(set *topicSet) error {
-		id, own = set.catalog.Store, set.disks.paths()
+		id, own, mode = set.catalog.Store, set.disks.paths(), set.disks.mode
 		return nil
 	})
 	switch {
@@ -72,7 +73,11 @@ func (s *Store) claimBackup(dir string) (*backup.Target, error) {
 			return nil, fmt.Errorf("%w: that is the store's own directory %s, or inside it", logerr.ErrInvalid, home)
 		}
 	}
-	return backup.Claim(vfs.For(dir), dir, id)
+	target, err := backup.Claim(mode.For(dir), dir, id)
+	if err == nil {
+		restrict(s.env.Logger, dir, mode)
+	}
+	return target, err
 }
 
 // withoutLinks follows the symbolic links in as much of a path as exists.
@@ -104,7 +109,7 @@ func (s *Store) snapshot(captures map[*Partition]*capture.Capture) (snapshot bac
 }
 
 func (s *topicSet) snapshot(captures map[*Partition]*capture.Capture) (backup.Snapshot, error) {
-	snapshot := backup.Snapshot{Catalog: catalog.Catalog{Store: s.catalog.Store, Epoch: s.catalog.Epoch}}
+	snapshot := backup.Snapshot{Catalog: catalog.Catalog{Store: s.catalog.Store, Epoch: s.catalog.Epoch, FileMode: s.catalog.FileMode}}
 	var all []*capture.Capture
 	exists := map[[16]byte]bool{}
 	for _, entry := range s.catalog.Topics() {

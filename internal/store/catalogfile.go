@@ -21,6 +21,7 @@ type catalogFile struct {
 	changes    catalog.ChangeFile // to the revision that was last saved
 	hasChanges bool               // their file may exist
 	dirty      bool               // the files may not hold Catalog
+	lacksEpoch bool               // they are dirty, but hold its topics
 }
 
 // replaceFunc durably replaces a file: topicSet.replace, or Space.Replace for a change that
@@ -39,6 +40,7 @@ func (f *catalogFile) remove(name string) error {
 
 // record durably makes a change. After a failure the files may or may not hold it.
 func (f *catalogFile) record(change catalog.Change, replace replaceFunc) error {
+	f.lacksEpoch = false
 	undo := f.Apply(change)
 	err := f.store(change, replace)
 	if err != nil {
@@ -62,6 +64,9 @@ func (f *catalogFile) store(change catalog.Change, replace replaceFunc) error {
 	f.space.Refill()
 	return err
 }
+
+// topicsInDoubt reports whether the files may hold other topics or settings than Catalog.
+func (f *catalogFile) topicsInDoubt() bool { return f.dirty && !f.lacksEpoch }
 
 // flush makes the files hold the catalog, also on a full disk.
 func (f *catalogFile) flush() error {

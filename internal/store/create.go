@@ -55,7 +55,7 @@ func (s *topicSet) ensure(name string, cfg Config) error {
 			return err
 		}
 	}
-	if entry.Creating || entry.Settings != old.Settings || entry.Guessed != old.Guessed || s.catalog.dirty {
+	if entry.Creating || entry.Settings != old.Settings || entry.Guessed != old.Guessed || s.catalog.topicsInDoubt() {
 		replace := s.replace
 		if onlySettings || name == catalog.StateTopic {
 			replace = s.env.Space.Replace

@@ -23,6 +23,7 @@ type diskSet struct {
 	env      *partition.Env
 	main     string
 	named    []string // Options.Dirs, which may take new partitions
+	mode     vfs.Perm // of new files
 	anchor   rootAnchor
 	journals *journalSet
 	extra    []disk      // the extra directories that are there
@@ -213,7 +214,7 @@ func (s *diskSet) candidates() []catalog.Disk {
 // Without the lock, it only changes how the directory is seen.
 func (s *diskSet) recoverBackup() (err error) {
 	if len(s.locks) > 0 {
-		return backup.Recover(vfs.For(s.main), s.main)
+		return backup.Recover(s.mode.For(s.main), s.main)
 	}
 	s.env.FS, err = backup.View(s.env.FS, s.main)
 	return err

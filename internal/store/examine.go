@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,9 @@ func Examine(ctx context.Context, dir string, opts ExamineOptions) (Report, erro
 		return Report{}, err
 	}
 	readOnly := Options{ReadOnly: true}
+	if opts.Repair {
+		readOnly.FileMode = storedMode(dir)
+	}
 	env, disks, err := newEnv(dir, readOnly)
 	if err != nil {
 		return Report{}, err
@@ -79,6 +83,7 @@ func (e *examination) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	root.Catalog.FileMode = cmp.Or(root.Catalog.FileMode, e.disks.mode)
 	if err := e.absences(root); err != nil {
 		return err
 	}

@@ -37,6 +37,7 @@ type Options struct {
 	Dirs             []string
 	NoMappedWrites   bool
 	NoJournal        bool
+	FileMode         vfs.Perm
 }
 
 // Store wires the parts of an open store together. It is safe for concurrent use, and
@@ -59,6 +60,9 @@ func Open(dir string, opts Options) (*Store, error) {
 	opts.Dirs, err = extraDirs(dir, opts.Dirs)
 	if err != nil {
 		return nil, err
+	}
+	if opts.FileMode == 0 && !opts.ReadOnly {
+		opts.FileMode = storedMode(dir)
 	}
 	var missing []string
 	if len(opts.Dirs) > 0 && !opts.ReadOnly { // only they can be refused once the directory is made
@@ -117,9 +121,9 @@ func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
 		Logger:   cmp.Or(opts.Logger, slog.Default()),
 		ReadOnly: opts.ReadOnly,
 	}
-	disks := &diskSet{env: env, main: dir, named: opts.Dirs}
+	disks := &diskSet{env: env, main: dir, named: opts.Dirs, mode: opts.FileMode}
 	disks.journals = newJournalSet(env, opts)
-	env.FS = vfs.Checked(vfs.For(dir), disks.anchor.check)
+	env.FS = vfs.Checked(opts.FileMode.For(dir), disks.anchor.check)
 	if opts.ReadOnly {
 		return env, disks, nil
 	}

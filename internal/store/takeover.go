@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -113,6 +114,9 @@ func (o *takeover) prepareDisks() error {
 	if err := o.disks.claimFresh(o.root); err != nil {
 		return err
 	}
+	for _, dir := range o.disks.paths() {
+		restrict(o.env.Logger, dir, o.disks.mode)
+	}
 	if err := o.env.Space.Add(o.disks.paths()); err != nil {
 		return err
 	}
@@ -188,7 +192,7 @@ func nextEpoch(root *catalog.Root, topics []surveyed) int32 {
 func (o *takeover) saveCatalog() error {
 	file := &o.set.catalog
 	file.Catalog, file.hasChanges = o.root.Catalog, o.root.Dirs[0].Has(catalog.ChangesName)
-	file.Epoch = o.env.Writer.LeaderEpoch
+	file.Epoch, file.FileMode = o.env.Writer.LeaderEpoch, cmp.Or(o.disks.mode, file.FileMode)
 	if o.root.Changed {
 		// A directory is new until a catalog knows of it.
 		for _, dir := range o.disks.paths() {
@@ -200,6 +204,7 @@ func (o *takeover) saveCatalog() error {
 	err := file.save(o.env.Space.Replace)
 	if errors.Is(err, logerr.ErrFull) && !o.root.Changed {
 		o.env.Logger.Warn("no room to save the new epoch, so the next writer may get the same", "store", o.disks.main, "error", err)
+		file.lacksEpoch = true
 		return catalog.SyncChanges(o.env.FS, o.disks.main)
 	}
 	return err

@@ -75,8 +75,8 @@ func (d *Disk) PowerCut() {
 
 // Fill takes all the free space, as another program might, until the returned function is
 // called. That lasts through a power cut. What the store then deletes or loses, it can use again.
-// The room that a store sets aside for a full disk is not synced, so filling the disk between a
-// power cut and the next Open can make that fail with [log.ErrFull].
+// The room that a store sets aside for a full disk outlasts a power cut too, so the next Open
+// fails with [log.ErrFull] only if it has more to put back from the journal than fits there.
 func (d *Disk) Fill() (undo func()) {
 	d.addFills(1)
 	return sync.OnceFunc(func() { d.addFills(-1) })

@@ -139,3 +139,18 @@ func TestASmallStoreTakesLittleMemory(t *testing.T) {
 		t.Fail()
 	}
 }
+
+func TestAStoreOpensOnADiskThatFillsAfterAPowerCut(t *testing.T) {
+	t.Parallel()
+	disk := newDisk(t)
+	_, jobs := openJobs(disk, quiet)
+	must(jobs.Append(log.Record{Value: []byte("kept")}))
+	for range 3 {
+		disk.PowerCut()
+		disk.Fill()
+		_, jobs = openJobs(disk, quiet)
+		if got := must(jobs.Get(0)); string(got.Value) != "kept" {
+			t.Fatalf("got %q", got.Value)
+		}
+	}
+}

@@ -45,6 +45,7 @@ type reserve struct {
 	spare  int64       // what the file should hold besides a copy of the catalog
 	timer  *time.Timer // set while the file is incomplete
 	filled bool        // or that has been tried; until then the store has changed nothing
+	synced bool        // no power cut takes the file, or undoes the filling of it
 	closed bool
 }
 
@@ -151,6 +152,7 @@ func (r *reserve) lend(priority Priority, write func() error, err error) error {
 		if vfs.With(r.fsys, r.path(), vfs.Write, func(f vfs.File) error { return f.Truncate(size) }) != nil {
 			break
 		}
+		r.synced = false
 		r.short.Store(!capRefused(err) || r.short.Load())
 		r.retryLater()
 		err = write()
@@ -167,6 +169,7 @@ func (r *reserve) replace(path string, data []byte) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	defer r.fillOrRetry()
+	r.synced = false
 	// The reserve becomes the scratch file and is overwritten, since another program
 	// could take any space that was really set free.
 	if r.fsys.Rename(r.path(), path+vfs.ScratchSuffix) == nil {
@@ -255,8 +258,22 @@ func (r *reserve) sizes() (catalog, have int64, err error) {
 	return catalog, info.Size, vfs.IgnoreMissing(err)
 }
 
-// fill does not sync: the next Open makes up what a power cut takes.
+// fill gives the file its size. That is synced the first time, and after the file has been
+// drawn on, since the Open after a power cut may need it. The small steps by which it
+// follows the catalog are not worth a sync.
 func (r *reserve) fill() error {
+	if err := r.setSize(); err != nil || r.synced {
+		return err
+	}
+	err := vfs.With(r.fsys, r.path(), vfs.Write, func(f vfs.File) error { return f.Sync() })
+	if err == nil {
+		err = vfs.SyncDir(r.fsys, r.dir)
+	}
+	r.synced = err == nil
+	return err
+}
+
+func (r *reserve) setSize() error {
 	catalog, have, err := r.sizes()
 	want := catalog + r.spare
 	if err != nil || have == want {

@@ -13,13 +13,7 @@ import (
 // Host is the operating system's file system.
 var Host FS = host{}
 
-type host struct{}
-
-// New files and directories get these permissions, less the umask.
-const (
-	filePerm = 0o666
-	dirPerm  = 0o777
-)
+type host struct{ perm Perm }
 
 var openFlags = [...]int{
 	Read:      os.O_RDONLY,
@@ -28,8 +22,8 @@ var openFlags = [...]int{
 	CreateNew: os.O_RDWR | os.O_CREATE | os.O_EXCL,
 }
 
-func (host) Open(name string, mode Mode) (File, error) {
-	f, err := openFile(name, openFlags[mode])
+func (h host) Open(name string, mode Mode) (File, error) {
+	f, err := openFile(name, openFlags[mode], h.perm.file())
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -61,7 +55,7 @@ func (host) List(dir string) ([]Entry, error) {
 	return entries, nil
 }
 
-func (host) Mkdir(name string) error { return classify(mkdir(name)) }
+func (h host) Mkdir(name string) error { return classify(mkdir(name, h.perm.dir())) }
 
 func (host) Rename(from, to string) error { return classify(rename(from, to)) }
 

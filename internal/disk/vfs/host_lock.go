@@ -15,7 +15,7 @@ import (
 
 // Lock locks the file, which is the lock that a Kafka broker knows, and then its
 // directory, which nobody can take for stale and remove.
-func (host) Lock(name string) (io.Closer, error) {
+func (h host) Lock(name string) (io.Closer, error) {
 	dir := filepath.Dir(name)
 	// Looking first keeps a call that is refused from creating the file.
 	locked, err := directoryLocked(dir)
@@ -25,7 +25,7 @@ func (host) Lock(name string) (io.Closer, error) {
 	if locked {
 		return nil, refusal(name)
 	}
-	file, err := lockFile(name)
+	file, err := lockFile(name, h.perm)
 	if err != nil {
 		return nil, err
 	}
@@ -38,8 +38,8 @@ func (host) Lock(name string) (io.Closer, error) {
 	return heldLock{file, directory}, nil
 }
 
-func lockFile(name string) (*hostFile, error) {
-	f, err := openFile(name, openFlags[Create])
+func lockFile(name string, perm Perm) (*hostFile, error) {
+	f, err := openFile(name, openFlags[Create], perm.file())
 	if err != nil {
 		return nil, classify(err)
 	}

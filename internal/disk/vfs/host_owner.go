@@ -21,19 +21,19 @@ import (
 const ownersFile = "furrow.json"
 
 // openFile is os.OpenFile, with the owner set on a file that it creates.
-func openFile(name string, flags int) (*os.File, error) {
+func openFile(name string, flags int, perm fs.FileMode) (*os.File, error) {
 	if flags&os.O_CREATE == 0 {
-		return os.OpenFile(name, flags, filePerm)
+		return os.OpenFile(name, flags, perm)
 	}
 	dir, err := openUsersDir(filepath.Dir(name))
 	if err != nil {
 		return nil, err
 	}
 	if dir == nil {
-		return os.OpenFile(name, flags, filePerm)
+		return os.OpenFile(name, flags, perm)
 	}
 	defer dir.close()
-	fd, err := dir.create(filepath.Base(name), flags)
+	fd, err := dir.create(filepath.Base(name), flags, perm)
 	if errors.Is(err, fs.ErrExist) && flags&os.O_EXCL == 0 {
 		return os.OpenFile(name, flags&^os.O_CREATE, 0)
 	}
@@ -44,19 +44,32 @@ func openFile(name string, flags int) (*os.File, error) {
 }
 
 // mkdir is os.Mkdir, with the owner set.
-func mkdir(name string) error {
+func mkdir(name string, perm fs.FileMode) error {
 	dir, err := openUsersDir(filepath.Dir(name))
 	if err != nil {
 		return err
 	}
 	if dir == nil {
-		return os.Mkdir(name, dirPerm)
+		return os.Mkdir(name, perm)
 	}
 	defer dir.close()
-	if err := dir.mkdir(filepath.Base(name)); err != nil {
+	if err := dir.mkdir(filepath.Base(name), perm); err != nil {
 		return &fs.PathError{Op: "mkdir", Path: name, Err: err}
 	}
 	return nil
+}
+
+// narrow takes from a file the permissions that perm lacks.
+func narrow(name string, perm fs.FileMode) error {
+	info, err := os.Stat(name)
+	if err != nil {
+		return err
+	}
+	excess := info.Mode().Perm() &^ perm
+	if excess == 0 {
+		return nil
+	}
+	return os.Chmod(name, info.Mode()&^excess)
 }
 
 // usersDir is an open directory whose new entries belong to a user other than root.
@@ -71,7 +84,7 @@ func openUsersDir(path string) (*usersDir, error) {
 	if err := unix.Stat(path, &stat); err == nil && stat.Uid == 0 && !isShared(&stat) {
 		return nil, nil
 	}
-	fd, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_DIRECTORY)
+	fd, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, nil // root has no powers here
 	}
@@ -98,8 +111,8 @@ func isShared(dir *unix.Stat_t) bool {
 func (d *usersDir) close() { _ = unix.Close(d.fd) } // nothing was written through it
 
 // create fails with fs.ErrExist if the name is taken, even by a link.
-func (d *usersDir) create(name string, flags int) (fd int, err error) {
-	fd, err = openAt(d.fd, name, flags|unix.O_EXCL)
+func (d *usersDir) create(name string, flags int, perm fs.FileMode) (fd int, err error) {
+	fd, err = openAt(d.fd, name, flags|unix.O_EXCL, perm)
 	if err != nil {
 		return -1, err
 	}
@@ -111,11 +124,11 @@ func (d *usersDir) create(name string, flags int) (fd int, err error) {
 	return fd, nil
 }
 
-func (d *usersDir) mkdir(name string) error {
-	if err := uninterrupted(func() error { return unix.Mkdirat(d.fd, name, dirPerm) }); err != nil {
+func (d *usersDir) mkdir(name string, perm fs.FileMode) error {
+	if err := uninterrupted(func() error { return unix.Mkdirat(d.fd, name, uint32(perm)) }); err != nil {
 		return err
 	}
-	fd, err := openAt(d.fd, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW)
+	fd, err := openAt(d.fd, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if err == nil {
 		err = d.give(fd)
 		_ = unix.Close(fd)
@@ -136,9 +149,9 @@ func (d *usersDir) give(fd int) error {
 	return err
 }
 
-func openAt(dir int, name string, flags int) (fd int, err error) {
+func openAt(dir int, name string, flags int, perm fs.FileMode) (fd int, err error) {
 	err = uninterrupted(func() (err error) {
-		fd, err = unix.Openat(dir, name, flags|unix.O_CLOEXEC, filePerm)
+		fd, err = unix.Openat(dir, name, flags|unix.O_CLOEXEC, uint32(perm))
 		return err
 	})
 	return fd, err

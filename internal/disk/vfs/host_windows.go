@@ -42,9 +42,14 @@ func rename(from, to string) error {
 // file commits the journal up to that file's creation.
 func (hostDir) Sync() error { return nil }
 
-func openFile(name string, flags int) (*os.File, error) { return os.OpenFile(name, flags, filePerm) }
+func openFile(name string, flags int, perm os.FileMode) (*os.File, error) {
+	return os.OpenFile(name, flags, perm)
+}
 
-func mkdir(name string) error { return os.Mkdir(name, dirPerm) }
+func mkdir(name string, perm os.FileMode) error { return os.Mkdir(name, perm) }
+
+// narrow does nothing, since access is a matter of the lists that a directory inherits.
+func narrow(string, os.FileMode) error { return nil }
 
 // lockDirectory has nothing to do, since an open file cannot be removed or replaced.
 func lockDirectory(string) (*hostFile, error) { return nil, nil }

@@ -35,6 +35,9 @@ type Catalog struct {
 	Disks []Disk // the extra directories
 	entries
 
+	// FileMode is that of the files that the store makes.
+	FileMode vfs.Perm
+
 	// Revision is new each time that a store writes the file, and changes name the one
 	// that they follow. It is zero in a backup.
 	Revision ID
@@ -133,7 +136,7 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// document is the file. The checksum covers the topics, any disks and any revision,
+// document is the file. The checksum covers the topics, any disks, revision and file mode,
 // without white space. It is there because one flipped digit in a setting could
 // delete data; whoever edits the file by hand removes it.
 type document struct {
@@ -141,6 +144,7 @@ type document struct {
 	Store    ID              `json:"store"`
 	Epoch    int32           `json:"epoch"`
 	Revision ID              `json:"revision,omitzero"`
+	FileMode vfs.Perm        `json:"fileMode,omitempty"`
 	Disks    json.RawMessage `json:"disks,omitempty"`
 	Topics   json.RawMessage `json:"topics"`
 	Checksum *uint32         `json:"checksum,omitempty"`
@@ -155,6 +159,9 @@ func (doc document) checksum() (uint32, error) {
 	if doc.Revision != (ID{}) {
 		compact.WriteString(doc.Revision.String())
 	}
+	if doc.FileMode != 0 {
+		fmt.Fprint(&compact, doc.FileMode)
+	}
 	return crc32.Checksum(compact.Bytes(), castagnoli), err
 }
 
@@ -164,7 +171,7 @@ func (c Catalog) Marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	doc := document{Format: format, Store: c.Store, Epoch: c.Epoch, Revision: c.Revision, Topics: topics}
+	doc := document{Format: format, Store: c.Store, Epoch: c.Epoch, Revision: c.Revision, FileMode: c.FileMode, Topics: topics}
 	if len(c.Disks) > 0 {
 		doc.Disks, err = json.Marshal(c.Disks)
 		if err != nil {
@@ -208,11 +215,14 @@ func parse(data []byte) (Catalog, error) {
 	if sum, err := doc.checksum(); err != nil || doc.Checksum != nil && sum != *doc.Checksum {
 		return Catalog{}, errors.New(`its checksum does not match (after editing it by hand, remove "checksum")`)
 	}
+	if !doc.FileMode.Valid() {
+		return Catalog{}, fmt.Errorf("its fileMode, %#o in octal, is not one that a store can have", doc.FileMode)
+	}
 	topics, err := decodeStrictly[[]Topic](doc.Topics)
 	if err != nil {
 		return Catalog{}, err
 	}
-	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Revision: doc.Revision, Outdated: doc.Format < format}
+	c := Catalog{Store: doc.Store, Epoch: max(doc.Epoch, 0), Revision: doc.Revision, FileMode: doc.FileMode, Outdated: doc.Format < format}
 	for _, t := range topics {
 		if err := t.check(); err != nil {
 			return Catalog{}, err

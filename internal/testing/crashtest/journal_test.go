@@ -236,10 +236,10 @@ func TestReplayNeedsNoRoomUnderTheCap(t *testing.T) {
 func TestReplayOnAFullDiskUsesTheReserveOrLosesNothing(t *testing.T) {
 	t.Parallel()
 	for _, free := range []int64{0, 100, 3000, 8000} {
-		s, c := onlyInTheJournal(t) // whose reserve the power cut has taken
+		s, c := onlyInTheJournal(t)
 		withReserve := crashed{c.disk.Kill(), c.outcomes}
-		unmount := vfs.Mount(s.top, withReserve.disk)
-		check(t, vfs.Replace(withReserve.disk, filepath.Join(s.dirs[0], space.ReserveName), make([]byte, 128<<10)))
+		unmount := vfs.Mount(s.top, c.disk)
+		check(t, c.disk.Remove(filepath.Join(s.dirs[0], space.ReserveName)))
 		unmount()
 		withReserve.disk.SetFree(free)
 		s.mustRecover(t, withReserve)

@@ -35,6 +35,7 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 	"a marker behind an append":         markerHolds,
 	"a full disk after a kill":          unwritableHolds,
 	"a durable mirror":                  mirroredHolds,
+	"a disk that fills after a cut":     reserveHolds,
 	"a Close":                           closeHolds,
 	"a mirror that rolls":               rollsHold,
 	"a dead letter in another store":    letterHolds,
