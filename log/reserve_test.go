@@ -94,9 +94,13 @@ func TestTheReserveComesBackAndIsThenLeftAlone(t *testing.T) {
 		synctest.Wait()
 		wantReserve(t, disk, dir)
 
-		var changes atomic.Int64
+		var changes, syncs atomic.Int64
 		disk.Intercept(func(call simfs.Call) error {
-			if call.Op.Changes() && filepath.Base(call.Path) == ".reserve" {
+			switch {
+			case filepath.Base(call.Path) != ".reserve":
+			case call.Op == simfs.Sync: // once at Open, since the last writer may have died before its own
+				syncs.Add(1)
+			case call.Op.Changes():
 				changes.Add(1)
 			}
 			return nil
@@ -105,8 +109,8 @@ func TestTheReserveComesBackAndIsThenLeftAlone(t *testing.T) {
 		check(t, s.Close())
 		s, _ = create(t, dir, log.Config{})
 		check(t, s.Close())
-		if changes.Load() > 0 {
-			t.Fatalf("the reserve was changed %d times", changes.Load())
+		if changes.Load() > 0 || syncs.Load() != 1 {
+			t.Fatalf("the reserve was changed %d times, and synced %d times", changes.Load(), syncs.Load())
 		}
 	})
 }
