@@ -46,6 +46,7 @@ type reserve struct {
 	timer  *time.Timer // set while the file is incomplete
 	filled bool        // or that has been tried; until then the store has changed nothing
 	synced bool        // no power cut takes the file, or undoes the filling of it
+	isNew  bool        // its name has yet to be synced; Open syncs those that it finds
 	closed bool
 }
 
@@ -266,8 +267,9 @@ func (r *reserve) fill() error {
 		return err
 	}
 	err := vfs.With(r.fsys, r.path(), vfs.Write, func(f vfs.File) error { return f.Sync() })
-	if err == nil {
+	if err == nil && r.isNew {
 		err = vfs.SyncDir(r.fsys, r.dir)
+		r.isNew = err != nil
 	}
 	r.synced = err == nil
 	return err
@@ -279,6 +281,7 @@ func (r *reserve) setSize() error {
 	if err != nil || have == want {
 		return err
 	}
+	r.isNew = r.isNew || have == 0
 	return vfs.With(r.fsys, r.path(), vfs.Create, func(f vfs.File) error {
 		if have > want {
 			return f.Truncate(want)

@@ -199,6 +199,8 @@ func takeoverHolds(t *testing.T, skip func() bool) bool {
 		switch {
 		case call.Op == simfs.Write && strings.Contains(call.Path, catalog.FileName):
 			return simfs.ErrNoSpace
+		case (call.Op == simfs.Write || call.Op == simfs.Allocate) && filepath.Base(call.Path) == ".reserve":
+			return simfs.ErrNoSpace // refilling it would sync the name too
 		case call.Op == simfs.SyncDir && skip():
 			return simfs.ErrSkip
 		default:
