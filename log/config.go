@@ -83,6 +83,19 @@ type Config struct {
 	// default is 16 MiB, and the most is 256 MiB. Lowering it leaves stored
 	// records readable.
 	MaxAppendBytes int
+
+	// MaxCompactionLag is how long a value stays in the store's files at most, once a
+	// newer record or a tombstone has replaced it. A topic that has been appended to is
+	// rolled and compacted each time that half of it has passed, which leaves the other
+	// half for the work. It needs Compact. The default is no limit.
+	MaxCompactionLag time.Duration
+
+	// Repack rewrites each rolled segment once, in the background, as larger batches in
+	// this codec, so that records that were appended one at a time compress well. They
+	// keep their offsets, times and headers. A committed transaction's may become plain
+	// records, between which [Partition.TruncateAfter] can cut. The default leaves
+	// batches as they were appended.
+	Repack Codec
 }
 
 // SyncMode says when appends reach the disk. In no mode does an acknowledged
@@ -151,6 +164,8 @@ func (c Config) forStore() store.Config {
 		NeverDrop:           c.NeverDrop,
 		Compact:             c.Compact,
 		TombstoneAge:        c.TombstoneAge,
+		MaxCompactionLag:    c.MaxCompactionLag,
+		Repack:              c.Repack,
 		SegmentAge:          c.SegmentAge,
 		KeyIndex:            c.KeyIndex,
 	}}
@@ -171,6 +186,8 @@ func configOf(c store.Config) Config {
 		NeverDrop:           c.NeverDrop,
 		Compact:             c.Compact,
 		TombstoneAge:        c.TombstoneAge,
+		MaxCompactionLag:    c.MaxCompactionLag,
+		Repack:              c.Repack,
 		SegmentAge:          c.SegmentAge,
 		KeyIndex:            c.KeyIndex,
 	}

@@ -32,6 +32,8 @@ func (c Config) validate() error {
 		{"Compression", int64(c.Compression), int64(batch.Zstd), logerr.ErrInvalid},
 		{"RetainAge", int64(c.RetainAge), math.MaxInt64, nil},
 		{"TombstoneAge", int64(c.TombstoneAge), math.MaxInt64, nil},
+		{"MaxCompactionLag", int64(c.MaxCompactionLag), math.MaxInt64, nil},
+		{"Repack", int64(c.Repack), int64(batch.Zstd), logerr.ErrInvalid},
 		{"SegmentAge", int64(c.SegmentAge), math.MaxInt64, nil},
 		{"RetainBytes", c.RetainBytes, math.MaxInt64, nil},
 		{"IndexInterval", int64(c.IndexInterval), math.MaxInt32, logerr.ErrTooLarge},
@@ -43,6 +45,9 @@ func (c Config) validate() error {
 		if field.value > field.max {
 			return limitError{fmt.Sprintf("%s is %d, and may be at most %d", field.name, field.value, field.max), field.over}
 		}
+	}
+	if c.MaxCompactionLag > 0 && !c.Compact {
+		return fmt.Errorf("%w: MaxCompactionLag needs Compact", logerr.ErrInvalid)
 	}
 	if c.Sync != config.SyncAlways && c.Sync != config.SyncPeriodic && c.Sync != config.SyncManual {
 		return fmt.Errorf("%w: Sync is %q, and not always, periodic or manual", logerr.ErrInvalid, c.Sync)

@@ -33,9 +33,9 @@ type Encoding struct {
 // was, though its spare capacity may have been written to.
 func (e Encoding) Append(dst []byte, base, now int64, recs ...Record) ([]byte, error) {
 	if e.Codec != Uncompressed {
-		return e.appendCompressed(dst, base, now, recs)
+		return e.appendCompressed(dst, span{base: base}, now, recs)
 	}
-	out, err := e.appendUnsigned(dst, now, recs)
+	out, err := e.appendUnsigned(dst, span{}, now, recs)
 	if err != nil {
 		return dst, err
 	}
@@ -43,13 +43,42 @@ func (e Encoding) Append(dst []byte, base, now int64, recs ...Record) ([]byte, e
 	return out, nil
 }
 
-func (e Encoding) appendCompressed(dst []byte, base, now int64, recs []Record) ([]byte, error) {
+// AppendSparse is [Encoding.Append] for records that have been read from a log: each keeps
+// its Offset, and a zero Time stores none. The batch covers the offsets from base to
+// before next, of which any may be without a record. Offsets that do not rise within
+// those bounds are ErrInvalid.
+func (e Encoding) AppendSparse(dst []byte, base, next int64, recs ...Record) ([]byte, error) {
+	if base < 0 || next <= base || next-base > math.MaxInt32 {
+		return dst, fmt.Errorf("%w: a batch cannot cover the offsets from %d to %d", logerr.ErrInvalid, base, next)
+	}
+	previous := base - 1
+	for i := range recs {
+		if recs[i].Offset <= previous || recs[i].Offset >= next {
+			return dst, fmt.Errorf("%w: offset %d is not between %d and %d", logerr.ErrInvalid, recs[i].Offset, previous, next)
+		}
+		previous = recs[i].Offset
+	}
+	if e.Codec != Uncompressed {
+		return e.appendCompressed(dst, span{base, next}, noTimestamp, recs)
+	}
+	out, err := e.appendUnsigned(dst, span{base, next}, noTimestamp, recs)
+	if err != nil {
+		return dst, err
+	}
+	Batch(out[len(dst):]).sign(base)
+	return out, nil
+}
+
+// span is the offsets that a batch covers. If next is zero, its records are numbered from base on.
+type span struct{ base, next int64 }
+
+func (e Encoding) appendCompressed(dst []byte, offsets span, now int64, recs []Record) ([]byte, error) {
 	if !e.Codec.known() {
 		return dst, fmt.Errorf("%w: %v", logerr.ErrInvalid, e.Codec)
 	}
 	scratch := borrowScratch()
 	defer scratch.release()
-	plain, err := e.appendUnsigned(scratch.bytes[:0], now, recs)
+	plain, err := e.appendUnsigned(scratch.bytes[:0], offsets, now, recs)
 	if err != nil {
 		return dst, err
 	}
@@ -60,7 +89,7 @@ func (e Encoding) appendCompressed(dst []byte, base, now int64, recs []Record) (
 	}
 	b := Batch(out[len(dst):])
 	b[atAttributes+1] |= byte(e.Codec)
-	b.sign(base)
+	b.sign(offsets.base)
 	return out, nil
 }
 
@@ -82,7 +111,7 @@ func (b Batch) sign(base int64) {
 }
 
 // appendUnsigned appends the header and the records, uncompressed.
-func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, error) {
+func (e Encoding) appendUnsigned(dst []byte, offsets span, now int64, recs []Record) ([]byte, error) {
 	if len(recs) == 0 {
 		return nil, fmt.Errorf("%w: a batch needs a record", logerr.ErrInvalid)
 	}
@@ -103,8 +132,12 @@ func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, 
 			baseTime, maxTime = ts, ts
 		}
 		maxTime = max(maxTime, ts)
+		delta := i
+		if offsets.next != 0 {
+			delta = int(r.Offset - offsets.base)
+		}
 
-		size := wire.PrefixSize(ts-baseTime, i) + wire.FieldSize(len(r.Key)) + wire.FieldSize(len(r.Value)) + 1
+		size := wire.PrefixSize(ts-baseTime, delta) + wire.FieldSize(len(r.Key)) + wire.FieldSize(len(r.Value)) + 1
 		if len(r.Headers) > 0 {
 			extra, err := wire.HeadersSize(i, r.Headers)
 			if err != nil {
@@ -122,7 +155,7 @@ func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, 
 		at = putVarint(out, at, size)
 		out[at] = 0 // attributes
 		at = putVarint(out, at+1, ts-baseTime)
-		at = putVarint(out, at, int64(i))
+		at = putVarint(out, at, int64(delta))
 		at = putField(out, at, r.Key)
 		at = putField(out, at, r.Value)
 		at = putVarint(out, at, int64(len(r.Headers)))
@@ -133,6 +166,9 @@ func (e Encoding) appendUnsigned(dst []byte, now int64, recs []Record) ([]byte, 
 		}
 	}
 	putHeader((*[HeaderSize]byte)(out[start:]), e.LeaderEpoch, len(recs), baseTime, maxTime)
+	if offsets.next != 0 {
+		be.PutUint32(out[start+atLastDelta:], uint32(offsets.next-offsets.base-1))
+	}
 	return out, nil
 }
 

@@ -32,6 +32,8 @@ var settings = []setting{
 		func(c *log.Config) *time.Duration { return &c.SyncInterval }),
 	choiceSetting("compression", "of new batches: none, gzip, snappy, lz4 or zstd",
 		func(c *log.Config) *log.Codec { return &c.Compression }, codecs...),
+	choiceSetting("repack", "rewrite full segments as larger batches: none, gzip, snappy, lz4 or zstd",
+		func(c *log.Config) *log.Codec { return &c.Repack }, codecs...),
 	ageSetting("retain-age", "remove segments whose records arrived this long ago", "unlimited",
 		func(c *log.Config) *time.Duration { return &c.RetainAge }),
 	sizeSetting("retain-bytes", "remove a partition's oldest segments beyond this size", "unlimited", math.MaxInt64,
@@ -44,6 +46,8 @@ var settings = []setting{
 		func(c *log.Config) *bool { return &c.Compact }),
 	ageSetting("tombstone-age", "how long compaction keeps a key's deletion", "default",
 		func(c *log.Config) *time.Duration { return &c.TombstoneAge }),
+	ageSetting("max-compaction-lag", "how long a replaced or deleted value may stay on disk", "unlimited",
+		func(c *log.Config) *time.Duration { return &c.MaxCompactionLag }),
 	sizeSetting("segment-bytes", "start a new segment file at this size", "default", math.MaxInt32,
 		func(c *log.Config) *int64 { return &c.SegmentBytes }),
 	ageSetting("segment-age", "start a new segment file at this age", "default",
@@ -200,11 +204,14 @@ type jsonSettings struct {
 	KeyIndex            bool          `json:"key_index"`
 	IndexInterval       int           `json:"index_interval"`
 	MaxAppendBytes      int           `json:"max_append_bytes"`
+	MaxCompactionLag    time.Duration `json:"max_compaction_lag_ns"`
+	Repack              string        `json:"repack"`
 }
 
 func settingsOf(c log.Config) jsonSettings {
 	return jsonSettings{
 		c.Sync.String(), c.SyncInterval, c.Compression.String(), c.RetainAge, c.RetainBytes, c.RetainUntilConsumed, c.NeverDrop,
 		c.Compact, c.TombstoneAge, c.SegmentBytes, c.SegmentAge, c.KeyIndex, c.IndexInterval, c.MaxAppendBytes,
+		c.MaxCompactionLag, c.Repack.String(),
 	}
 }

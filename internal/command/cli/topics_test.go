@@ -12,11 +12,11 @@ func TestEverySettingIsReachable(t *testing.T) {
 	o := operator{t, t.TempDir()}
 	o.exits(0, `topics create DIR t --partitions 2 --sync periodic --sync-interval 250ms --compression zstd --retain-age 7d
 		--retain-bytes 10GiB --retain-until-consumed --compact --tombstone-age 90m --segment-bytes 1MB --segment-age 2h
-		--never-drop --key-index --index-interval 512 --max-append-bytes 64KiB`)
+		--never-drop --key-index --index-interval 512 --max-append-bytes 64KiB --max-compaction-lag 12h --repack lz4`)
 	want := log.Config{
 		Partitions: 2, Sync: log.SyncPeriodic, SyncInterval: 250 * time.Millisecond, Compression: log.Zstd, RetainAge: 7 * 24 * time.Hour,
 		RetainBytes: 10 << 30, RetainUntilConsumed: true, NeverDrop: true, Compact: true, TombstoneAge: 90 * time.Minute, SegmentBytes: 1e6,
-		SegmentAge: 2 * time.Hour, KeyIndex: true, IndexInterval: 512, MaxAppendBytes: 64 << 10,
+		SegmentAge: 2 * time.Hour, KeyIndex: true, IndexInterval: 512, MaxAppendBytes: 64 << 10, MaxCompactionLag: 12 * time.Hour, Repack: log.LZ4,
 	}
 	if got := o.config(); got != want {
 		t.Fatalf("got %+v, want %+v", got, want)
@@ -29,8 +29,8 @@ func TestEverySettingIsReachable(t *testing.T) {
 	o.prints("topics show DIR t --json", `{"name":"t","partitions":2,"settings":{"sync":"periodic","sync_interval_ns":250000000,`+
 		`"compression":"zstd","retain_age_ns":604800000000000,"retain_bytes":10737418240,"retain_until_consumed":true,"never_drop":true,"compact":true,`+
 		`"tombstone_age_ns":5400000000000,"segment_bytes":1000000,"segment_age_ns":7200000000000,"key_index":true,"index_interval":512,`+
-		`"max_append_bytes":65536}}`)
-	o.prints("topics list DIR", "t 2 0 0 B sync=periodic sync-interval=250ms compression=zstd retain-age=7d retain-bytes=10GiB", "tombstone-age=1h30m", "segment-age=2h ")
+		`"max_append_bytes":65536,"max_compaction_lag_ns":43200000000000,"repack":"lz4"}}`)
+	o.prints("topics list DIR", "t 2 0 0 B sync=periodic sync-interval=250ms compression=zstd repack=lz4 retain-age=7d retain-bytes=10GiB", "tombstone-age=1h30m", "segment-age=2h ")
 
 	// None of these lets a record go, so none asks.
 	o.exits(0, "topics configure DIR t --retain-age 8d --retain-bytes unlimited --key-index=false --segment-bytes default --tombstone-age 2h")

@@ -65,6 +65,13 @@ type State struct {
 	ForeignBelow int64
 
 	BatchBounds
+
+	// Repacked is the offset below which segments have been repacked.
+	Repacked int64
+
+	// Purged is the offset below which no record has replaced a value that is still in a
+	// segment or the journal. The records from there on were committed after PurgeTime.
+	Purged, PurgeTime int64
 }
 
 type slot struct {

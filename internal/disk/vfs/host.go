@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/furrow/furrow/log/logerr"
 )
@@ -37,6 +38,10 @@ func infoOf(info fs.FileInfo, err error) (Info, error) {
 		return Info{}, err
 	}
 	return Info{Size: info.Size(), ModTime: info.ModTime(), Inode: inode(info)}, nil
+}
+
+func (host) SetModTime(name string, t time.Time) error {
+	return classify(os.Chtimes(name, time.Time{}, t))
 }
 
 func (host) List(dir string) ([]Entry, error) {

@@ -21,6 +21,9 @@ type FS interface {
 	// it does not slow down the next write to that file.
 	Identify(name string) (id FileID, size int64, err error)
 
+	// SetModTime changes a file's modification time, until its next write.
+	SetModTime(name string, t time.Time) error
+
 	// List returns a directory's entries in name order.
 	List(dir string) ([]Entry, error)
 

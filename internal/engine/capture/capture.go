@@ -111,6 +111,7 @@ func (c *Capture) makeDurable() error {
 		state.Truncations, state.TruncatedTo = saved.Truncations, saved.TruncatedTo
 		state.GapsBelow = min(max(saved.GapsBelow, c.dir.GapsBelow.Load()), end.Offset)
 		state.Cleaned, state.DeleteHorizon = min(saved.Cleaned, end.Offset), saved.DeleteHorizon
+		state.Repacked = min(saved.Repacked, end.Offset)
 		return nil
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/furrow/furrow/internal/base/background"
 	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment/batch"
 )
 
 // never is the wait for something that only a new append can make due.
@@ -24,11 +25,12 @@ const (
 	holdAfterLookup = 5 * time.Second
 )
 
-// Jobs decides when one partition's retention and compaction run, and remembers how they
+// Jobs decides when one partition's retention, compaction and repacking run, and remembers how they
 // ended. It is safe for concurrent use, with any lock held.
 type Jobs struct {
 	c         *Cleaner
 	scheduler *Scheduler
+	purger    *purger
 
 	held      atomic.Bool // see heldFor
 	lookedUp  atomic.Pointer[time.Time]
@@ -47,7 +49,7 @@ type jobStatus struct {
 }
 
 func newJobs(c *Cleaner, held bool) *Jobs {
-	j := &Jobs{c: c, scheduler: c.env.Scheduler}
+	j := &Jobs{c: c, scheduler: c.env.Scheduler, purger: newPurger(c)}
 	j.held.Store(held)
 	return j
 }
@@ -64,7 +66,7 @@ func (j *Jobs) Schedule() {
 	if s.RetainAge > 0 || s.RetainBytes > 0 || s.SegmentAge > 0 || s.RetainUntilConsumed || j.c.hasLeftovers.Load() || producersBehind {
 		j.scheduler.retention.Schedule(j, max(time.Until(j.retention.retryAt), 0))
 	}
-	if j.c.log.Keys.NeedsMaintenance() || s.Compact {
+	if j.c.log.Keys.NeedsMaintenance() || s.Compact || s.Repack != batch.Uncompressed {
 		j.scheduler.compaction.Schedule(j, max(time.Until(j.compaction.retryAt), 0))
 	}
 }
@@ -143,13 +145,21 @@ func (j *Jobs) runRetention() {
 func (j *Jobs) runCompaction(ctx context.Context) {
 	wait, err := j.heldFor(), error(nil)
 	if wait <= 0 {
-		full := j.storeFull.Load()
-		wait, err = j.c.compactIfDue(ctx, full)
-		if full {
-			j.storeFull.Store(false)
-		}
+		wait, err = j.rewriteIfDue(ctx)
 	}
-	j.reschedule(j.scheduler.compaction, &j.compaction, "compaction or key indexing", wait, errors.Join(err, j.c.log.Keys.Maintain()))
+	j.reschedule(j.scheduler.compaction, &j.compaction, "compaction, repacking or key indexing", wait, errors.Join(err, j.c.log.Keys.Maintain()))
+}
+
+// rewriteIfDue repacks last, so that it spends nothing on records that are about to go.
+func (j *Jobs) rewriteIfDue(ctx context.Context) (time.Duration, error) {
+	purgeWait, purgeErr := j.purger.runIfDue(ctx)
+	full := j.storeFull.Load()
+	compactWait, compactErr := j.c.compactIfDue(ctx, full)
+	if full {
+		j.storeFull.Store(false)
+	}
+	repackWait, repackErr := j.c.repackIfDue(ctx)
+	return min(purgeWait, compactWait, repackWait), cmp.Or(purgeErr, compactErr, repackErr)
 }
 
 // reschedule reports a job's failure, and schedules its next run.

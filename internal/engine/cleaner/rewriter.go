@@ -76,6 +76,10 @@ type pass struct {
 	generation *view.Generation
 	start      int64
 
+	// keepsOffsets says that the new batches cover every offset that the old ones did, so
+	// that an absent one still counts as damage.
+	keepsOffsets bool
+
 	began time.Time
 	bytes int64 // read and written since
 }
@@ -134,7 +138,7 @@ func (p *pass) replace(group []*segfile.Segment, write func(io.Writer) error) er
 		return f.Sync()
 	}))
 	if err == nil {
-		err = p.whenUnsuspended(func() error { return p.c.swapIn(group, p.scratch, p.generation) })
+		err = p.whenUnsuspended(func() error { return p.c.swapIn(group, p) })
 	}
 	return errors.Join(err, p.removeScratch())
 }

@@ -22,10 +22,10 @@ type swap struct {
 	aborts   []sidefile.Abort // that they listed
 }
 
-// swapIn puts the synced file at path in the place of group. It needs mu.
-func (c *Cleaner) swapIn(group []*segfile.Segment, path string, since *view.Generation) error {
+// swapIn puts a pass's synced scratch file in the place of group. It needs mu.
+func (c *Cleaner) swapIn(group []*segfile.Segment, p *pass) error {
 	first, last := group[0], group[len(group)-1]
-	if since.Ended() || slices.ContainsFunc(group, (*segfile.Segment).Retired) {
+	if p.generation.Ended() || slices.ContainsFunc(group, (*segfile.Segment).Retired) {
 		return errOvertaken
 	}
 	arrival, err := last.Arrival(time.Now().UnixMilli())
@@ -39,7 +39,10 @@ func (c *Cleaner) swapIn(group []*segfile.Segment, path string, since *view.Gene
 	if err := c.log.Producers.Save(last.Limit()); err != nil {
 		return err
 	}
-	gapsBelow := max(c.dir.GapsBelow.Load(), last.Limit())
+	gapsBelow := c.dir.GapsBelow.Load()
+	if !p.keepsOffsets {
+		gapsBelow = max(gapsBelow, last.Limit())
+	}
 	if err := c.log.Writer.UpdateState(func(state *sidefile.State) { state.GapsBelow = gapsBelow }); err != nil {
 		return err
 	}
@@ -48,7 +51,7 @@ func (c *Cleaner) swapIn(group []*segfile.Segment, path string, since *view.Gene
 	seg := c.dir.Segment(first.Base, segment.Log+recovery.SwapSuffix)
 	seg.SetRolled(last.Limit())
 	seg.SetArrival(arrival)
-	if err := c.dir.FS.Rename(path, seg.Path()); err != nil {
+	if err := c.dir.FS.Rename(p.scratch, seg.Path()); err != nil {
 		return c.dir.Name(err)
 	}
 	c.log.View.ReplaceSegments(group, seg)

@@ -37,6 +37,9 @@ type Settings struct {
 
 	RetainUntilConsumed bool `json:"retainUntilConsumed,omitempty"`
 	NeverDrop           bool `json:"neverDrop,omitempty"`
+
+	MaxCompactionLag time.Duration `json:"maxCompactionLagNanos,omitempty"`
+	Repack           batch.Codec   `json:"repack,omitempty"`
 }
 
 // WithDefaults returns s with the defaults in place of its zeros, where those do not

@@ -26,12 +26,13 @@ func (f *Follower) resetTracker(plan *recovery.Plan) {
 // trackFromState takes the writer's word for what lies below its recovery point.
 func (f *Follower) trackFromState(saved sidefile.State) {
 	f.txns.SetForeignBelow(saved.ForeignBelow)
-	if saved.Recovery.Offset <= f.plan.End.Offset {
-		return
-	}
 	ended := saved.Recovery.Offset
 	if first, ok := saved.FirstOpenTxn.Offset(); ok {
 		ended = min(ended, first)
+	}
+	if saved.Recovery.Offset <= f.plan.End.Offset {
+		f.txns.SkipTo(min(ended, f.tracked)) // repacking may have taken a marker before it was read
+		return
 	}
 	f.txns.SkipTo(ended)
 	f.tracked = max(f.tracked, ended)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/furrow/furrow/internal/engine/repack"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -22,6 +23,7 @@ type Stream struct {
 	decoder  batch.Decoder
 	position int64 // in the stream
 	next     int64 // the offset after the last batch
+	last     int   // where that batch is in buffer, if that holds it
 }
 
 // New returns a stream that reads from r.
@@ -74,18 +76,27 @@ func (s *Stream) read() error {
 		return err
 	}
 	b := batch.Batch(s.buffer.Bytes()[start:])
-	if err := s.check(b); err != nil {
+	if err := s.check(b, s.buffer.Bytes()[min(s.last, start):start]); err != nil {
 		return fmt.Errorf("the batch at offset %d: %w", b.BaseOffset(), err)
 	}
-	s.position, s.next = s.position+size, b.NextOffset()
+	s.position, s.next, s.last = s.position+size, b.NextOffset(), start
 	return nil
 }
 
-func (s *Stream) check(b batch.Batch) error {
+// takesIn reports whether the source may have made b of the previous batch and others since
+// it sent that one. If an earlier call has returned that, the mirror compares them.
+func (s *Stream) takesIn(b, previous batch.Batch) bool {
+	if b.NextOffset() <= s.next || !repack.MayBePack(b) {
+		return false
+	}
+	return len(previous) == 0 || b.BaseOffset() <= previous.BaseOffset() && repack.Agree(b, previous)
+}
+
+func (s *Stream) check(b, previous batch.Batch) error {
 	if err := b.Check(); err != nil {
 		return err
 	}
-	if b.BaseOffset() < s.next {
+	if b.BaseOffset() < s.next && !s.takesIn(b, previous) {
 		// The checksum leaves the offset out, so the batch before may be the wrong one.
 		s.buffer.Reset()
 		return fmt.Errorf("%w: it follows one that ends at %d", logerr.ErrCorrupt, s.next)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/furrow/furrow/internal/engine/repack"
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/internal/engine/writer"
@@ -42,6 +43,14 @@ func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request
 		if err := m.compare(c, batches[0], next); err != nil {
 			return nil, err
 		}
+		if batches[0].NextOffset() > next {
+			rest, err := m.restOf(batches[0], next)
+			if err != nil {
+				return nil, err
+			}
+			batches = append(rest, batches[1:]...)
+			break
+		}
 	}
 	requests, err := m.followOn(batches, next)
 	if len(requests) > 0 && slices.ContainsFunc(batches, batch.Batch.IsTransactional) {
@@ -59,28 +68,63 @@ func (m Mirror) diverged(offset int64, how string) error {
 	return m.View.Dir().Name(fmt.Errorf("%w: the source has diverged at offset %d: %s", logerr.ErrConflict, offset, how))
 }
 
-// compare holds a batch against the one that the log has in its place, if any.
+// compare holds a batch against those that the log has in its place, if any. Either side
+// may have been repacked.
 func (m Mirror) compare(c *view.Cursor, theirs batch.Batch, next int64) error {
 	base := theirs.BaseOffset()
-	if theirs.Count() == 0 && theirs.NextOffset() <= next {
+	if theirs.Count() == 0 && (theirs.NextOffset() <= next || isGap(theirs)) {
 		return nil
 	}
-	if theirs.NextOffset() > next {
-		return m.diverged(base, fmt.Sprintf("its batch there reaches over this log's end at %d", next))
+	if theirs.NextOffset() > next && !repack.MayBePack(theirs) {
+		return m.reachesOver(theirs, next)
 	}
 	if from := max(base, m.View.Start()); from != c.Offset() {
 		c.MoveTo(from)
 	}
-	ours, err := c.Next(min(theirs.NextOffset(), m.View.End()))
-	if ours == nil {
-		return err // retention or compaction has taken it
+	for {
+		ours, err := c.Next(min(theirs.NextOffset(), m.View.End()))
+		if ours == nil {
+			return err // retention or compaction has taken the rest
+		}
+		inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
+		c.Advance()
+		if !inGap && !sameBatch(ours, theirs) && !repack.Agree(ours, theirs) {
+			return m.diverged(base, "it has other records there")
+		}
 	}
-	inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
-	c.Advance()
-	if !inGap && !sameBatch(ours, theirs) {
-		return m.diverged(base, "it has other records there")
+}
+
+func (m Mirror) reachesOver(theirs batch.Batch, next int64) error {
+	return m.diverged(theirs.BaseOffset(), fmt.Sprintf("its batch there reaches over this log's end at %d", next))
+}
+
+// restOf returns what the log lacks of a batch that the source has repacked since it sent
+// the first part. That includes the markers of the transactions which began in that part.
+func (m Mirror) restOf(pack batch.Batch, next int64) ([]batch.Batch, error) {
+	var open []batch.Producer
+	for _, t := range m.Txns.Blocking() {
+		if t.First >= pack.BaseOffset() {
+			open = append(open, t.Producer)
+		}
 	}
-	return nil
+	if len(open) > 0 && isGap(pack) {
+		return nil, m.reachesOver(pack, next) // nothing shows how they have ended
+	}
+	rest, err := repack.Rest(pack, next, open, time.Now().UnixMilli())
+	if err == nil && rest == nil {
+		return nil, m.reachesOver(pack, next)
+	}
+	return rest, m.View.Dir().Name(err)
+}
+
+// Run returns how many of the batches, one at least, [Mirror.Prepare] can take together.
+// A source that repacks while it sends goes back over offsets that it has sent.
+func Run(batches []batch.Batch) int {
+	n := 1
+	for n < len(batches) && batches[n].BaseOffset() >= batches[n-1].NextOffset() {
+		n++
+	}
+	return n
 }
 
 // sameBatch allows for compaction on either side, and for a marker that recovery

@@ -116,6 +116,17 @@ func (p *Writable) LastErr() error {
 // Mirror stores batches of another log, which are checked and in order, at their own
 // offsets. Those that it has already must be the same.
 func (p *Writable) Mirror(noRound txn.NoRound, batches []batch.Batch) error {
+	for len(batches) > 0 {
+		n := mirror.Run(batches)
+		if err := p.mirrorRun(noRound, batches[:n]); err != nil {
+			return err
+		}
+		batches = batches[n:]
+	}
+	return nil
+}
+
+func (p *Writable) mirrorRun(noRound txn.NoRound, batches []batch.Batch) error {
 	m := mirror.Mirror{View: p.View, Writer: p.Writer, Txns: p.txns, AllowGaps: p.settings.Get().Compact}
 	requests, refused := m.Prepare(noRound, batches)
 	if len(requests) == 0 {

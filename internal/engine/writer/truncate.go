@@ -84,6 +84,7 @@ func truncatedState(state sidefile.State, start, next int64) sidefile.State {
 	state.BatchBounds = state.Below(next)
 	state.Start, state.Recovery = start, sidefile.Point{Offset: next, Segment: next}
 	state.GapsBelow, state.Cleaned, state.FirstAppendTime = min(state.GapsBelow, next), min(state.Cleaned, next), 0
+	state.Repacked, state.Purged = min(state.Repacked, next), min(state.Purged, next)
 	state.Truncations, state.TruncatedTo = state.Truncations+1, next
 	return state
 }

@@ -337,6 +337,10 @@ func (h *history) ensureTopic(target) error {
 	case 3, 4, 5, 6:
 		config.Compact, config.TombstoneAge = true, []time.Duration{time.Millisecond, time.Hour}[h.rng.IntN(2)]
 	}
+	config.Repack = oneOf(h.rng, log.Uncompressed, log.Uncompressed, log.Uncompressed, log.Snappy)
+	if config.Compact {
+		config.MaxCompactionLag = oneOf(h.rng, 0, 0, time.Second)
+	}
 	partitions := 1 + h.rng.IntN(4)/3
 	switch h.focus {
 	case tearing, mending:

@@ -285,6 +285,14 @@ func (d *Disk) Stat(path string) (info vfs.Info, err error) {
 	return info, err
 }
 
+// SetModTime implements vfs.FS. It counts as a Stat, since no crash takes a time back.
+func (d *Disk) SetModTime(path string, t time.Time) error {
+	return d.at(Stat, path, func(_ *node, _ string, n *node) error {
+		n.modified = t
+		return nil
+	})
+}
+
 // Identify implements vfs.FS.
 func (d *Disk) Identify(path string) (vfs.FileID, int64, error) {
 	info, err := d.Stat(path)
