@@ -1,10 +1,9 @@
-// Eventstore keeps bank accounts as streams of events, with a version for each stream
-// and a table of balances that is derived from them exactly once.
-//
-//	go run ./examples/eventstore [-dir directory]
+// Eventstore keeps bank accounts as streams of events, with a version for each stream,
+// snapshots, and a table of balances that is derived from them exactly once.
 //
 // It pays into two accounts, and lets several clerks race to withdraw more than is
-// there. Run it again to see the streams and the table go on.
+// there. Then it watches a third account, and erases it. Run it again to see the
+// streams and the table go on.
 package main
 
 import (
@@ -31,32 +30,49 @@ func main() {
 	}
 }
 
-func deposit(events streams, account string, amount int64) error {
-	return events.update(account, func([]event) ([]event, error) {
+func deposit(events streams, name string, amount int64) error {
+	return events.update(name, func(account) ([]event, error) {
 		return []event{{Type: "deposited", Amount: amount}}, nil
 	})
 }
 
 // withdraw decides from the stream and not from the table, which may be behind.
-func withdraw(events streams, account string, amount int64) error {
-	return events.update(account, func(history []event) ([]event, error) {
-		var balance int64
-		for _, e := range history {
-			balance += e.Amount
-		}
-		if balance < amount {
+func withdraw(events streams, name string, amount int64) error {
+	return events.update(name, func(a account) ([]event, error) {
+		if a.Balance < amount {
 			return nil, errNoFunds
 		}
 		return []event{{Type: "withdrew", Amount: -amount}}, nil
 	})
 }
 
+// watch pays into an account while a subscriber waits for that.
+func watch(ctx context.Context, events streams, name string, out io.Writer) error {
+	a, err := events.load(name)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watched := make(chan error, 1)
+	go func() {
+		watched <- events.subscribe(ctx, name, a, func(e event) bool {
+			fmt.Fprintf(out, "live: %s %s %d\n", name, e.Type, e.Amount)
+			return false
+		})
+	}()
+	if err := deposit(events, name, 7); err != nil {
+		return err
+	}
+	return <-watched
+}
+
 // race has each of the clerks withdraw an amount at once, and counts those who could.
-func race(events streams, account string, clerks int, amount int64) (paid int, err error) {
+func race(events streams, name string, clerks int, amount int64) (paid int, err error) {
 	results := make([]error, clerks)
 	var wg sync.WaitGroup
 	for i := range results {
-		wg.Go(func() { results[i] = withdraw(events, account, amount) })
+		wg.Go(func() { results[i] = withdraw(events, name, amount) })
 	}
 	wg.Wait()
 	for _, err := range results {
@@ -93,20 +109,29 @@ func run(ctx context.Context, dir string, out io.Writer) (err error) {
 	}
 	fmt.Fprintf(out, "%d of 8 clerks could withdraw 30 from ada\n", paid)
 
-	// A server would leave table.follow running instead.
+	if err := watch(ctx, events, "cy", out); err != nil {
+		return err
+	}
+	if err := erase(ctx, events, table, "cy"); err != nil {
+		return err
+	}
+	return report(ctx, events, table, out)
+}
+
+func report(ctx context.Context, events streams, table balances, out io.Writer) error {
 	if err := table.catchUp(ctx, events); err != nil {
 		return err
 	}
-	for _, account := range []string{"ada", "bo"} {
-		history, err := events.load(account)
+	for _, name := range []string{"ada", "bo", "cy"} {
+		a, err := events.load(name)
 		if err != nil {
 			return err
 		}
-		balance, err := table.get(account)
+		balance, err := table.get(name)
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(out, "%s has %d at version %d\n", account, balance, len(history))
+		fmt.Fprintf(out, "%s has %d at version %d\n", name, balance, a.Version)
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ type balances struct {
 }
 
 func openBalances(store *log.Store) (balances, error) {
-	topic, err := store.EnsureTopic("balances", log.Config{Compact: true, KeyIndex: true, NeverDrop: true})
+	topic, err := store.CreateTopic("balances", log.Config{Compact: true, KeyIndex: true, NeverDrop: true})
 	if err != nil {
 		return balances{}, err
 	}
@@ -26,8 +26,8 @@ func openBalances(store *log.Store) (balances, error) {
 	return balances{store, topic.Partitions()[0], group}, err
 }
 
-func (b balances) get(account string) (int64, error) {
-	rec, err := b.table.Latest([]byte(account))
+func (b balances) get(name string) (int64, error) {
+	rec, err := b.table.Latest([]byte(name))
 	if errors.Is(err, log.ErrNotFound) {
 		return 0, nil
 	} else if err != nil {
@@ -61,12 +61,12 @@ func (b balances) apply(_ context.Context, batch consumer.Batch) error {
 		changes[string(m.Key)] += e.Amount
 	}
 	return b.store.Update(func(tx *log.Tx) error {
-		for account, change := range changes {
-			balance, err := b.get(account)
+		for name, change := range changes {
+			balance, err := b.get(name)
 			if err != nil {
 				return err
 			}
-			row := log.Record{Key: []byte(account), Value: strconv.AppendInt(nil, balance+change, 10)}
+			row := log.Record{Key: []byte(name), Value: strconv.AppendInt(nil, balance+change, 10)}
 			if err := tx.Append(b.table, row); err != nil {
 				return err
 			}

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/furrow/furrow/log"
 )
@@ -16,81 +16,105 @@ type event struct {
 	Amount  int64  `json:"amount"` // what it adds to the balance
 }
 
-// streams keeps each stream as the records with one key. A stream's version is the
-// number of its events. It is safe for concurrent use.
-type streams struct{ topic *log.Topic }
-
-func openStreams(store *log.Store) (streams, error) {
-	topic, err := store.EnsureTopic("events", log.Config{KeyIndex: true, NeverDrop: true})
-	return streams{topic}, err
+// account is what a stream's events add up to.
+type account struct {
+	Version int   `json:"version"`
+	Balance int64 `json:"balance"`
+	Offset  int64 `json:"offset"` // of its last event, or log.NoRecord
 }
 
-// load returns a stream's events, oldest first.
-func (s streams) load(stream string) ([]event, error) {
-	key := []byte(stream)
-	var events []event
-	for rec, err := range s.topic.PartitionFor(key).History(key) {
+// streams keeps each stream as the records with one key. It is safe for concurrent use.
+type streams struct {
+	topic     *log.Topic
+	snapshots *log.Partition
+}
+
+func openStreams(store *log.Store) (streams, error) {
+	topic, err := store.CreateTopic("events", log.Config{KeyIndex: true})
+	if err != nil {
+		return streams{}, err
+	}
+	snapshots, err := store.CreateTopic("snapshots", log.Config{Compact: true, KeyIndex: true})
+	if err != nil {
+		return streams{}, err
+	}
+	return streams{topic, snapshots.Partitions()[0]}, nil
+}
+
+// load returns an account as it is now: its snapshot, and the events since.
+func (s streams) load(name string) (account, error) {
+	key := []byte(name)
+	a, err := s.loadSnapshot(key)
+	if err != nil {
+		return account{}, err
+	}
+	replayed := 0
+	for rec, err := range s.topic.PartitionFor(key).RecordsByKey(key, a.Offset+1) {
 		if err != nil {
-			return nil, err
+			return account{}, err
 		}
 		e, err := decodeEvent(rec)
 		if err != nil {
-			return nil, err
+			return account{}, err
 		}
-		events = append(events, e)
+		a = account{Version: e.Version, Balance: a.Balance + e.Amount, Offset: rec.Offset}
+		replayed++
 	}
-	slices.Reverse(events)
-	return events, nil
+	if replayed >= snapshotEvery {
+		s.saveSnapshot(key, a)
+	}
+	return a, nil
 }
 
-// append numbers the events and adds all of them to a stream that is at the expected
-// version. At any other it adds none, and the error matches log.ErrConflict.
-func (s streams) append(stream string, expected int, events ...event) error {
-	key := []byte(stream)
-	p := s.topic.PartitionFor(key)
-
-	var last event
-	rec, err := p.Latest(key)
-	if err == nil {
-		last, err = decodeEvent(rec)
-	}
-	if err != nil && !errors.Is(err, log.ErrNotFound) {
-		return err
-	}
-	if last.Version != expected {
-		return fmt.Errorf("%w: stream %q is at version %d, not %d", log.ErrConflict, stream, last.Version, expected)
-	}
-
+// append numbers the events and adds all of them to a stream that is still as it was
+// loaded. Otherwise it adds none, and the error matches log.ErrConflict.
+func (s streams) append(name string, loaded account, events ...event) error {
+	key := []byte(name)
 	recs := make([]log.Record, len(events))
 	for i, e := range events {
-		e.Version = expected + 1 + i
+		e.Version = loaded.Version + 1 + i
 		value, err := json.Marshal(e)
 		if err != nil {
 			return err
 		}
 		recs[i] = log.Record{Key: key, Value: value}
 	}
-	// This catches a writer that has come in since Latest.
-	_, err = p.AppendIfLatest(key, rec.Offset, recs...)
+	_, err := s.topic.PartitionFor(key).AppendIfLatest(key, loaded.Offset, recs...)
 	return err
 }
 
-// update appends what decide makes of a stream's events. If another writer gets there
-// first, it asks decide again, so no decision rests on a stale history.
-func (s streams) update(stream string, decide func(history []event) ([]event, error)) error {
+// update appends what decide makes of an account. If another writer gets there first,
+// it asks decide again, so no decision rests on a stale history.
+func (s streams) update(name string, decide func(account) ([]event, error)) error {
 	for {
-		history, err := s.load(stream)
+		a, err := s.load(name)
 		if err != nil {
 			return err
 		}
-		events, err := decide(history)
+		events, err := decide(a)
 		if err != nil {
 			return err
 		}
-		if err := s.append(stream, len(history), events...); !errors.Is(err, log.ErrConflict) {
+		if err := s.append(name, a, events...); !errors.Is(err, log.ErrConflict) {
 			return err
 		}
 	}
+}
+
+// subscribe calls handle with each event that follows those in a loaded account, stored
+// or yet to come, until handle returns false or ctx ends.
+func (s streams) subscribe(ctx context.Context, name string, after account, handle func(event) bool) error {
+	key := []byte(name)
+	for rec, err := range s.topic.PartitionFor(key).FollowKey(ctx, key, after.Offset+1) {
+		if err != nil {
+			return err
+		}
+		e, err := decodeEvent(rec)
+		if err != nil || !handle(e) {
+			return err
+		}
+	}
+	return nil
 }
 
 func decodeEvent(rec log.Record) (event, error) {
