@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/furrow/furrow/internal/store"
 )
@@ -33,8 +34,13 @@ func (s *Store) Topics() []*Topic {
 	return topics
 }
 
-// Logger returns [Options.Logger] or its default, for what is built on the store.
-func (s *Store) Logger() *slog.Logger { return cmp.Or(s.options.Logger, slog.Default()) }
+// Options returns those that the store was opened with, for what is built on it. Their
+// Logger is never nil.
+func (s *Store) Options() Options {
+	opts := s.options
+	opts.Logger, opts.Dirs = cmp.Or(opts.Logger, slog.Default()), slices.Clone(opts.Dirs)
+	return opts
+}
 
 // Close syncs every partition, whatever its mode, and releases the store's
 // files, goroutines and lock. Calls in progress finish or return [ErrClosed].

@@ -24,7 +24,7 @@ func (m *Member) checkOptions(opts Options) error {
 	}
 	if opts.Order == ByPartition && opts.Workers > max(partitions, 1) {
 		m.warnOfWorkers.Do(func() {
-			m.store.Logger().Warn("more workers than can run at once, as each partition is handled in order; set Options.Order to ByKey or Unordered",
+			m.store.Options().Logger.Warn("more workers than can run at once, as each partition is handled in order; set Options.Order to ByKey or Unordered",
 				"group", m.coordinator.group.Name(), "workers", opts.Workers, "partitions", partitions)
 		})
 	}

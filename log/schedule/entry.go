@@ -77,6 +77,15 @@ func checkID(id string) error {
 	return nil
 }
 
+// checkSize refuses a record that a full store of that cap could neither deliver nor copy
+// forward, and that would then keep all later entries from being freed.
+func checkSize(rec *log.Record, maxBytes int64) error {
+	if size, limit := sizeOf(rec), maxBytes/100; maxBytes > 0 && size > limit {
+		return fmt.Errorf("%w: the record has about %d bytes, and may have %d, a hundredth of MaxBytes", log.ErrTooLarge, size, limit)
+	}
+	return nil
+}
+
 // newItem checks all of e that does not depend on its topic.
 func newItem(e *Entry, now time.Time, crons cronCache) (item, error) {
 	if err := checkID(e.ID); err != nil {

@@ -81,7 +81,7 @@ func TestAStoreFullOfEntriesDrainsIntoAQueue(t *testing.T) {
 		})
 		same(t, "arrived", sorted(got), want...)
 		within(t, time.Minute, func() string { return fmt.Sprint(w.ownBytes(), " bytes are left") }, func() bool { return w.ownBytes() < capBytes/4 })
-		check(t, w.Add(entry("", year, padded("more", 100_000))))
+		check(t, w.Add(slices.Repeat([]Entry{entry("more", year, padded("more", 10_000))}, 10)...))
 		same(t, "pending", pendingIn(w.Scheduler), "far", "more")
 	})
 }
@@ -102,7 +102,7 @@ func TestCancelMakesRoomInAFullStore(t *testing.T) {
 		}
 		var err error
 		within(t, time.Hour, func() string { return err.Error() }, func() bool {
-			err = w.Add(entry("", year, padded("more", 200_000)))
+			err = w.Add(slices.Repeat([]Entry{entry("more", year, padded("more", 10_000))}, 20)...)
 			return err == nil
 		})
 		same(t, "pending", pendingIn(w.Scheduler), append(want, "more")...)
@@ -157,6 +157,8 @@ func TestALargeEntryWithoutRoomHoldsUpNoOther(t *testing.T) {
 					want = append(want, fmt.Sprint(i))
 					entries = append(entries, entry([]string{"", want[i]}[i%2], time.Duration(i+1), want[i]))
 				}
+				wantErr(t, w.Add(entries...), log.ErrTooLarge)
+				w.maxBytes = 0 // as if the cap had come later
 				check(t, w.Add(entries...))
 				w.drain(-1)
 				ballast := must(w.store.EnsureTopic("ballast", log.Config{}))

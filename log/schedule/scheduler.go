@@ -26,7 +26,7 @@ var topicConfig = log.Config{
 // Options says how to schedule. The zero Options is fine.
 type Options struct {
 	// Logger is warned of entries that cannot be delivered yet, and of a full store. The
-	// default is [slog.Default].
+	// default is the store's.
 	Logger *slog.Logger
 }
 
@@ -41,6 +41,7 @@ type Scheduler struct {
 	maxSleep   time.Duration // how long a step of the clock may go unnoticed
 	maxTail    int64         // in offsets
 	minGarbage int64
+	maxBytes   int64 // of the store
 
 	// adding is read-locked by Add. A keeper locks it so that the log is likely to hold still
 	// for one commit, which is then cheaper. Nothing else rests on it.
@@ -59,8 +60,8 @@ func Open(s *log.Store, opts Options) (*Scheduler, error) {
 		return nil, fmt.Errorf("schedule: %w: the store is nil", log.ErrInvalid)
 	}
 	sched := &Scheduler{
-		store: s, logger: cmp.Or(opts.Logger, slog.Default()),
-		now: time.Now, maxSleep: time.Second, maxTail: maxTailOffsets, minGarbage: minGarbage,
+		store: s, logger: cmp.Or(opts.Logger, s.Options().Logger),
+		now: time.Now, maxSleep: time.Second, maxTail: maxTailOffsets, minGarbage: minGarbage, maxBytes: s.Options().MaxBytes,
 	}
 	_, err := sched.partition()
 	if err != nil && !errors.Is(err, log.ErrNotFound) {
@@ -106,7 +107,8 @@ func (s *Scheduler) ensurePartition() (*log.Partition, error) {
 // Add stores the entries, all or none, and is durable on return. It works with or without
 // [Scheduler.Run], and keeps no reference to the entries. Together they must fit in
 // [log.Options.MaxUpdateBytes]. One whose topic is missing is [log.ErrNotFound], and one
-// that its topic would refuse gets that error now.
+// that its topic would refuse gets that error now. One of more than a hundredth of
+// [log.Options.MaxBytes] is [log.ErrTooLarge].
 //
 // Once Add has replaced an entry, the old one will not arrive, unless it has already. A
 // recurring entry without At that is pending just as given stays as it is, so a program can
@@ -163,6 +165,9 @@ func (s *Scheduler) prepare(entries []Entry) (*log.Partition, []item, error) {
 	items, now, crons, targets := make([]item, len(entries)), s.now(), cronCache{}, newTargets(s.store)
 	for i := range entries {
 		items[i], err = newItem(&entries[i], now, crons)
+		if err == nil {
+			err = checkSize(&entries[i].Record, s.maxBytes)
+		}
 		if err == nil {
 			_, err = targets.accepting(&items[i])
 		}
