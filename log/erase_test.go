@@ -546,8 +546,9 @@ func TestEraseBesideReadersAndWriters(t *testing.T) {
 // appendCount appends the numbers below n to the key "count", with version checks if it can.
 func appendCount(s *log.Store, p *log.Partition, n int) error {
 	indexed := must(s.Topic("t")).Config().KeyIndex
-	for i, version := 0, int64(log.NoRecord); i < n; i++ {
-		rec, err := keyedValue("count", fmt.Sprint(i)), error(nil)
+	for i, version := 0, log.NoRecord; i < n; i++ {
+		rec := keyedValue("count", fmt.Sprint(i))
+		var err error
 		if indexed {
 			version, err = p.AppendIfLatest(rec.Key, version, rec)
 		} else {
@@ -564,11 +565,12 @@ func appendCount(s *log.Store, p *log.Partition, n int) error {
 func followCount(ctx context.Context, p *log.Partition, n int) error {
 	due := 0
 	for rec, err := range p.NewReader(log.Oldest, log.ReadOptions{}).Follow(ctx) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if string(rec.Key) != "count" {
+		case string(rec.Key) != "count":
 			continue
-		} else if string(rec.Value) != fmt.Sprint(due) {
+		case string(rec.Value) != fmt.Sprint(due):
 			return fmt.Errorf("a reader got %s where %d was due", rec.Value, due)
 		}
 		due++
@@ -640,5 +642,24 @@ func TestEraseInKafkasLogs(t *testing.T) {
 			p := c.partition(t, fixtureOpen(t, dir, true))
 			fixtureYields(t, "erased", p.Records(log.Oldest), withoutPeople(c.committed, string(key)))
 		})
+	}
+}
+
+func TestAReadOnlyStoreFindsKeysInAnIndexThatEraseHasRewritten(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s, p := create(t, dir, log.Config{KeyIndex: true, SegmentBytes: 2000})
+	all := append(appendEvents(t, p, seeded.Rand(t), 100), appendAll(t, p, eventOf(people[0]))...)
+	must(p.Latest([]byte(people[0])))
+	check(t, s.Close())
+	_, p = reopen(t, dir, log.Options{})
+	_, reading := reopen(t, dir, log.Options{ReadOnly: true, MaxOpenSegments: 1})
+	for _, gone := range people[:3] {
+		wantRecords(t, must(drain(reading.RecordsByKey([]byte(people[3]), log.Oldest))), withoutPeople(all, people[:3]...))
+		must(p.Erase(t.Context(), []byte(gone)))
+	}
+	for _, from := range []*log.Partition{p, reading} {
+		wantRecords(t, must(drain(from.RecordsByKey([]byte(people[3]), log.Oldest))), withoutPeople(all, people[:3]...))
+		wantRecords(t, must(drain(from.RecordsByKey([]byte(people[0]), log.Oldest))), nil)
 	}
 }
