@@ -22,10 +22,10 @@ func filesHolding(t *testing.T, dir, text string) (names []string) {
 	return names
 }
 
-func wantInNoFile(t *testing.T, dir, text string) {
+func wantNoSecret(t *testing.T, dir string) {
 	t.Helper()
-	if names := filesHolding(t, dir, text); len(names) > 0 {
-		t.Fatalf("%q is still in %v", text, names)
+	if names := filesHolding(t, dir, "secret"); len(names) > 0 {
+		t.Fatalf("the value is still in %v", names)
 	}
 }
 
@@ -39,7 +39,7 @@ func TestMaxCompactionLagClearsAQuietTopic(t *testing.T) {
 				t.Fatalf("the value should be in a segment and in the journal, and is in %v", names)
 			}
 			time.Sleep(time.Hour)
-			wantInNoFile(t, dir, "secret")
+			wantNoSecret(t, dir)
 			if got := recordsOf(p); len(got) != 1 || !bytes.Equal(got[0].Value, replacement) {
 				t.Fatalf("the log has %v", got)
 			}
@@ -56,7 +56,7 @@ func TestMaxCompactionLagClearsTheJournalAfterAnotherCompaction(t *testing.T) {
 		appendAll(t, p, compactRecord("k", []byte("secret")), compactRecord("k", nil))
 		check(t, p.Compact(t.Context()))
 		time.Sleep(time.Hour)
-		wantInNoFile(t, dir, "secret")
+		wantNoSecret(t, dir)
 	})
 }
 
@@ -70,7 +70,7 @@ func TestMaxCompactionLagHoldsAcrossRestarts(t *testing.T) {
 				s, p = reopen(t, dir, log.Options{})
 				time.Sleep(10 * time.Minute)
 			}
-			wantInNoFile(t, dir, "secret")
+			wantNoSecret(t, dir)
 		}
 	})
 }
@@ -83,7 +83,7 @@ func TestMaxCompactionLagHoldsForOffsetsThatAreUsedAgain(t *testing.T) {
 		check(t, p.TruncateAfter(0))
 		appendAll(t, p, compactRecord("k", []byte("secret")), compactRecord("k", nil))
 		time.Sleep(time.Hour)
-		wantInNoFile(t, dir, "secret")
+		wantNoSecret(t, dir)
 	})
 }
 

@@ -41,15 +41,15 @@ func TestWhichBatchesAreMerged(t *testing.T) {
 		batches []batch.Batch
 		bases   []int64 // of the new batches
 	}{
-		"committed":               {[]batch.Batch{plain(), data(a, 0, true), data(a, 1, true), marker(a, batch.Commit), plain()}, []int64{0}},
-		"aborted":                 {[]batch.Batch{plain(), plain(), data(a, 0, true), marker(a, batch.Abort)}, []int64{0, 2, 3}},
+		"committed":                {[]batch.Batch{plain(), data(a, 0, true), data(a, 1, true), marker(a, batch.Commit), plain()}, []int64{0}},
+		"aborted":                  {[]batch.Batch{plain(), plain(), data(a, 0, true), marker(a, batch.Abort)}, []int64{0, 2, 3}},
 		"in a round with an abort": {[]batch.Batch{data(a, 0, true), data(b, 0, true), marker(a, batch.Commit), marker(b, batch.Abort)}, []int64{0, 1, 2, 3}},
 		"begun in another segment": {[]batch.Batch{data(a, 1, true), marker(a, batch.Commit), plain(), plain()}, []int64{0, 1, 2}},
 		"ended in another segment": {[]batch.Batch{plain(), plain(), data(a, 0, true)}, []int64{0, 2}},
-		"Kafka's transaction":     {[]batch.Batch{data(7, 0, true), marker(7, batch.Commit)}, []int64{0, 1}},
-		"a delete horizon":        {[]batch.Batch{plain(), withHorizon(plain()), plain(), plain()}, []int64{0, 1, 2}},
-		"idempotent":              {idempotent(0, 8), []int64{0, 3, 4, 5, 6, 7}},
-		"a sequence's stride":     {idempotent(1<<29-3, 10), []int64{0, 2, 3, 5, 6, 7, 8, 9}},
+		"Kafka's transaction":      {[]batch.Batch{data(7, 0, true), marker(7, batch.Commit)}, []int64{0, 1}},
+		"a delete horizon":         {[]batch.Batch{plain(), withHorizon(plain()), plain(), plain()}, []int64{0, 1, 2}},
+		"idempotent":               {idempotent(0, 8), []int64{0, 3, 4, 5, 6, 7}},
+		"a sequence's stride":      {idempotent(1<<29-3, 10), []int64{0, 2, 3, 5, 6, 7, 8, 9}},
 	} {
 		var bases []int64
 		packer := repack.Packer{Codec: batch.Zstd, Recent: new(repack.Recent), MergeTransactions: true}
