@@ -93,6 +93,9 @@ func checkLookups(p *log.Partition, c partitionContents, pick func(n int) int) e
 		if got, err := p.Latest(want.Key); len(c.damage) == 0 && (err != nil || !reflect.DeepEqual(got, newest)) {
 			return fmt.Errorf("the latest record of key %v is at %d, not %d: %w", want.Key, newest.Offset, got.Offset, err)
 		}
+		if err := checkStream(p, c, want.Key); err != nil && len(c.damage) == 0 {
+			return err
+		}
 		first := c.records[slices.IndexFunc(c.records, func(r log.Record) bool { return !r.Time.Before(want.Time) })]
 		got, err := p.OffsetAt(want.Time)
 		if _, absent := p.Get(got); got < first.Offset && errors.Is(absent, log.ErrNotFound) {
@@ -101,6 +104,24 @@ func checkLookups(p *log.Partition, c partitionContents, pick func(n int) int) e
 		if len(c.damage) == 0 && (err != nil || got != first.Offset) {
 			return fmt.Errorf("OffsetAt gives %d, %v, and a scan %d", got, err, first.Offset) //nolint:errorlint // err may be nil
 		}
+	}
+	return nil
+}
+
+// checkStream compares a key's records with what a scan found.
+func checkStream(p *log.Partition, c partitionContents, key []byte) error {
+	want := slices.DeleteFunc(slices.Clone(c.records), func(r log.Record) bool { return string(r.Key) != string(key) })
+	for got, err := range p.RecordsByKey(key, log.Oldest) {
+		if err != nil {
+			return fmt.Errorf("the records of key %v: %w", key, err)
+		}
+		if len(want) == 0 || !reflect.DeepEqual(got, want[0]) {
+			return fmt.Errorf("the record of key %v at %d is not what a scan found next", key, got.Offset)
+		}
+		want = want[1:]
+	}
+	if len(want) > 0 {
+		return fmt.Errorf("the records of key %v end before %d", key, want[0].Offset)
 	}
 	return nil
 }
