@@ -39,9 +39,8 @@ func (w *Writer) SyncWritten(offset int64) error {
 	if w.view.Durable() >= offset {
 		return nil
 	}
-	w.mu.Lock()
-	p := w.log.pending(offset)
-	w.mu.Unlock()
+	var p Pending
+	w.locked(func() { p = w.log.pending(offset) })
 	return p.Wait()
 }
 

@@ -131,11 +131,11 @@ func (w *Writer) flushDue(last *flushTimes) bool {
 		return true
 	}
 
-	w.mu.Lock()
-	if w.log.next != last.next {
-		last.next, last.grown = w.log.next, now
-	}
-	w.mu.Unlock()
+	w.locked(func() {
+		if w.log.next != last.next {
+			last.next, last.grown = w.log.next, now
+		}
+	})
 	return now.Sub(last.grown) < idleAfter || !w.closeIdle(last.next)
 }
 

@@ -97,9 +97,8 @@ func (a *appender) addEntry(position int64, batches []byte, next int64) bool {
 func (w *Writer) checkpointJournal() error {
 	w.syncMu.Lock()
 	defer w.syncMu.Unlock()
-	w.mu.Lock()
-	behind := w.log.covered() != w.checkpoint.point
-	w.mu.Unlock()
+	var behind bool
+	w.locked(func() { behind = w.log.covered() != w.checkpoint.point })
 	if !behind {
 		return nil
 	}
@@ -148,10 +147,15 @@ func (w *Writer) AppendAfter(_ txn.Turn, earlier []Pending, recs []batch.Record)
 			return false, nil
 		}
 	}
-	w.mu.Lock()
-	taken, synced, err := w.log.appendAfter(earlier, recs)
-	next := w.log.next
-	w.mu.Unlock()
+	var (
+		taken, synced bool
+		next          int64
+		err           error
+	)
+	w.locked(func() {
+		taken, synced, err = w.log.appendAfter(earlier, recs)
+		next = w.log.next
+	})
 	if !taken || err != nil {
 		return taken, err
 	}

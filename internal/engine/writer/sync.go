@@ -51,15 +51,13 @@ type pendingFiles struct {
 // sync makes the rolled segments durable, and perhaps the active one. It needs syncMu,
 // and takes the append lock only to look and to publish.
 func (w *Writer) sync(withActive bool) error {
-	w.mu.Lock()
-	pending := w.log.takePending(w.checkpoint.point, withActive)
-	w.mu.Unlock()
+	var pending pendingFiles
+	w.locked(func() { pending = w.log.takePending(w.checkpoint.point, withActive) })
 	if err := w.writeBack(pending); err != nil || pending.isEmpty() {
 		return err
 	}
-	w.mu.Lock()
-	err := w.publish(pending)
-	w.mu.Unlock()
+	var err error
+	w.locked(func() { err = w.publish(pending) })
 	if err == nil {
 		w.sealRolled(pending)
 	}
@@ -159,13 +157,16 @@ func (s *shared) sealRolled(p pendingFiles) {
 // sealActive saves the active segment's indexes, if all of it is on disk, so that the
 // next open need not rebuild them. It needs syncMu.
 func (w *Writer) sealActive(closing bool) {
-	w.mu.Lock()
-	log, active := &w.log, w.log.active
-	if log.next != w.checkpoint.point.Offset || active.Limit() != 0 || !active.Indexed() || log.file == nil && active.Attach() != nil {
-		w.mu.Unlock()
-		return
+	var seal func()
+	w.locked(func() {
+		log, active := &w.log, w.log.active
+		if log.next != w.checkpoint.point.Offset || active.Limit() != 0 || !active.Indexed() || log.file == nil && active.Attach() != nil {
+			return
+		}
+		prepared := active.PrepareSeal(log.next, log.arrival, closing)
+		seal = func() { active.Seal(prepared) }
+	})
+	if seal != nil {
+		seal()
 	}
-	seal := active.PrepareSeal(log.next, log.arrival, closing)
-	w.mu.Unlock()
-	active.Seal(seal)
 }

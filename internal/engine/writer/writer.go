@@ -141,10 +141,10 @@ func (w *Writer) Trim() bool {
 // and releases the files. Finish may still sync and save what is derived from the log.
 // A failed partition returns its failure, and leaves its recovery point where it was.
 func (w *Writer) Close(finish func()) (err error) {
-	w.mu.Lock()
-	w.gate.closeToAppends()
-	w.log.flusher.signal()
-	w.mu.Unlock()
+	w.locked(func() {
+		w.gate.closeToAppends()
+		w.log.flusher.signal()
+	})
 	w.view.Close(func() {
 		w.log.flusher.done.Wait()
 		w.Trim()
@@ -167,4 +167,11 @@ func (w *Writer) closeFiles() error {
 	defer w.mu.Unlock()
 	w.log.closeFiles()
 	return err
+}
+
+// locked runs do under the append lock, which not even a panic leaves held.
+func (w *Writer) locked(do func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	do()
 }
