@@ -238,13 +238,19 @@ func (d *Disk) at(op Op, path string, do func(parent *node, name string, n *node
 
 func (d *Disk) find(path string) (parent *node, name string, n *node) {
 	parent, n = d.root, d.root
-	for name = range strings.FieldsFuncSeq(strings.TrimPrefix(path, d.mountPoint), func(r rune) bool { return r == filepath.Separator }) {
+	for name = range strings.FieldsFuncSeq(d.within(path), func(r rune) bool { return r == '/' }) {
 		if n == nil || !n.isDir {
 			return nil, "", nil
 		}
 		parent, n = n, n.entries[name]
 	}
 	return parent, name, n
+}
+
+// within returns a path from the disk's root, with slashes. A drive letter means nothing here.
+func (d *Disk) within(path string) string {
+	portable := func(path string) string { return filepath.ToSlash(path[len(filepath.VolumeName(path)):]) }
+	return strings.TrimPrefix(portable(path), portable(d.mountPoint))
 }
 
 func (n *node) relink(l link) {
