@@ -7,7 +7,7 @@ func headroom(dir string) int64 {
 	if unix.Statfs(dir, &stat) != nil {
 		return 0
 	}
-	size := int64(stat.Blocks) * int64(stat.Frsize) //nolint:unconvert // the types differ between systems
+	size := int64(stat.Blocks) * blockSize(&stat)
 	switch {
 	case size < 8<<20:
 		return 0

@@ -31,21 +31,12 @@ func (h host) Open(name string, mode Mode) (File, error) {
 	return &hostFile{File: f, writable: mode != Read}, nil
 }
 
-func (host) Stat(name string) (Info, error) { return infoOf(os.Stat(name)) }
-
-func infoOf(info fs.FileInfo, err error) (Info, error) {
-	if err != nil {
-		return Info{}, err
-	}
-	return Info{Size: info.Size(), ModTime: info.ModTime(), Inode: inode(info)}, nil
-}
-
 func (host) SetModTime(name string, t time.Time) error {
 	return classify(os.Chtimes(name, time.Time{}, t))
 }
 
 func (host) List(dir string) ([]Entry, error) {
-	found, err := os.ReadDir(dir)
+	found, err := readDir(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +55,7 @@ func (h host) Mkdir(name string) error { return classify(mkdir(name, h.perm.dir(
 
 func (host) Rename(from, to string) error { return classify(rename(from, to)) }
 
-func (host) Remove(name string) error { return os.Remove(name) }
+func (host) Remove(name string) error { return remove(name) }
 
 func (host) OpenDir(dir string) (Dir, error) {
 	d, err := os.Open(dir)
@@ -94,8 +85,6 @@ func (f *hostFile) WriteAt(p []byte, off int64) (int, error) {
 }
 
 func (f *hostFile) Truncate(size int64) error { return classify(f.File.Truncate(size)) }
-
-func (f *hostFile) Info() (Info, error) { return infoOf(f.Stat()) }
 
 // Size seeks, because after a stat Linux gives the next write a finer
 // timestamp, and that costs the write an update of the inode.

@@ -23,6 +23,8 @@ func testLock(fd uintptr) (locked bool, pid int, err error) {
 
 func unlock(fd uintptr) error { return unix.Flock(int(fd), unix.LOCK_UN) }
 
+func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Bsize) }
+
 func (hostMapping) Populate(_, _ int64) error { return errors.ErrUnsupported }
 
 func (hostMapping) PreferHuge() {}

@@ -49,6 +49,10 @@ func reservesSpace(dir string) bool {
 	return stat.Type == unix.EXT4_SUPER_MAGIC || stat.Type == unix.XFS_SUPER_MAGIC || stat.Type == unix.TMPFS_MAGIC
 }
 
+// blockSize is the unit of the counts of blocks. Bsize is only the best size for a
+// transfer, which on virtiofs and NFS can be hundreds of times as much.
+func blockSize(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) } //nolint:unconvert // the types differ between systems
+
 func (f *hostFile) Sync() error {
 	return f.control("fdatasync", func(fd uintptr) error {
 		return uninterrupted(func() error { return unix.Fdatasync(int(fd)) })

@@ -39,7 +39,7 @@ func (h host) Lock(name string) (io.Closer, error) {
 }
 
 func lockFile(name string, perm Perm) (*hostFile, error) {
-	f, err := openFile(name, openFlags[Create], perm.file())
+	f, err := openLockFile(name, perm.file())
 	if err != nil {
 		return nil, classify(err)
 	}

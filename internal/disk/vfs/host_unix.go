@@ -15,17 +15,34 @@ import (
 
 var fullErrors = []error{unix.ENOSPC, unix.EDQUOT}
 
-func inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+func (host) Stat(name string) (Info, error) { return infoOf(os.Stat(name)) }
+
+func (f *hostFile) Info() (Info, error) { return infoOf(f.Stat()) }
+
+func infoOf(info fs.FileInfo, err error) (Info, error) {
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{Size: info.Size(), ModTime: info.ModTime(), Inode: info.Sys().(*syscall.Stat_t).Ino}, nil
+}
 
 func (host) Free(dir string) (int64, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, &fs.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	return int64(stat.Bavail) * int64(stat.Bsize), nil //nolint:unconvert // the types differ between systems
+	return int64(stat.Bavail) * blockSize(&stat), nil //nolint:unconvert // the types differ between systems
 }
 
 func rename(from, to string) error { return os.Rename(from, to) }
+
+func remove(name string) error { return os.Remove(name) }
+
+func readDir(dir string) ([]fs.DirEntry, error) { return os.ReadDir(dir) }
+
+func openLockFile(name string, perm fs.FileMode) (*os.File, error) {
+	return openFile(name, openFlags[Create], perm)
+}
 
 func (d hostDir) Sync() error {
 	if err := d.File.Sync(); !errors.Is(err, unix.EINVAL) { // EINVAL: this file system has no such call

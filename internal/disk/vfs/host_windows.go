@@ -4,13 +4,35 @@ import (
 	"errors"
 	"math"
 	"os"
+	"time"
 
 	"golang.org/x/sys/windows"
 )
 
 var fullErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 
-func inode(os.FileInfo) uint64 { return 0 }
+func (host) Stat(name string) (Info, error) {
+	f, err := createFile(name, windows.FILE_READ_ATTRIBUTES, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS)
+	if err != nil {
+		return Info{}, err
+	}
+	defer CloseQuietly(f)
+	return (&hostFile{File: f}).Info()
+}
+
+// Info asks Windows itself, since package os keeps a file's number private.
+func (f *hostFile) Info() (Info, error) {
+	var info windows.ByHandleFileInformation
+	err := f.control("stat", func(fd uintptr) error { return windows.GetFileInformationByHandle(windows.Handle(fd), &info) })
+	if err != nil {
+		return Info{}, err
+	}
+	return Info{
+		Size:    int64(info.FileSizeHigh)<<32 | int64(info.FileSizeLow),
+		ModTime: time.Unix(0, info.LastWriteTime.Nanoseconds()),
+		Inode:   uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow),
+	}, nil
+}
 
 func (host) Free(dir string) (int64, error) {
 	var free uint64
@@ -24,26 +46,41 @@ func (host) Free(dir string) (int64, error) {
 	return int64(free), nil
 }
 
-// rename writes through, since no directory sync can make it durable later.
-func rename(from, to string) error {
-	from16, fromErr := windows.UTF16PtrFromString(from)
-	to16, toErr := windows.UTF16PtrFromString(to)
-	err := errors.Join(fromErr, toErr)
-	if err == nil {
-		err = windows.MoveFileEx(from16, to16, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
+func openFile(name string, flags int, _ os.FileMode) (*os.File, error) {
+	const readWrite = windows.GENERIC_READ | windows.GENERIC_WRITE
+	switch {
+	case flags&os.O_EXCL != 0:
+		return createFile(name, readWrite, windows.CREATE_NEW, windows.FILE_FLAG_OPEN_REPARSE_POINT)
+	case flags&os.O_CREATE != 0:
+		return createFile(name, readWrite, windows.OPEN_ALWAYS, 0)
+	case flags&os.O_RDWR != 0:
+		return createFile(name, readWrite, windows.OPEN_EXISTING, 0)
+	default:
+		return createFile(name, windows.GENERIC_READ, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS)
 	}
-	if err != nil {
-		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-	}
-	return nil
 }
 
-// Sync has nothing to call. NTFS journals names in order, and flushing a
-// file commits the journal up to that file's creation.
-func (hostDir) Sync() error { return nil }
+// createFile, unlike package os, lets others rename and delete the file while it is
+// open. Otherwise any reader would stand in the writer's way.
+func createFile(name string, access, disposition, flags uint32) (*os.File, error) {
+	const share = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+	var handle windows.Handle
+	name16, err := windows.UTF16PtrFromString(name)
+	if err == nil {
+		err = patiently(isSharingViolation, func() (err error) {
+			handle, err = windows.CreateFile(name16, access, share, nil, disposition, windows.FILE_ATTRIBUTE_NORMAL|flags, 0)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	return os.NewFile(uintptr(handle), name), nil
+}
 
-func openFile(name string, flags int, perm os.FileMode) (*os.File, error) {
-	return os.OpenFile(name, flags, perm)
+// openLockFile does not share deletion.
+func openLockFile(name string, perm os.FileMode) (*os.File, error) {
+	return os.OpenFile(name, openFlags[Create], perm)
 }
 
 func mkdir(name string, perm os.FileMode) error { return os.Mkdir(name, perm) }
@@ -51,7 +88,7 @@ func mkdir(name string, perm os.FileMode) error { return os.Mkdir(name, perm) }
 // narrow does nothing, since access is a matter of the lists that a directory inherits.
 func narrow(string, os.FileMode) error { return nil }
 
-// lockDirectory has nothing to do, since an open file cannot be removed or replaced.
+// lockDirectory has nothing to do, since the open lock file cannot be removed or replaced.
 func lockDirectory(string) (*hostFile, error) { return nil, nil }
 
 func directoryLocked(string) (bool, error) { return false, nil }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -51,8 +52,12 @@ func checkStored(name string) error {
 }
 
 // CheckNew refuses a name that Kafka would take for another topic's, since its
-// metrics do not tell '.' from '_'.
+// metrics do not tell '.' from '_'. On Windows it also refuses one whose directories
+// would be taken for a device.
 func (c Catalog) CheckNew(name string) error {
+	if !filepath.IsLocal(DirName(name, 0)) {
+		return fmt.Errorf("%w: topic name %q starts with the name of a device, which Windows reserves", logerr.ErrInvalid, name)
+	}
 	for _, other := range c.byFoldedName[fold(name)] {
 		if other != name {
 			return fmt.Errorf("%w: topic name %q differs from %q only in '.' and '_'", logerr.ErrInvalid, name, other)
