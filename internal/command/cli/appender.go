@@ -37,6 +37,7 @@ func (e *inputError) Unwrap() error { return e.err }
 // alone, so a size error from the log always belongs to one line.
 type appender struct {
 	topic       *log.Topic
+	partition   *log.Partition // takes every record, or is nil to route by key
 	needsKey    bool
 	cannotRoute bool // only some partitions are here, and their count is unknown
 	batchBytes  int
@@ -50,9 +51,15 @@ type appender struct {
 	err    error        // the failed append; nothing is appended after it
 }
 
-func newAppender(topic *log.Topic) *appender {
+func newAppender(topic *log.Topic, partition *log.Partition) *appender {
 	cfg := topic.Config()
-	return &appender{topic: topic, needsKey: cfg.Compact, cannotRoute: cfg.Partitions == 0, batchBytes: batchBytes(cfg)}
+	return &appender{
+		topic:       topic,
+		partition:   partition,
+		needsKey:    cfg.Compact,
+		cannotRoute: cfg.Partitions == 0 && partition == nil,
+		batchBytes:  batchBytes(cfg),
+	}
 }
 
 // batchBytes returns how many bytes of records may share an append. An append
@@ -97,7 +104,13 @@ func (a *appender) flush() error {
 	if a.err != nil || len(a.pending) == 0 {
 		return a.err
 	}
-	positions, err := a.topic.Append(a.pending...)
+	var positions []log.Position
+	var err error
+	if a.partition != nil {
+		_, err = a.partition.Append(a.pending...)
+	} else {
+		positions, err = a.topic.Append(a.pending...)
+	}
 	if err != nil {
 		a.noteFailure(positions, err)
 		return a.err

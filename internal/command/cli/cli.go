@@ -87,7 +87,7 @@ Data goes to standard output and all else to standard error. The exit code is
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams)}},
+		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams), newGetCommand(streams)}},
 		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newBenchCommand(streams)}},
 		{"Upkeep:", []*cobra.Command{
 			newTopicsCommand(streams), newGroupsCommand(streams), newCompactCommand(streams), newTruncateCommand(streams),

@@ -16,6 +16,11 @@ type consumeFlags struct {
 	formatFlags
 	partition   numberFlag
 	from        fromFlag
+	until       fromFlag
+	keyText     string
+	base64      bool
+	key         []byte // what those two stand for, or nil for every key
+	keyIndex    bool   // the topic has one
 	count       numberFlag
 	last        numberFlag
 	follow      bool
@@ -39,7 +44,7 @@ Without --group it changes nothing, and can run beside a writer.
 Each partition is printed in its own order, and partitions are merged by
 timestamp. --count and --last count over all of them.
 
-` + startHelp + `
+` + startHelp + ` END is the same, and is not included.
 
 With --group it prints what that group has not had yet, and commits what has been
 written and, in a pipe, read. The store must be closed. To take only some, use
@@ -48,7 +53,8 @@ written and, in a pipe, read. The store must be closed. To take only some, use
 Control characters are escaped on a terminal, and raw in a pipe or file.`,
 		Example: `  furrow consume ./data logs
   furrow consume ./data logs --last 20 --follow
-  furrow consume ./data logs --from 15m
+  furrow consume ./data logs --from 2h --until 90m
+  furrow consume ./data events --key user-7
   furrow consume ./data events --partition 2 --from 1000 --count 1 --format json
   furrow consume ./data events --group export >> events.txt
   furrow consume ./data events --format json | furrow produce ./copy events --format json`,
@@ -57,14 +63,24 @@ Control characters are escaped on a terminal, and raw in a pipe or file.`,
 			if err := f.checkAll(cmd); err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("key") {
+				var err error
+				f.key, err = parseKey(f.keyText, f.base64)
+				if err != nil {
+					return err
+				}
+			}
 			return consume(cmd.Context(), streams, args[0], args[1], &f)
 		}),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	f.register(cmd, "print the key and S before each value")
+	f.registerForOutput(cmd)
 	registerPartition(cmd, &f.partition)
 	flags.Var(&f.from, "from", "where to start (default oldest)")
+	flags.Var(&f.until, "until", "stop before `END`")
+	flags.StringVar(&f.keyText, "key", "", "only records with this `KEY`")
+	flags.BoolVar(&f.base64, "base64", false, "--key is given in base64")
 	flags.Var(&f.count, "count", "stop after N records")
 	flags.Var(&f.last, "last", "start N records before the end")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "at the end, wait for more until interrupted")
@@ -79,6 +95,12 @@ func (f *consumeFlags) checkAll(cmd *cobra.Command) error {
 	if f.last.given && f.from.text != "" {
 		return usageError{errors.New("--last and --from both say where to start; give one")}
 	}
+	if f.follow && f.until.text != "" {
+		return usageError{errors.New("--until and --follow both say where to stop; give one")}
+	}
+	if f.base64 && !cmd.Flags().Changed("key") {
+		return usageError{errors.New("--base64 says how --key is given, and there is no --key")}
+	}
 	if cmd.Flags().Changed("group") {
 		const placed = "the group says where to start, and 'furrow groups reset' moves it"
 		for _, c := range []struct {
@@ -89,6 +111,7 @@ func (f *consumeFlags) checkAll(cmd *cobra.Command) error {
 			{f.from.text != "", "--from does not go with --group: " + placed},
 			{f.last.given, "--last does not go with --group: " + placed},
 			{f.follow, "--follow does not go with --group, which locks the store, so that nothing more can arrive"},
+			{cmd.Flags().Changed("key"), "--key does not go with --group, which would skip the other keys' records for good"},
 			{f.uncommitted, "--uncommitted does not go with --group, which reads only what is committed"},
 		} {
 			if c.given {
@@ -113,12 +136,21 @@ func consume(ctx context.Context, streams Streams, dir, topic string, f *consume
 				err = f.from.check("from", topic, partitions)
 			}
 			if err == nil {
+				err = f.until.check("until", topic, partitions)
+			}
+			if err == nil {
+				f.keyIndex = hasKeyIndex(store, topic)
 				err = c.print(ctx, partitions, nil)
 			}
 			return struct{}{}, err
 		})
 	}
 	return c.damage.outcome(dir, err)
+}
+
+func hasKeyIndex(store *log.Store, topic string) bool {
+	t, err := store.Topic(topic)
+	return err == nil && t.Config().KeyIndex
 }
 
 // consumption is a run of consume.
@@ -137,6 +169,9 @@ func (c *consumption) planForGroup(ctx context.Context, store *log.Store, dir, t
 	if err != nil {
 		return change{}, err
 	}
+	if err := c.until.check("until", topic, partitions); err != nil {
+		return change{}, err
+	}
 	if err := refusePaused(store, dir, c.group); err != nil {
 		return change{}, err
 	}
@@ -151,6 +186,11 @@ func (c *consumption) planForGroup(ctx context.Context, store *log.Store, dir, t
 		}
 	}
 	return change{apply: func() error {
+		warnings, err := newGroupWarnings(store, dir, topic, c.group)
+		if err != nil {
+			return err
+		}
+		warn(c.streams.Err, warnings)
 		claimed, err := group.Claim(partitions...)
 		if err != nil {
 			return err
@@ -170,8 +210,9 @@ func (c *consumption) print(ctx context.Context, partitions []*log.Partition, cl
 	if err != nil {
 		return err
 	}
+	defer closeCursors(cursors)
 	out := output{ctx, c.streams.Out}
-	spelling := recordio.WriterOptions{Format: c.format, KeySeparator: string(c.separator), Escape: writesTerminal(out.dst)}
+	spelling := c.writerOptions(out.dst)
 	p := printer{limit: math.MaxInt64, writer: recordio.NewWriter(out, spelling)}
 	if c.count.given {
 		p.limit = c.count.value

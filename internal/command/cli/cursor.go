@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"iter"
 	"slices"
@@ -18,10 +19,15 @@ const (
 type cursor struct {
 	partition *log.Partition
 	start     int64
-	end       int64 // as it was at the outset, so that a busy writer cannot keep consume running
+	end       int64  // as it was at the outset, so that a busy writer cannot keep consume running
+	early     bool   // --until has moved end, and damage beyond it is no concern of this run
+	reached   bool   // nothing is left to read before an early end
+	key       []byte // of the records wanted, or nil for all
 	reader    *log.Reader
-	unread    []log.Record      // valid until the reader's next call
-	finished  []log.OffsetRange // what a group has finished out of order, and does not get again
+	poll      func() ([]log.Record, error) // the reader's, or one that goes by the key index
+	stop      func()                       // frees what poll holds; may be nil
+	unread    []log.Record                 // valid until the reader's next call
+	finished  []log.OffsetRange            // what a group has finished out of order, and does not get again
 }
 
 // placeCursors returns a cursor in each partition to read, at the start that the
@@ -29,7 +35,7 @@ type cursor struct {
 func placeCursors(ctx context.Context, partitions []*log.Partition, claims map[int]*log.Claim, f *consumeFlags, damage *skipper) ([]*cursor, error) {
 	cursors := make([]*cursor, len(partitions))
 	for i, p := range partitions {
-		cursors[i] = &cursor{partition: p}
+		cursors[i] = &cursor{partition: p, key: f.key}
 		if err := cursors[i].seek(f, claims[p.ID()]); err != nil {
 			return nil, err
 		}
@@ -51,8 +57,38 @@ func placeCursors(ctx context.Context, partitions []*log.Partition, claims map[i
 	}
 	for _, c := range cursors {
 		c.reader = c.partition.NewReader(c.start, opts)
+		c.poll = c.reader.Poll
+		if f.key != nil && f.keyIndex && !f.follow && !f.uncommitted && !f.skipDamage {
+			c.readByKey()
+		}
 	}
 	return cursors, nil
+}
+
+// readByKey lets the key index spare the reading of other keys' records.
+func (c *cursor) readByKey() {
+	next, stop := iter.Pull2(c.partition.RecordsByKey(c.key, c.start))
+	c.stop = stop
+	c.poll = func() ([]log.Record, error) {
+		rec, err, ok := next()
+		if !ok || err != nil {
+			return nil, err
+		}
+		return []log.Record{rec}, nil
+	}
+}
+
+func closeCursors(cursors []*cursor) {
+	for _, c := range cursors {
+		if c.stop != nil {
+			c.stop()
+		}
+	}
+}
+
+// wants reports whether rec has the key that was asked for. An empty key is not a null one.
+func (c *cursor) wants(rec *log.Record) bool {
+	return c.key == nil || rec.Key != nil && bytes.Equal(rec.Key, c.key)
 }
 
 func (c *cursor) seek(f *consumeFlags, claim *log.Claim) (err error) {
@@ -70,6 +106,17 @@ func (c *cursor) seek(f *consumeFlags, claim *log.Claim) (err error) {
 	default:
 		c.start, err = f.from.offsetIn(c.partition, oldest, c.end)
 	}
+	if err != nil || f.until.text == "" {
+		return err
+	}
+	until := f.until.offset // it may lie outside the bounds
+	if f.until.kind != fromOffset {
+		until, err = f.until.offsetIn(c.partition, oldest, c.end)
+	}
+	until = max(until, oldest, c.start) // a group must not be taken back
+	if until < c.end {
+		c.end, c.early, c.reached = until, true, until == max(oldest, c.start)
+	}
 	return err
 }
 
@@ -80,14 +127,22 @@ func (c *cursor) fill(ctx context.Context) (bool, error) {
 			if ctx.Err() != nil {
 				return false, errInterrupted
 			}
+			if c.reached {
+				return false, nil
+			}
 			var err error
-			c.unread, err = c.reader.Poll()
+			c.unread, err = c.poll()
 			if err != nil || len(c.unread) == 0 {
 				return false, err
 			}
 		}
-		if offset := c.unread[0].Offset; !c.isFinished(offset) {
-			return offset < c.end, nil
+		rec := &c.unread[0]
+		if rec.Offset >= c.end {
+			return false, nil
+		}
+		c.reached = c.early && rec.Offset+1 == c.end
+		if c.wants(rec) && !c.isFinished(rec.Offset) {
+			return true, nil
 		}
 	}
 }
@@ -113,7 +168,10 @@ func seekLast(ctx context.Context, cursors []*cursor, n int64, opts log.ReadOpti
 	var queue []tail // latest last
 	enqueue := func(t tail) error {
 		rec, err, ok := t.next()
-		for ok && err == nil && rec.Offset >= t.end {
+		for ok && err == nil && (rec.Offset >= t.end || !t.wants(&rec)) {
+			if ctx.Err() != nil {
+				return errInterrupted
+			}
 			rec, err, ok = t.next()
 		}
 		if ok && err == nil {
@@ -126,7 +184,13 @@ func seekLast(ctx context.Context, cursors []*cursor, n int64, opts log.ReadOpti
 
 	for _, c := range cursors {
 		c.start = c.end
-		next, stop := iter.Pull2(c.partition.Backward(log.Newest, opts))
+		from := log.Newest
+		if c.reached {
+			continue
+		} else if c.early {
+			from = c.end - 1
+		}
+		next, stop := iter.Pull2(c.partition.Backward(from, opts))
 		defer stop()
 		if err := enqueue(tail{cursor: c, next: next}); err != nil {
 			return err

@@ -30,6 +30,10 @@ func (s *skipper) outcome(dir string, err error) error {
 	if s.skipped > 0 {
 		err = errors.Join(err, fmt.Errorf("skipped %w in %s", log.ErrCorrupt, counted(s.skipped, "place")))
 	}
+	return explainDamage(dir, err)
+}
+
+func explainDamage(dir string, err error) error {
 	if !errors.Is(err, log.ErrCorrupt) {
 		return err
 	}

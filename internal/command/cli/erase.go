@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -48,12 +47,9 @@ device's free blocks. A backup drops the records at its next run.`,
 
 func parseErasedKeys(args []string, encoded bool) (keys [][]byte, err error) {
 	for _, arg := range args {
-		key := []byte(arg)
-		if encoded {
-			key, err = base64.StdEncoding.DecodeString(arg)
-		}
+		key, err := parseKey(arg, encoded)
 		if err != nil {
-			return nil, usageError{fmt.Errorf("the key %q is not base64: %w", arg, err)}
+			return nil, err
 		}
 		keys = append(keys, key)
 	}

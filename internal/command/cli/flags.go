@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -44,12 +46,33 @@ func givenAmong(cmd *cobra.Command, names ...string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !cmd.Flags().Changed(name) })
 }
 
-// formatFlag is how records are spelled.
-type formatFlag struct{ *recordio.Format }
+// parseKey returns the key that an argument stands for, which is never nil.
+func parseKey(arg string, isBase64 bool) ([]byte, error) {
+	if !isBase64 {
+		return []byte(arg), nil
+	}
+	key, err := base64.StdEncoding.DecodeString(arg)
+	if err != nil {
+		return nil, usageError{fmt.Errorf("the key %q is not base64: %w", arg, err)}
+	}
+	return key, nil
+}
 
-func (f formatFlag) Set(text string) error { return f.UnmarshalText([]byte(text)) }
-func (formatFlag) Type() string            { return "NAME" }
-func (formatFlag) choices() []string       { return []string{"lines", "json"} }
+// formatFlag is how records are spelled.
+type formatFlag struct {
+	*recordio.Format
+	names []string
+}
+
+func (f formatFlag) Set(text string) error {
+	if text == recordio.Kcat.String() && !slices.Contains(f.names, text) {
+		return errors.New("want lines or json; kcat is for produce to read")
+	}
+	return f.UnmarshalText([]byte(text))
+}
+
+func (formatFlag) Type() string        { return "NAME" }
+func (f formatFlag) choices() []string { return f.names }
 
 // wordFlag is one of a few words.
 type wordFlag struct {
@@ -156,13 +179,23 @@ type formatFlags struct {
 	separator separatorFlag
 }
 
-func (f *formatFlags) register(cmd *cobra.Command, separatorUsage string) {
-	cmd.Flags().Var(formatFlag{&f.format}, "format", "lines (a value a line) or json (an object a line)")
-	cmd.Flags().Var(&f.separator, "key-separator", separatorUsage+` ('\t' is a tab)`)
+func (f *formatFlags) registerForInput(cmd *cobra.Command) {
+	cmd.Flags().Var(formatFlag{&f.format, []string{"lines", "json", "kcat"}}, "format",
+		"lines (a value a line), json (an object a line) or kcat (what kcat -J prints)")
+	cmd.Flags().Var(&f.separator, "key-separator", `split each line into key and value at the first S ('\t' is a tab)`)
+}
+
+func (f *formatFlags) registerForOutput(cmd *cobra.Command) {
+	cmd.Flags().Var(formatFlag{&f.format, []string{"lines", "json"}}, "format", "lines (a value a line) or json (an object a line)")
+	cmd.Flags().Var(&f.separator, "key-separator", `print the key and S before each value ('\t' is a tab)`)
+}
+
+func (f *formatFlags) writerOptions(dst io.Writer) recordio.WriterOptions {
+	return recordio.WriterOptions{Format: f.format, KeySeparator: string(f.separator), Escape: writesTerminal(dst)}
 }
 
 func (f *formatFlags) check() error {
-	if f.format == recordio.JSON && f.separator != "" {
+	if f.format != recordio.Lines && f.separator != "" {
 		return usageError{errors.New("--key-separator goes with --format lines; JSON has a key field")}
 	}
 	return nil

@@ -18,6 +18,9 @@ func followAll(parent context.Context, cursors []*cursor, p *printer, out output
 		defer printing.Unlock()
 		var err error
 		for i := 0; i < len(c.unread) && ctx.Err() == nil; i++ {
+			if !c.wants(&c.unread[i]) {
+				continue
+			}
 			if err = p.print(c.partition.ID(), &c.unread[i]); err != nil {
 				break
 			}

@@ -40,7 +40,7 @@ func findInputs(paths []string, stdin io.Reader) ([]input, error) {
 			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 				err = pathErr.Err
 			}
-			return nil, fmt.Errorf("cannot read %s: %w", in.name, err)
+			return nil, fmt.Errorf("cannot read %s: %w\nnothing was stored", in.name, err)
 		}
 		inputs[i] = in
 	}
@@ -71,21 +71,28 @@ func (in *input) examine() error {
 	if err != nil {
 		return err
 	}
-	return f.Close()
+	if compressionOf(in.name) != "" { // a misnamed file shows at its first byte
+		_, err = io.Copy(io.Discard, io.LimitReader(f, 1))
+	}
+	return errors.Join(err, f.Close())
 }
 
 func (in *input) open() (io.ReadCloser, error) {
 	if in.stdin != nil {
 		return io.NopCloser(in.stdin), nil
 	}
-	return os.Open(in.name)
+	file, err := os.Open(in.name)
+	if err != nil {
+		return nil, err
+	}
+	return decompress(in.name, file)
 }
 
 // totalSize returns the bytes in all inputs, or 0 if that is unknown.
 func totalSize(inputs []input) int64 {
 	var total int64
 	for _, in := range inputs {
-		if in.size < 0 {
+		if in.size < 0 || compressionOf(in.name) != "" {
 			return 0
 		}
 		total += in.size

@@ -195,3 +195,23 @@ func TestProduceMakesNoStoreInsideAPartition(t *testing.T) {
 	run(t, "line", "produce", partition, "t").wantExit(t, 1, "is a partition, not a store")
 	run(t, "", "stat", partition).wantExit(t, 1, "no store at")
 }
+
+func TestProduceToOnePartition(t *testing.T) {
+	dir := t.TempDir()
+	run(t, "a\n", "produce", dir, "t", "--partition", "2").wantExit(t, 2, "no partition 2", "--partitions")
+	succeed(t, "a:1\nb:2\nc:3\n", "produce", dir, "t", "--partitions", "3", "--partition", "2", "--key-separator", ":")
+	wantConsumed(t, "1\n2\n3\n", dir, "--partition", "2")
+	run(t, "a\n", "produce", dir, "t", "--partition", "3").wantExit(t, 1, "partition 3")
+	wantConsumed(t, "1\n2\n3\n", dir)
+}
+
+func TestTimestampsInSecondsGetOneWarning(t *testing.T) {
+	dir := t.TempDir()
+	lines := `{"ts":1700000000000,"payload":"a"}` + strings.Repeat("\n"+`{"ts":1700000000,"payload":"b"}`, 2)
+	r := run(t, lines, "produce", dir, "t", "--format", "kcat")
+	r.wantExit(t, 0, "line 2: timestamp 1700000000 looks like seconds", "1970-01-20, not 2023-11-14")
+	if strings.Count(r.stderr, "\n") != 1 {
+		t.Errorf("want one warning:\n%s", r.stderr)
+	}
+	wantConsumed(t, "a\nb\nb\n", dir)
+}

@@ -10,15 +10,20 @@ const (
 	Lines Format = iota
 	// JSON is an object with partition, offset, timestamp, key, value and headers.
 	JSON
+	// Kcat is the object that kcat -J prints. It can only be read.
+	Kcat
 )
 
 // noTimestamp is Kafka's timestamp for a record that has none.
 const noTimestamp = -1
 
-// String returns "lines" or "json".
+// String returns "lines", "json" or "kcat".
 func (f Format) String() string {
-	if f == JSON {
+	switch f {
+	case JSON:
 		return "json"
+	case Kcat:
+		return "kcat"
 	}
 	return "lines"
 }
@@ -30,8 +35,10 @@ func (f *Format) UnmarshalText(text []byte) error {
 		*f = Lines
 	case "json":
 		*f = JSON
+	case "kcat":
+		*f = Kcat
 	default:
-		return errors.New("want lines or json")
+		return errors.New("want lines or json, or for input kcat")
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 
 // field is a set of the things an object can state. Two spellings of one thing,
 // such as value and value_base64, share a bit.
-type field uint8
+type field uint16
 
 const (
 	fieldPartition field = 1 << iota
@@ -26,6 +26,9 @@ const (
 	fieldKey
 	fieldValue
 	fieldHeaders
+	fieldTopic
+	fieldTimestampType
+	fieldBroker
 )
 
 func fieldNamed(name []byte) field {
@@ -46,6 +49,12 @@ func fieldNamed(name []byte) field {
 	return 0
 }
 
+// No batch can hold more, and a line full of them would take many times its
+// size in memory before the append refused it.
+const maxHeaders = 1 << 16
+
+var errTooManyHeaders = fmt.Errorf("a record may have at most %d headers", maxHeaders)
+
 // jsonSpace is the white space that JSON allows within a line.
 const jsonSpace = " \t\r"
 
@@ -54,6 +63,7 @@ const jsonSpace = " \t\r"
 // It uses jsontext because encoding/json replaces invalid UTF-8 and lone
 // surrogates, lets the last of two equal names win, and ignores their case.
 type jsonParser struct {
+	kcat    bool // the objects are kcat's
 	line    []byte
 	source  bytes.Buffer // over line, which spares the decoder a copy
 	decoder jsontext.Decoder
@@ -64,7 +74,7 @@ type jsonParser struct {
 func (p *jsonParser) parse(line []byte) (batch.Record, error) {
 	p.line, p.source = line, *bytes.NewBuffer(line)
 	// object finds repeated fields itself, since a field can have two names.
-	p.decoder.Reset(&p.source, jsontext.AllowDuplicateNames(true))
+	p.decoder.Reset(&p.source, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(p.kcat))
 	var rec batch.Record
 	switch first := bytes.TrimLeft(line, jsonSpace)[0]; {
 	case bytes.IndexByte(line[:min(len(line), 2)], 0) >= 0:
@@ -75,7 +85,30 @@ func (p *jsonParser) parse(line []byte) (batch.Record, error) {
 		return rec, fmt.Errorf("%w: found %s, want an object", ErrNotRecord, excerpt(line))
 	}
 
-	seen, err := p.object(func(f field, name []byte) (err error) {
+	read := p.record
+	if p.kcat {
+		read = p.kcatRecord
+	}
+	rec, err := read()
+	if errors.Is(err, ErrNotRecord) && !p.kcat && isKcat(line) {
+		err = ErrKcat
+	}
+	if err != nil {
+		return batch.Record{}, err
+	}
+	rest := bytes.TrimLeft(line[p.decoder.InputOffset():], jsonSpace)
+	switch position := len(line) - len(rest); {
+	case len(rest) > 0 && line[position-1] == '\r':
+		return batch.Record{}, errors.New("objects are separated by CR alone; lines must end in LF or CRLF")
+	case len(rest) > 0:
+		return batch.Record{}, fmt.Errorf("bad JSON at byte %d: found %s, want the end of the line (one object a line)", position+1, excerpt(rest))
+	}
+	return rec, nil
+}
+
+// record reads the object that is next as a record in the [JSON] format.
+func (p *jsonParser) record() (rec batch.Record, err error) {
+	seen, err := p.object(fieldNamed, func(f field, name []byte) (err error) {
 		switch f {
 		case fieldPartition, fieldOffset:
 			_, _, err = p.integer(name)
@@ -92,33 +125,24 @@ func (p *jsonParser) parse(line []byte) (batch.Record, error) {
 		}
 		return err
 	})
-	if err != nil {
-		return batch.Record{}, err
+	if err == nil && seen&(fieldKey|fieldValue|fieldHeaders) == 0 {
+		err = fmt.Errorf("%w: the object has no key, value or headers", ErrNotRecord)
 	}
-	rest := bytes.TrimLeft(line[p.decoder.InputOffset():], jsonSpace)
-	switch position := len(line) - len(rest); {
-	case len(rest) > 0 && line[position-1] == '\r':
-		return batch.Record{}, errors.New("objects are separated by CR alone; lines must end in LF or CRLF")
-	case len(rest) > 0:
-		return batch.Record{}, fmt.Errorf("bad JSON at byte %d: found %s, want the end of the line (one object a line)", position+1, excerpt(rest))
-	case seen&(fieldKey|fieldValue|fieldHeaders) == 0:
-		return batch.Record{}, fmt.Errorf("%w: the object has no key, value or headers", ErrNotRecord)
-	}
-	return rec, nil
+	return rec, err
 }
 
 // object reads the object that is next. It calls member with the decoder at each
 // member's value, which member must consume. An unknown name has the field 0.
-func (p *jsonParser) object(member func(f field, name []byte) error) (seen field, err error) {
+func (p *jsonParser) object(fieldOf func(name []byte) field, member func(f field, name []byte) error) (seen field, err error) {
 	err = p.sequence('}', func() error {
 		name, err := p.text()
 		if err != nil {
 			return err
 		}
-		f := fieldNamed(name)
+		f := fieldOf(name)
 		if seen&f != 0 {
 			plain := bytes.TrimSuffix(name, []byte("_base64"))
-			if f == fieldKey || f == fieldValue {
+			if !p.kcat && (f == fieldKey || f == fieldValue) {
 				return fmt.Errorf("%[1]s is given twice: keep one %[1]q or one \"%[1]s_base64\"", plain)
 			}
 			return fmt.Errorf("%s is given twice", plain)
@@ -146,13 +170,10 @@ func (p *jsonParser) headers(name []byte) ([]batch.Header, error) {
 	if p.decoder.PeekKind() != '[' {
 		return nil, p.requireNull(name, `a list of {"key": ..., "value": ...}`)
 	}
-	// No batch can hold more, and a line full of them would take many times its
-	// size in memory before the append refused it.
-	const maxHeaders = 1 << 16
 	var headers []batch.Header
 	err := p.sequence(']', func() error {
 		if len(headers) == maxHeaders {
-			return fmt.Errorf("a record may have at most %d headers", maxHeaders)
+			return errTooManyHeaders
 		}
 		h, err := p.header()
 		if err != nil {
@@ -173,7 +194,7 @@ func (p *jsonParser) header() (batch.Header, error) {
 		return batch.Header{}, fmt.Errorf("found %s, want an object with key and value", found)
 	}
 	var key, value []byte
-	_, err := p.object(func(f field, name []byte) (err error) {
+	_, err := p.object(fieldNamed, func(f field, name []byte) (err error) {
 		switch f {
 		case fieldKey:
 			key, err = p.payload(name)
@@ -256,6 +277,9 @@ func (p *jsonParser) text() ([]byte, error) {
 	}
 	if bytes.IndexByte(quoted, '\\') < 0 {
 		return slices.Clip(quoted[1 : len(quoted)-1]), nil
+	}
+	if p.kcat {
+		return unquoteBytes(quoted)
 	}
 	return jsontext.AppendUnquote(make([]byte, 0, len(quoted)), quoted)
 }

@@ -27,8 +27,10 @@ var (
 	// ErrTooLong reports a line that cannot fit [ReaderOptions.MaxRecordBytes].
 	ErrTooLong = errors.New("line is too long")
 	// ErrNotRecord reports a line that may be sound data of another kind, but
-	// is not a record in the [JSON] format.
+	// is not a record in the [JSON] or [Kcat] format.
 	ErrNotRecord = errors.New("not a JSON record")
+	// ErrKcat is an [ErrNotRecord] for a line in the [Kcat] format, where [JSON] was expected.
+	ErrKcat = fmt.Errorf("%w: the object has kcat's fields", ErrNotRecord)
 )
 
 // LineError is the reason that reading stopped, and where.
@@ -49,6 +51,9 @@ type ReaderOptions struct {
 	// KeySeparator, in the Lines format, splits each line at its first
 	// occurrence into key and value. Only an empty line may lack it.
 	KeySeparator string
+	// Tombstones, in the Lines format, makes each line the key of a record with a
+	// null value. Empty lines are skipped.
+	Tombstones bool
 	// MaxRecordBytes bounds memory: a line too long to be a record of this size
 	// is refused before the rest of it is read. 0 means 16 MiB; at most 256 MiB.
 	MaxRecordBytes int
@@ -60,6 +65,7 @@ type Reader struct {
 	in           *bufio.Reader
 	format       Format
 	keySeparator []byte
+	tombstones   bool
 	maxLineBytes int
 
 	json jsonParser
@@ -76,7 +82,7 @@ func NewReader(src io.Reader, opts ReaderOptions) *Reader {
 	if limit <= 0 {
 		limit = defaultMaxRecordBytes
 	}
-	if opts.Format == JSON {
+	if opts.Format != Lines {
 		limit = limit*jsonBytesPerByte + jsonFramingBytes
 	}
 	text := transform.NewReader(src, unicode.BOMOverride(transform.Nop))
@@ -84,6 +90,8 @@ func NewReader(src io.Reader, opts ReaderOptions) *Reader {
 		in:           bufio.NewReaderSize(text, readBufferBytes),
 		format:       opts.Format,
 		keySeparator: []byte(opts.KeySeparator),
+		tombstones:   opts.Tombstones,
+		json:         jsonParser{kcat: opts.Format == Kcat},
 		maxLineBytes: limit + len(opts.KeySeparator),
 	}
 }
@@ -119,7 +127,13 @@ func (r *Reader) next() (batch.Record, error) {
 			return batch.Record{}, err
 		}
 		if r.format == Lines {
-			return r.splitKey(line)
+			if !r.tombstones {
+				return r.splitKey(line)
+			}
+			if len(line) == 0 {
+				continue
+			}
+			return batch.Record{Key: line}, nil
 		}
 		// Files joined by cat carry a mark each, and here a mark cannot be data.
 		line = bytes.TrimPrefix(line, []byte("\ufeff"))
