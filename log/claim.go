@@ -77,8 +77,9 @@ func (c *Claim) SetNote(note []byte) error {
 	return c.group.store.inner.Commits.Commit(&state.Txn{Moves: []state.Move{{Claim: c.held, How: state.Annotate, Note: note}}})
 }
 
-// Err returns nil while the claim holds, [ErrTruncated] once a truncation has voided it, and
-// [ErrClosed] once it is released, its topic deleted or the store closed. It waits for
+// Err returns nil while the claim holds, [ErrTruncated] once a truncation or the command's
+// 'furrow groups reset' has voided it, and [ErrClosed]
+// once it is released, its topic deleted or the store closed. It waits for
 // a truncation of the partition that is under way, so it knows of any that a reader has seen.
 func (c *Claim) Err() error { return c.group.explain(c.held.Err()) }
 

@@ -15,6 +15,11 @@ type Store struct {
 	options Options
 }
 
+func init() {
+	store.StoreBehind = func(public any) *store.Store { return public.(*Store).inner }
+	store.PartitionBehind = func(public any) *store.Partition { return public.(*Partition).inner }
+}
+
 // Topic returns the topic of that name, or [ErrNotFound]. A read-only store
 // also finds topics that the writer has created since it was opened.
 func (s *Store) Topic(name string) (*Topic, error) {

@@ -22,8 +22,10 @@ type Group struct {
 	commits *Commits
 
 	// mu is held to claim, reset or delete, so that a claim waits for the other
-	// two and does not fail. It comes before all other locks.
+	// two and does not fail. It comes before all other locks but the next.
 	mu sync.Mutex
+
+	borrowing sync.Mutex // held by Borrow
 }
 
 // Progress returns what the group has committed in a partition, or ErrNotFound.
@@ -92,18 +94,43 @@ func (g *Group) Claim(partitions []*Partition) (claims []*state.Claim, err error
 // Reset durably moves the group to the offset that choose picks within the bounds.
 func (g *Group) Reset(p *Partition, choose func(start, end int64) (int64, error)) error {
 	return g.pauseRemovals([]*Partition{p}, func(paused pausedGroup) error {
-		c, err := paused.claim(p)
-		if err != nil {
-			return err
-		}
-		defer c.Release()
-		offset, err := choose(p.boundsAfterRemoval())
-		if err != nil {
-			return err
-		}
-		move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
-		return paused.join([]state.Move{move}, []*Partition{p})
+		return paused.reset(p, choose)
 	})
+}
+
+// ResetRunning is Reset to an offset, whether or not the partition is claimed. The claim
+// is voided as by a truncation, and the next one waits until the group has been moved.
+func (g *Group) ResetRunning(p *Partition, offset int64) error {
+	return g.pauseRemovals([]*Partition{p}, func(paused pausedGroup) error {
+		start, end := p.boundsAfterRemoval()
+		if offset < start || offset > end {
+			return &logerr.RangeError{Topic: p.Topic, Partition: p.ID, Offset: offset, Start: start, End: end}
+		}
+		paused.paused.Evict(g.Name, p.writable)
+		return paused.reset(p, func(_, _ int64) (int64, error) { return offset, nil })
+	})
+}
+
+// Borrow calls claim, which is to claim the partitions. Those claims give way to any
+// later ones but a borrower's, so that a command never makes the program's members fail.
+func (g *Group) Borrow(partitions []*Partition, claim func() error) error {
+	if g.keeper == nil {
+		return logerr.ErrReadOnly
+	}
+	g.borrowing.Lock()
+	defer g.borrowing.Unlock()
+	for _, p := range partitions {
+		if err := g.keeper.Unclaimed(g.Name, p.writable); err != nil {
+			return fmt.Errorf("group %q: %w", g.Name, err)
+		}
+	}
+	if err := claim(); err != nil {
+		return err
+	}
+	for _, p := range partitions {
+		g.keeper.Lend(g.Name, p.writable)
+	}
+	return nil
 }
 
 // pauseRemovals calls do with mu held, while the partitions' topics are neither truncated
@@ -135,6 +162,20 @@ type pausedGroup struct {
 
 func (g pausedGroup) claim(p *Partition) (*state.Claim, error) {
 	return g.paused.Claim(g.Name, p.writable)
+}
+
+func (g pausedGroup) reset(p *Partition, choose func(start, end int64) (int64, error)) error {
+	c, err := g.claim(p)
+	if err != nil {
+		return err
+	}
+	defer c.Release()
+	offset, err := choose(p.boundsAfterRemoval())
+	if err != nil {
+		return err
+	}
+	move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
+	return g.join([]state.Move{move}, []*Partition{p})
 }
 
 func (g pausedGroup) claimAll(partitions []*Partition) ([]*state.Claim, error) {

@@ -49,6 +49,8 @@ type Store struct {
 
 	env    *partition.Env // only opening the store changes it
 	keeper *state.Keeper  // nil when read-only
+
+	service service
 }
 
 // Open opens the store in dir. Unless it is read-only, it creates or recovers it.
@@ -185,4 +187,7 @@ func NeverFits(err error) bool {
 }
 
 // Close syncs and closes every partition, and unlocks the directories. A second Close does nothing.
-func (s *Store) Close() error { return s.Topics.close() }
+func (s *Store) Close() error {
+	s.service.close()
+	return s.Topics.close()
+}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
@@ -17,25 +16,20 @@ func newBackupCommand(streams Streams) *cobra.Command {
 	var f changeFlags
 	cmd := &cobra.Command{
 		Use:   "backup DIR DEST",
-		Short: "Copy a stopped store, or bring its copy up to date",
+		Short: "Copy a store, or bring its copy up to date",
 		Long: `Make DEST a copy of the store at DIR: topics, records, transactions and groups.
 DEST must be missing, empty, or an earlier backup of this store, of which only what
 has changed is copied. What the store has lost since, also to retention, goes from
 DEST too, and it asks before that. To restore, use DEST as the store.
 
-The store must be closed, since only its writer can hold it still. To back up a live
-one, call Store.Backup from the program that has it open.`,
+A running store is copied by its program, whose user must be able to write DEST.`,
 		Example: `  furrow backup ./data /mnt/backup/data
   furrow backup ./data /mnt/backup/data --yes && furrow verify /mnt/backup/data`,
 		Args: exactArgs("DIR", "DEST"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			err := f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
-				return planBackup(cmd.Context(), streams, store, args[0], args[1])
+			return f.execute(cmd.Context(), streams, args[0], func(store *log.Store) (change, error) {
+				return planBackup(cmd.Context(), streams, store, args[1])
 			})
-			if errors.Is(err, log.ErrLocked) && isLocked(args[0]) {
-				return fmt.Errorf("%w\na live store is backed up with Store.Backup", err)
-			}
-			return err
 		}),
 	}
 	registerYes(cmd, &f.yes)
@@ -53,9 +47,13 @@ func (r *backupReport) String() string {
 	return escapedLine(fmt.Sprintf("backed up to %s: %s copied, %s there already", r.Dest, roughSize(r.Copied), roughSize(r.Kept)))
 }
 
-func planBackup(ctx context.Context, streams Streams, store *log.Store, dir, dest string) (change, error) {
+func planBackup(ctx context.Context, streams Streams, store *log.Store, dest string) (change, error) {
 	r := &backupReport{Dest: dest}
-	return change{report: r, warnings: lostFromBackup(store, dir, dest), apply: func() error {
+	dest, err := streams.resolve(dest)
+	if err != nil {
+		return change{}, err
+	}
+	return change{report: r, warnings: lostFromBackup(store, dest), apply: func() error {
 		progress, stop := showBytes(streams.Err, "backed up")
 		defer stop()
 		done, err := store.Backup(ctx, dest, log.BackupOptions{Progress: progress})
@@ -66,8 +64,8 @@ func planBackup(ctx context.Context, streams Streams, store *log.Store, dir, des
 
 // lostFromBackup names the topics and offsets that only an earlier backup in dest
 // still has. Whatever else dest may be is for Store.Backup to take or refuse.
-func lostFromBackup(store *log.Store, dir, dest string) []string {
-	ours, _, _ := catalog.Load(vfs.Host, dir)
+func lostFromBackup(store *log.Store, dest string) []string {
+	ours, _, _ := catalog.Load(vfs.Host, dirOf(store))
 	theirs, found, err := catalog.Load(vfs.Host, dest)
 	if err != nil || !found || theirs.Store != ours.Store {
 		return nil

@@ -13,10 +13,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/furrow/furrow/internal/command/recordio"
 )
@@ -48,33 +44,35 @@ func (f *brokerFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.passwordFile, "sasl-password-file", "", "a `FILE` that holds the password (default $"+passwordVariable+")")
 }
 
-// clientOptions dials nothing.
-func (f *brokerFlags) clientOptions(cmd *cobra.Command, stderr io.Writer) ([]kgo.Opt, error) {
+// Cluster says how to reach a Kafka cluster.
+type Cluster struct {
+	Brokers                   []string
+	TLS                       *tls.Config // nil for none
+	Mechanism, User, Password string      // of SASL, or empty
+}
+
+// describe dials nothing.
+func (f *brokerFlags) describe(cmd *cobra.Command, stderr io.Writer) (c Cluster, err error) {
 	// An empty shell variable must not turn TLS off, or widen whom it trusts.
 	secured := givenAmong(cmd, "tls-ca-file", "tls-cert-file", "tls-key-file", "tls-server-name")
 	for _, name := range append(givenAmong(cmd, "sasl-user", "sasl-password-file"), secured...) {
 		if cmd.Flag(name).Value.String() == "" {
-			return nil, usageError{fmt.Errorf("--%s is empty", name)}
+			return c, usageError{fmt.Errorf("--%s is empty", name)}
 		}
 	}
 	if err := f.check(); err != nil {
-		return nil, usageError{err}
+		return c, usageError{err}
 	}
-	opts := []kgo.Opt{kgo.SeedBrokers(f.brokers...), kgo.ClientID("furrow")}
+	c = Cluster{Brokers: f.brokers, Mechanism: f.mechanism.value, User: f.user}
 	if f.tls || len(secured) > 0 {
-		config, err := f.tlsConfig()
-		if err != nil {
-			return nil, err
-		}
-		opts = append(opts, kgo.DialTLSConfig(config))
-	} else if f.mechanism.value == "plain" {
+		c.TLS, err = f.tlsConfig()
+	} else if c.Mechanism == "plain" {
 		warn(stderr, []string{"Without --tls, --sasl plain sends the password unencrypted."})
 	}
-	if f.mechanism.value == "" {
-		return opts, nil
+	if err == nil && c.Mechanism != "" {
+		c.Password, err = f.password()
 	}
-	login, err := f.login()
-	return append(opts, kgo.SASL(login)), err
+	return c, err
 }
 
 func (f *brokerFlags) check() error {
@@ -127,23 +125,17 @@ func (f *brokerFlags) tlsConfig() (*tls.Config, error) {
 	return config, nil
 }
 
-func (f *brokerFlags) login() (_ sasl.Mechanism, err error) {
-	password := os.Getenv(passwordVariable)
+func (f *brokerFlags) password() (password string, err error) {
+	password = os.Getenv(passwordVariable)
 	if f.passwordFile != "" {
 		if password, err = readText(f.passwordFile); err != nil {
-			return nil, err
+			return "", err
 		}
 		if password == "" || strings.Contains(password, "\n") {
-			return nil, fmt.Errorf("%s must hold one line, the password", f.passwordFile)
+			return "", fmt.Errorf("%s must hold one line, the password", f.passwordFile)
 		}
 	}
-	switch auth := (scram.Auth{User: f.user, Pass: password}); f.mechanism.value {
-	case "scram-sha-256":
-		return auth.AsSha256Mechanism(), nil
-	case "scram-sha-512":
-		return auth.AsSha512Mechanism(), nil
-	}
-	return plain.Auth{User: f.user, Pass: password}.AsMechanism(), nil
+	return password, nil
 }
 
 // readText returns a small file's lines that are not blank, joined by LF, whatever

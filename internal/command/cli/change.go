@@ -15,6 +15,7 @@ import (
 type change struct {
 	warnings []string     // what it gives up or cannot undo; any needs consent
 	apply    func() error // nil if there is nothing to do
+	grows    bool         // it also destroys what is written while the question stands
 	report   report       // printed afterwards, and by a dry run; may be nil
 }
 
@@ -57,10 +58,15 @@ func (f *changeFlags) execute(ctx context.Context, streams Streams, dir string, 
 	case c.apply == nil:
 		notify(streams.Err, "nothing to do\n")
 	default:
-		if err := f.agree(ctx, streams, dir, plan, c.warnings); err != nil {
+		if err := f.agree(ctx, streams, dir, plan, c); err != nil {
 			return err
 		}
-		if c, err = applyTo(dir, streams, plan); err != nil {
+		if streams.host != nil { // c was planned on the very store
+			err = c.apply()
+		} else {
+			c, err = applyTo(dir, streams, plan)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -71,6 +77,9 @@ func (f *changeFlags) execute(ctx context.Context, streams Streams, dir string, 
 }
 
 func (f *changeFlags) preview(streams Streams, dir string, plan planner) (change, error) {
+	if streams.host != nil {
+		return plan(streams.host.store)
+	}
 	who, err := requireStore(dir)
 	if err != nil && (!f.mayCreate || who != emptyDir) {
 		if f.mayCreate {
@@ -91,7 +100,8 @@ func (f *changeFlags) preview(streams Streams, dir string, plan planner) (change
 }
 
 // agree returns nil once the warnings are accepted.
-func (f *changeFlags) agree(ctx context.Context, streams Streams, dir string, plan planner, warnings []string) error {
+func (f *changeFlags) agree(ctx context.Context, streams Streams, dir string, plan planner, c change) error {
+	warnings := c.warnings
 	warn(streams.Err, warnings)
 	switch {
 	case len(warnings) == 0 || f.yes:
@@ -100,6 +110,8 @@ func (f *changeFlags) agree(ctx context.Context, streams Streams, dir string, pl
 		return errors.New("nothing was changed; there is no terminal to ask on, so give --yes to go ahead")
 	case !agrees(ctx, streams, "Go ahead?"):
 		return errors.New("nothing was changed")
+	case streams.host != nil && !c.grows:
+		return nil // the figures of a running store never stand still
 	}
 	// The store was not locked while the question stood.
 	now, err := f.preview(streams, dir, plan)

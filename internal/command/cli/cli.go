@@ -1,5 +1,9 @@
 // Package cli is the furrow command: its subcommands, flags and exit codes.
-// Each subcommand has a file of its name and a line in newRootCommand.
+// Each subcommand has a file of its name and a line in addCommands.
+//
+// A subcommand that finds its store locked is handed over to the program that has it open,
+// where the same code carries it out. So package admin links this one, and what no such
+// program should link comes in as [Parts].
 package cli
 
 import (
@@ -12,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/furrow/furrow/internal/command/recordio"
+	"github.com/furrow/furrow/log"
 )
 
 const (
@@ -28,25 +33,32 @@ type Streams struct {
 	In  io.Reader
 	Out io.Writer // data only
 	Err io.Writer
+
+	host *host // nil in the command's own process
+}
+
+// Parts are what this package must not import: so far, the Kafka client.
+type Parts struct {
+	Forward func(context.Context, *log.Store, Forwarding) error
 }
 
 // Run carries out a command line, given without the program's name, and returns
 // its exit code: 0 for success, 1 for failure, 2 for wrong usage. The end of
 // ctx asks for an orderly stop.
-func Run(ctx context.Context, args []string, streams Streams) int {
-	root := newRootCommand(streams)
+func Run(ctx context.Context, args []string, streams Streams, parts Parts) int {
+	root := newRootCommand(streams, parts)
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	cmd, err := root.ExecuteContextC(ctx)
+	if locked, ok := errors.AsType[lockedError](err); ok {
+		err = handOver(ctx, streams, cmd, args, locked)
+	}
 	if err == nil {
 		return exitOK
 	}
 
-	message := strings.TrimSpace(err.Error())
+	message := messageOf(err)
 	if flag, ok := misplacedFlag(cmd, args); ok {
 		message = fmt.Sprintf("unknown flag: %s; a command's flags go after its name", flag)
-	}
-	if errors.Is(err, context.Canceled) {
-		message = strings.ReplaceAll(message, context.Canceled.Error(), errInterrupted.Error())
 	}
 
 	// Messages quote file names and input, which must not command the terminal.
@@ -62,13 +74,22 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	return exitUsage
 }
 
-func newRootCommand(streams Streams) *cobra.Command {
+func messageOf(err error) string {
+	message := strings.TrimSpace(err.Error())
+	if errors.Is(err, context.Canceled) {
+		message = strings.ReplaceAll(message, context.Canceled.Error(), errInterrupted.Error())
+	}
+	return message
+}
+
+func newRootCommand(streams Streams, parts Parts) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "furrow COMMAND",
 		Short: "Write, read and look after a commit log in Kafka's format",
 		Long: `Furrow works on a log directory written by the Furrow library or by Kafka.
 It needs no server. Reports change nothing, and can run beside a writer. Commands
-that change a store need it closed, and ask before they destroy anything.
+that change a store ask before they destroy anything. They need it closed, or
+open in a program that calls admin.Serve.
 
 Data goes to standard output and all else to standard error. The exit code is
 0 for success, 1 for failure or damage, and 2 for wrong usage.`,
@@ -83,24 +104,7 @@ Data goes to standard output and all else to standard error. The exit code is
 	root.SetErr(streams.Err)
 	showVersion := root.Flags().Bool("version", false, "print the version")
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "\n  {{.CommandPath}} [command]{{end}}", "{{end}}", 1)) // the line above says so
-	for _, section := range []struct {
-		title    string
-		commands []*cobra.Command
-	}{
-		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams), newGetCommand(streams)}},
-		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newBenchCommand(streams)}},
-		{"Upkeep:", []*cobra.Command{
-			newTopicsCommand(streams), newGroupsCommand(streams), newCompactCommand(streams), newTruncateCommand(streams),
-			newEraseCommand(streams), newRedriveCommand(streams), newAbortCommand(streams), newRepairCommand(streams),
-		}},
-		{"Copies:", []*cobra.Command{newBackupCommand(streams), newForwardCommand(streams)}},
-	} {
-		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
-		for _, cmd := range section.commands {
-			cmd.GroupID = section.title
-			root.AddCommand(cmd)
-		}
-	}
+	addCommands(root, streams, parts)
 	addCompletionCommand(root)
 	addHelpCommand(root)
 	registerCompletion(root)
@@ -115,6 +119,27 @@ Data goes to standard output and all else to standard error. The exit code is
 		return nil
 	}
 	return root
+}
+
+func addCommands(root *cobra.Command, streams Streams, parts Parts) {
+	for _, section := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams), newGetCommand(streams)}},
+		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newBenchCommand(streams)}},
+		{"Upkeep:", []*cobra.Command{
+			newTopicsCommand(streams), newGroupsCommand(streams), newCompactCommand(streams), newTruncateCommand(streams),
+			newEraseCommand(streams), newRedriveCommand(streams), newScheduleCommand(streams), newAbortCommand(streams), newRepairCommand(streams),
+		}},
+		{"Copies:", []*cobra.Command{newBackupCommand(streams), newForwardCommand(streams, parts)}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
+		for _, cmd := range section.commands {
+			cmd.GroupID = section.title
+			root.AddCommand(cmd)
+		}
+	}
 }
 
 // failure is an error in carrying out a well-formed command. It is the kind to

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/furrow/furrow/internal/command/app"
 	"github.com/furrow/furrow/internal/command/cli"
 	"github.com/furrow/furrow/log"
 )
@@ -29,7 +30,7 @@ func run(t *testing.T, stdin string, args ...string) result {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	var stdout, stderr strings.Builder
-	code := cli.Run(ctx, args, cli.Streams{In: strings.NewReader(stdin), Out: &stdout, Err: &stderr})
+	code := app.Run(ctx, args, cli.Streams{In: strings.NewReader(stdin), Out: &stdout, Err: &stderr})
 	if ctx.Err() != nil {
 		t.Fatalf("furrow %q did not end", args)
 	}
@@ -81,7 +82,7 @@ func start(t *testing.T, args ...string) *running {
 	r := &running{inWriter, bufio.NewReader(outReader), cancel, make(chan result, 1)}
 	go func() {
 		var stderr strings.Builder
-		code := cli.Run(ctx, args, cli.Streams{In: inReader, Out: outWriter, Err: &stderr})
+		code := app.Run(ctx, args, cli.Streams{In: inReader, Out: outWriter, Err: &stderr})
 		_, _ = inReader.Close(), outWriter.Close()
 		r.done <- result{code: code, stderr: stderr.String()}
 		close(r.done)

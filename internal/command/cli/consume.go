@@ -191,7 +191,7 @@ func (c *consumption) planForGroup(ctx context.Context, store *log.Store, dir, t
 			return err
 		}
 		warn(c.streams.Err, warnings)
-		claimed, err := group.Claim(partitions...)
+		claimed, err := borrowClaims(store, group, partitions)
 		if err != nil {
 			return err
 		}

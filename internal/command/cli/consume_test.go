@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/furrow/furrow/internal/command/app"
 	"github.com/furrow/furrow/internal/command/cli"
 	"github.com/furrow/furrow/log"
 )
@@ -188,6 +189,6 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("disk full") }
 
 func TestFailedOutputIsAFailure(t *testing.T) {
 	var stderr strings.Builder
-	code := cli.Run(t.Context(), []string{"consume", hourly(t), "t", "--count", "1"}, cli.Streams{Out: fullDisk{}, Err: &stderr})
+	code := app.Run(t.Context(), []string{"consume", hourly(t), "t", "--count", "1"}, cli.Streams{Out: fullDisk{}, Err: &stderr})
 	result{code: code, stderr: stderr.String()}.wantExit(t, 1, "disk full")
 }

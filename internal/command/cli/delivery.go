@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -78,16 +77,16 @@ func (d *delivery) Flush() error {
 // commit commits the records that have arrived.
 func (d *delivery) commit() error {
 	// A reader that leaves early, as head does, has read more than it has used.
-	if errors.Is(d.err, errOutputClosed) || readerGone(d.out.dst) {
+	if errors.Is(d.err, errOutputClosed) || d.out.readerGone() {
 		return nil
 	}
-	if file, ok := d.out.dst.(*os.File); ok && writesRegularFile(file) {
+	if file, ok := d.out.dst.(interface{ Sync() error }); ok && writesRegularFile(d.out.dst) {
 		if err := file.Sync(); err != nil {
 			d.inFlight = nil // a second sync could succeed without them
 			return fmt.Errorf("the group stays at its last commit: %w", err)
 		}
 	}
-	arrived, reached := d.written-unreadBytes(d.out.dst), map[int]int64{}
+	arrived, reached := d.written-d.out.unreadBytes(), map[int]int64{}
 	for len(d.inFlight) > 0 && d.inFlight[0].end <= arrived {
 		reached[d.inFlight[0].partition], d.inFlight = d.inFlight[0].next, d.inFlight[1:]
 	}

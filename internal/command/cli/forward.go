@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -17,10 +18,22 @@ import (
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/consumer"
-	"github.com/furrow/furrow/log/kafka"
 )
 
+// Forwarding is those of kafka.ForwardOptions that the command sets. It ends when caught up.
+type Forwarding struct {
+	Cluster     Cluster
+	Group       string
+	Topics      []string
+	Rename      map[string]string
+	Compression log.Codec
+	Logger      *slog.Logger
+	OnMissed    func(*consumer.MissedError) bool
+	Progress    func(Forwarded)
+}
+
 type forwardFlags struct {
+	send               func(context.Context, *log.Store, Forwarding) error
 	change             changeFlags
 	cluster            brokerFlags
 	group              string
@@ -29,8 +42,8 @@ type forwardFlags struct {
 	follow, skipMissed bool
 }
 
-func newForwardCommand(streams Streams) *cobra.Command {
-	f := forwardFlags{compression: wordFlag{words: spellings(codecs), value: "none"}}
+func newForwardCommand(streams Streams, parts Parts) *cobra.Command {
+	f := forwardFlags{send: parts.Forward, compression: wordFlag{words: spellings(codecs), value: "none"}}
 	cmd := &cobra.Command{
 		Use:   "forward DIR TOPIC... --brokers HOST:PORT",
 		Short: "Send topics to a Kafka cluster",
@@ -70,8 +83,8 @@ A program that keeps its store open calls kafka.Forward itself.`,
 	return cmd
 }
 
-func (f *forwardFlags) options(cmd *cobra.Command, streams Streams, topics []string) (opts kafka.ForwardOptions, err error) {
-	opts = kafka.ForwardOptions{Group: f.group, Topics: topics, Rename: map[string]string{}, UntilCaughtUp: true, Logger: warningsTo(streams.Err)}
+func (f *forwardFlags) options(cmd *cobra.Command, streams Streams, topics []string) (opts Forwarding, err error) {
+	opts = Forwarding{Group: f.group, Topics: topics, Rename: map[string]string{}, Logger: warningsTo(streams.Err)}
 	if err := opts.Compression.UnmarshalText([]byte(f.compression.value)); err != nil {
 		return opts, usageError{err}
 	}
@@ -88,11 +101,11 @@ func (f *forwardFlags) options(cmd *cobra.Command, streams Streams, topics []str
 			return true
 		}
 	}
-	opts.Client, err = f.cluster.clientOptions(cmd, streams.Err)
+	opts.Cluster, err = f.cluster.describe(cmd, streams.Err)
 	return opts, err
 }
 
-func (f *forwardFlags) run(ctx context.Context, streams Streams, dir string, opts kafka.ForwardOptions) error {
+func (f *forwardFlags) run(ctx context.Context, streams Streams, dir string, opts Forwarding) error {
 	var sent forwardCounts
 	opts.Progress = sent.note
 	round := func(store *log.Store) error {
@@ -101,7 +114,7 @@ func (f *forwardFlags) run(ctx context.Context, streams Streams, dir string, opt
 		}
 		defer showProgress(streams.Err, sent.progress)()
 		defer sent.endRound()
-		return f.unlessStopped(kafka.Forward(ctx, store, opts))
+		return f.unlessStopped(f.send(ctx, store, opts))
 	}
 	err := f.change.execute(ctx, streams, dir, func(store *log.Store) (change, error) {
 		if err := refusePaused(store, dir, opts.Group); err != nil {
@@ -139,7 +152,7 @@ func (f *forwardFlags) unlessStopped(err error) error {
 // awaitMore opens the store for writing once the topics' ends are no longer those
 // that were sent, and their writer has left. Holding it meanwhile would keep every
 // writer out.
-func awaitMore(ctx context.Context, streams Streams, dir string, names []string, sent []forwarded) (*log.Store, error) {
+func awaitMore(ctx context.Context, streams Streams, dir string, names []string, sent []Forwarded) (*log.Store, error) {
 	const lookEvery = 250 * time.Millisecond
 	ends := map[string]int64{}
 	for _, s := range sent {
@@ -172,8 +185,8 @@ func hasMoved(topic *log.Topic, ends map[string]int64) bool {
 	})
 }
 
-// forwarded is kafka.Forwarded, with the command's names in JSON.
-type forwarded struct {
+// Forwarded is kafka.Forwarded, with the command's names in JSON.
+type Forwarded struct {
 	Topic     string `json:"topic"`
 	Partition int    `json:"partition"`
 	Offset    int64  `json:"offset"`
@@ -185,17 +198,17 @@ type forwarded struct {
 // forwardCounts adds up the calls of kafka.Forward, each of which counts from zero.
 type forwardCounts struct {
 	mu             sync.Mutex // guards the rest
-	earlier, sofar map[string]forwarded
+	earlier, sofar map[string]Forwarded
 }
 
-func (t *forwardCounts) note(f kafka.Forwarded) {
+func (t *forwardCounts) note(f Forwarded) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.sofar == nil {
-		t.sofar = map[string]forwarded{}
+		t.sofar = map[string]Forwarded{}
 	}
 	name := catalog.DirName(f.Topic, f.Partition)
-	t.sofar[name] = forwarded{f.Topic, f.Partition, f.Offset, f.End, t.earlier[name].Records + f.Records, t.earlier[name].Bytes + f.Bytes}
+	t.sofar[name] = Forwarded{f.Topic, f.Partition, f.Offset, f.End, t.earlier[name].Records + f.Records, t.earlier[name].Bytes + f.Bytes}
 }
 
 func (t *forwardCounts) endRound() {
@@ -207,7 +220,7 @@ func (t *forwardCounts) endRound() {
 func (t *forwardCounts) report() forwardReport {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return forwardReport{slices.SortedFunc(maps.Values(t.sofar), func(a, b forwarded) int {
+	return forwardReport{slices.SortedFunc(maps.Values(t.sofar), func(a, b Forwarded) int {
 		return cmp.Or(strings.Compare(a.Topic, b.Topic), a.Partition-b.Partition)
 	})}
 }
@@ -221,7 +234,7 @@ func (t *forwardCounts) progress() string {
 }
 
 type forwardReport struct {
-	Partitions []forwarded `json:"partitions"`
+	Partitions []Forwarded `json:"partitions"`
 }
 
 func (r forwardReport) String() string {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/furrow/furrow/internal/command/app"
 	"github.com/furrow/furrow/internal/command/cli"
 	"github.com/furrow/furrow/log"
 )
@@ -82,7 +83,7 @@ func TestGroupCommitsOnlyWholeRecordsWritten(t *testing.T) {
 	o := newOperator(t, "aaa\nbbb\nccc\n")
 	var stderr strings.Builder
 	out := &brittle{len("aaa\nbbb")}
-	code := cli.Run(t.Context(), o.args("consume DIR t --group g"), cli.Streams{Out: out, Err: &stderr})
+	code := app.Run(t.Context(), o.args("consume DIR t --group g"), cli.Streams{Out: out, Err: &stderr})
 	result{code: code, stderr: stderr.String()}.wantExit(t, 1, "the disk is full")
 	wantConsumed(t, "bbb\nccc\n", o.dir, "--group", "g")
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"sync/atomic"
 )
 
@@ -20,21 +19,22 @@ const (
 // input is one source of lines: a FILE argument or standard input.
 type input struct {
 	name  string
+	from  Streams   // whose file it is
 	stdin io.Reader // nil for a named file
 	size  int64     // negative for anything but a regular file
 }
 
 // findInputs checks every FILE argument, so that a slip in the last one shows
 // before anything is created or stored. No FILE, or "-", is standard input.
-func findInputs(paths []string, stdin io.Reader) ([]input, error) {
+func findInputs(paths []string, streams Streams) ([]input, error) {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
 	inputs := make([]input, len(paths))
 	for i, path := range paths {
-		in := input{name: path, size: -1}
+		in := input{name: path, from: streams, size: -1}
 		if path == "-" {
-			in.name, in.stdin = "standard input", stdin
+			in.name, in.stdin = "standard input", streams.In
 		}
 		if err := in.examine(); err != nil {
 			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -52,8 +52,8 @@ func (in *input) examine() error {
 	var err error
 	switch stdin := in.stdin.(type) {
 	case nil:
-		info, err = os.Stat(in.name)
-	case *os.File:
+		info, err = in.from.stat(in.name)
+	case interface{ Stat() (fs.FileInfo, error) }:
 		info, err = stdin.Stat()
 	default:
 		return nil
@@ -81,7 +81,7 @@ func (in *input) open() (io.ReadCloser, error) {
 	if in.stdin != nil {
 		return io.NopCloser(in.stdin), nil
 	}
-	file, err := os.Open(in.name)
+	file, err := in.from.open(in.name)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +126,12 @@ func startFeed(ctx context.Context, in input, bytesRead *atomic.Int64, onIdle fu
 	return f
 }
 
-func (f *feed) readAhead(in input) error {
+func (f *feed) readAhead(in input) (err error) {
+	defer func() { // this may be the process of a program that has the store open
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
 	src, err := in.open()
 	if err != nil {
 		return err

@@ -151,7 +151,7 @@ func TestLiveStoreGivesReportsAndRefusesChanges(t *testing.T) {
 		for _, line := range changes {
 			o.exits(1, line+" --yes", "store is locked", "stop that one")
 		}
-		o.exits(1, "backup DIR DIR.copy", "Store.Backup")
+		o.exits(1, "backup DIR DIR.copy", "admin.Serve")
 		if runtime.GOOS == "linux" {
 			o.exits(1, "topics delete DIR t", fmt.Sprint("process ", os.Getpid()))
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"time"
+
+	"github.com/furrow/furrow/internal/command/link"
 )
 
 // interruptGrace is how long work in hand may hold up an interrupted command.
@@ -26,7 +28,7 @@ func (o output) Write(p []byte) (int, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		if n, err = o.dst.Write(p); isBrokenPipe(err) {
+		if n, err = o.dst.Write(p); isBrokenPipe(err) || errors.Is(err, link.ErrBrokenPipe) {
 			err = errOutputClosed
 		}
 		done <- err
@@ -44,13 +46,31 @@ func (o output) Write(p []byte) (int, error) {
 	}
 }
 
+// readerGone reports whether the output is a pipe that nobody reads.
+func (o output) readerGone() bool {
+	if remote, ok := o.dst.(*link.Stream); ok {
+		_, gone := remote.Pipe()
+		return gone
+	}
+	return readerGone(o.dst)
+}
+
+// unreadBytes returns how many are in the output, if that is a pipe.
+func (o output) unreadBytes() int64 {
+	if remote, ok := o.dst.(*link.Stream); ok {
+		unread, _ := remote.Pipe()
+		return unread
+	}
+	return unreadBytes(o.dst)
+}
+
 // awaitClose returns errOutputClosed once the reader of the output has gone, or
 // nil when ctx ends. Without it, a follower of a quiet topic would outlive the
 // rest of its pipeline until the next record.
 func (o output) awaitClose(ctx context.Context) error {
 	ticker := time.NewTicker(250 * time.Millisecond)
 	defer ticker.Stop()
-	for !readerGone(o.dst) {
+	for !o.readerGone() {
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
@@ -64,7 +84,7 @@ func (o output) awaitClose(ctx context.Context) error {
 // interrupt leaves that reader its grace.
 func (o output) awaitRead() {
 	var waited time.Duration // since the interrupt
-	for pause := time.Millisecond; unreadBytes(o.dst) > 0 && !readerGone(o.dst) && waited < interruptGrace; pause = min(2*pause, 50*time.Millisecond) {
+	for pause := time.Millisecond; o.unreadBytes() > 0 && !o.readerGone() && waited < interruptGrace; pause = min(2*pause, 50*time.Millisecond) {
 		time.Sleep(pause)
 		if o.ctx.Err() != nil {
 			waited += pause

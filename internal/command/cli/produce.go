@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/furrow/furrow/internal/base/parallel"
 	"github.com/furrow/furrow/internal/command/recordio"
 	"github.com/furrow/furrow/internal/store/catalog"
 	"github.com/furrow/furrow/log"
@@ -87,29 +88,18 @@ func produce(ctx context.Context, streams Streams, dir, name string, paths []str
 	if err := catalog.CheckName(name); err != nil {
 		return usageError{err}
 	}
-	inputs, err := findInputs(paths, streams.In)
+	inputs, err := findInputs(paths, streams)
 	if err != nil {
 		return err
 	}
 
-	if err := refusePartition(dir); err != nil {
-		return err
-	}
-	// It cannot ask, since its input may be the terminal. Any error is for the open to report.
-	who, _ := ownerOf(dir)
-	if who == byKafka && !isLocked(dir) {
-		warn(streams.Err, []string{takeoverWarning(dir)})
-	}
-	if err := f.checkNewTopic(); err != nil && (who == absent || who == emptyDir) {
-		return err
-	}
-	store, err := openWritable(dir, streams.Err)
+	store, release, err := openForProduce(streams, dir, f)
 	if err != nil {
 		return err
 	}
 	target, err := prepareTarget(store, dir, name, f)
 	if err != nil {
-		return errors.Join(err, store.Close())
+		return errors.Join(err, release(nil))
 	}
 
 	p := producer{
@@ -123,8 +113,9 @@ func produce(ctx context.Context, streams Streams, dir, name string, paths []str
 		},
 	}
 	stopProgress := p.showProgress(streams.Err, inputs)
+	defer stopProgress()
 	inputErr := p.appendAll(ctx, inputs)
-	closeErr := store.Close() // syncs, whatever the topic's sync mode
+	closeErr := release(p.topic) // syncs, whatever the topic's sync mode
 	stopProgress()
 
 	if inputErr != nil || closeErr != nil {
@@ -171,6 +162,36 @@ func configureTopic(store *log.Store, dir, name string, f *produceFlags) (*log.T
 		cfg.Partitions = 0 // a count that was only guessed stays open to correction
 	}
 	return store.EnsureTopic(name, cfg)
+}
+
+// openForProduce returns the store, and what puts a topic, if any, on disk and lets go of the store.
+func openForProduce(streams Streams, dir string, f *produceFlags) (store *log.Store, release func(*log.Topic) error, err error) {
+	if h := streams.host; h != nil {
+		return h.store, syncTopic, nil
+	}
+	if err := refusePartition(dir); err != nil {
+		return nil, nil, err
+	}
+	if err := requireUnlocked(dir); err != nil {
+		return nil, nil, err
+	}
+	// It cannot ask, since its input may be the terminal. Any error is for the open to report.
+	who, _ := ownerOf(dir)
+	if who == byKafka {
+		warn(streams.Err, []string{takeoverWarning(dir)})
+	}
+	if err := f.checkNewTopic(); err != nil && (who == absent || who == emptyDir) {
+		return nil, nil, err
+	}
+	store, err = openWritable(dir, streams.Err)
+	return store, func(*log.Topic) error { return store.Close() }, err
+}
+
+func syncTopic(topic *log.Topic) error {
+	if topic == nil {
+		return nil
+	}
+	return errors.Join(parallel.Each(topic.Partitions(), (*log.Partition).Sync)...)
 }
 
 // producer parses inputs into its appender.

@@ -36,7 +36,7 @@ func TestNoCommandOrFlagIsTakenAway(t *testing.T) {
 		t.Fatal(err)
 	}
 	released := strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' || r == '\r' })
-	present := surface(newRootCommand(Streams{}))
+	present := surface(newRootCommand(Streams{}, Parts{}))
 	for _, line := range released {
 		if !slices.Contains(present, line) {
 			t.Errorf("scripts may depend on: %s", line)

@@ -105,7 +105,9 @@ func (f *resetFlags) plan(store *log.Store, dir, name, topic string) (c change, 
 	c.report = r
 	if len(c.warnings) > 0 {
 		c.apply = func() error {
-			return eachPartition(topic, partitions, func(i int, p *log.Partition) error { return group.Reset(p, r.Partitions[i].Offset) })
+			return eachPartition(topic, partitions, func(i int, p *log.Partition) error {
+				return resetGroup(store, name, p, r.Partitions[i].Offset)
+			})
 		}
 	}
 	return c, nil

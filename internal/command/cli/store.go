@@ -116,13 +116,16 @@ func isLocked(dir string) bool {
 }
 
 // requireUnlocked fails as a writable open would, before anybody is asked a question.
+// Its lockedError has the command handed over.
 func requireUnlocked(dir string) error {
 	if !isLocked(dir) {
 		return nil
 	}
 	lock, err := vfs.Host.Lock(filepath.Join(dir, lockName)) // only its refusal names the holder
-	if err != nil {
-		return explainLock(err)
+	if errors.Is(err, log.ErrLocked) || errors.Is(err, fs.ErrPermission) {
+		return lockedError{dir, err}
+	} else if err != nil {
+		return err
 	}
 	return lock.Close()
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/furrow/furrow/internal/command/link"
 )
 
 // progressInterval is also the wait before the first report, so that quick work shows none.
@@ -16,18 +18,24 @@ const progressInterval = 250 * time.Millisecond
 
 // readsTerminal reports whether a person types what r gives.
 func readsTerminal(r io.Reader) bool {
+	if remote, ok := r.(*link.Stream); ok {
+		return remote.Terminal
+	}
 	f, ok := r.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 // writesTerminal reports whether a terminal interprets what w is given.
 func writesTerminal(w io.Writer) bool {
-	f, ok := w.(*os.File)
-	return ok && readsTerminal(f)
+	r, ok := w.(io.Reader)
+	return ok && readsTerminal(r)
 }
 
 // writesRegularFile reports whether w is a file on disk, as opposed to a pipe or device.
 func writesRegularFile(w io.Writer) bool {
+	if remote, ok := w.(*link.Stream); ok {
+		return remote.RegularFile
+	}
 	f, ok := w.(*os.File)
 	if !ok {
 		return false
@@ -63,10 +71,10 @@ func showProgress(stderr io.Writer, describe func() string) (stop func()) {
 			}
 		}
 	})
-	return func() {
+	return sync.OnceFunc(func() {
 		close(done)
 		painter.Wait()
-	}
+	})
 }
 
 // showBytes is showProgress for work that reports how many bytes it has done.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/furrow/furrow/internal/command/app"
 	"github.com/furrow/furrow/internal/command/cli"
 )
 
@@ -32,7 +33,7 @@ func (o operator) answering(line string, answer func() string) int {
 	done := make(chan int, 1)
 	go func() {
 		defer terminal.Close()
-		done <- cli.Run(o.Context(), o.args(line), cli.Streams{In: terminal, Out: io.Discard, Err: terminal})
+		done <- app.Run(o.Context(), o.args(line), cli.Streams{In: terminal, Out: io.Discard, Err: terminal})
 	}()
 	if shown, err := bufio.NewReader(person).ReadString('['); !strings.HasSuffix(shown, "Go ahead? [") {
 		o.Fatalf("no question in %q: %v", shown, err)
@@ -68,7 +69,7 @@ func TestGroupSkipsNothingAtAClosedPipe(t *testing.T) {
 	defer w.Close()
 	done := make(chan int, 1)
 	go func() {
-		done <- cli.Run(t.Context(), o.args("consume DIR t --group g"), cli.Streams{Out: w, Err: io.Discard})
+		done <- app.Run(t.Context(), o.args("consume DIR t --group g"), cli.Streams{Out: w, Err: io.Discard})
 	}()
 	check(t, r.SetReadDeadline(time.Now().Add(patience)))
 	_, err = io.ReadFull(r, make([]byte, len("aaa\nbbb\n")))
@@ -87,7 +88,7 @@ func TestGroupCommitsWhatAPipeHasDelivered(t *testing.T) {
 	defer r.Close()
 	go func() {
 		defer w.Close()
-		cli.Run(t.Context(), o.args("consume DIR t --group g --count 2"), cli.Streams{Out: w, Err: w})
+		app.Run(t.Context(), o.args("consume DIR t --group g --count 2"), cli.Streams{Out: w, Err: w})
 	}()
 	check(t, r.SetReadDeadline(time.Now().Add(patience)))
 	if got, err := io.ReadAll(r); string(got) != "aaa\nbbb\n" || err != nil {

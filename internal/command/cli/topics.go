@@ -187,6 +187,7 @@ func planTopicDeletion(store *log.Store, dir, name string) (change, error) {
 	c := change{
 		warnings: []string{fmt.Sprintf("This deletes topic %s and all its records: %s.", name, holdings(store, name, topic.Partitions()))},
 		apply:    func() error { return store.DeleteTopic(name) },
+		grows:    true,
 	}
 	lags, err := lagsIn(store, name)
 	var groups []string

@@ -103,7 +103,7 @@ func (f *truncateFlags) plan(store *log.Store, dir, topic string) (c change, err
 		}
 		r.Partitions, c.warnings = append(r.Partitions, planned), append(c.warnings, planned.warnings(topic, lags)...)
 	}
-	c.report = r
+	c.report, c.grows = r, f.after.given || f.reset.given
 	if len(c.warnings) > 0 {
 		c.apply = func() error {
 			return eachPartition(topic, partitions, func(i int, p *log.Partition) error {

@@ -19,6 +19,7 @@ type Claim struct {
 	partition *partition.Writable
 	gate      *gate
 	revoked   error // why it no longer holds; guarded by the keeper's mu
+	lent      bool  // it gives way to the next claim; guarded likewise
 	inbox     inbox
 }
 
@@ -31,6 +32,9 @@ func (paused Paused) Claim(group string, p *partition.Writable) (c *Claim, err e
 	k, at, gate := paused.keeper, place{group, p.ID()}, paused.gates[p.ID().Topic]
 	if gate == nil {
 		return nil, fmt.Errorf("%v: %w: removals are not paused in its topic", p, logerr.ErrInvalid)
+	}
+	if held, lent := k.claimAt(at); lent {
+		k.evict(held, fmt.Errorf("%v: %w", p, errClaimed))
 	}
 	err = k.View(func(*Table) {
 		if k.claims[at] == nil {
