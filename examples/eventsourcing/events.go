@@ -22,7 +22,7 @@ type Events struct{ log *log.Partition }
 
 // NewEvents keeps events in a topic, which it creates if need be.
 func NewEvents(store *log.Store, topic string) (*Events, error) {
-	p, err := onePartition(store, topic, log.Config{KeyIndex: true})
+	p, err := onePartition(store, topic, log.Config{KeyIndex: true, NeverDrop: true})
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,7 @@ type streams struct {
 }
 
 func openStreams(store *log.Store) (streams, error) {
-	topic, err := store.CreateTopic("events", log.Config{KeyIndex: true})
+	topic, err := store.CreateTopic("events", log.Config{KeyIndex: true, NeverDrop: true})
 	if err != nil {
 		return streams{}, err
 	}
