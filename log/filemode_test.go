@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/furrow/furrow/log"
 )
@@ -47,6 +48,24 @@ func TestFileModeCoversAllThatAStoreMakes(t *testing.T) {
 		t.Errorf("set aside only %v", report.SetAside)
 	}
 	use(backup, "repaired", log.Options{})
+}
+
+func TestFileModeCoversWhatIsRewritten(t *testing.T) {
+	inBubble(t, func(t *testing.T, dir string) {
+		cfg := log.Config{KeyIndex: true, Compact: true, MaxCompactionLag: time.Hour, Sync: log.SyncManual}
+		s := openStore(t, dir, log.Options{FileMode: 0o600})
+		p := must(s.CreateTopic("t", cfg)).Partitions()[0]
+		appendSingly(t, p, 100)
+		must(p.Latest(event(1).Key))
+		check(t, s.Close())
+		s, p = reopen(t, dir, log.Options{})
+		repackAll(t, s, cfg)
+		wantPrivate(t, dir)
+		must(p.Erase(t.Context(), event(1).Key))
+		wantPrivate(t, dir)
+		time.Sleep(2 * time.Hour)
+		wantPrivate(t, dir)
+	})
 }
 
 func TestFileModeClosesAnExistingStoresDirectory(t *testing.T) {
