@@ -107,9 +107,6 @@ func (m Mirror) restOf(pack batch.Batch, next int64) ([]batch.Batch, error) {
 			open = append(open, t.Producer)
 		}
 	}
-	if len(open) > 0 && isGap(pack) {
-		return nil, m.reachesOver(pack, next) // nothing shows how they have ended
-	}
 	rest, err := repack.Rest(pack, next, open, time.Now().UnixMilli())
 	if err == nil && rest == nil {
 		return nil, m.reachesOver(pack, next)

@@ -51,10 +51,17 @@ func find(recs []batch.Record, offset int64) (i int, found bool) {
 // earlier ones as they were before it was made. Open is the transactions that begin in
 // the pack and still lack their markers in that log, which get them at the first offsets
 // that hold no record. It returns nil if there are too few of those.
+//
+// A pack that has lost all its records looks like any gap, which does not show how the
+// transactions ended. They are aborted then, so that the log shows what its source does.
 func Rest(pack batch.Batch, from int64, open []batch.Producer, now int64) ([]batch.Batch, error) {
 	recs, err := appendRecords(nil, pack, new(batch.Decoder))
 	if err != nil {
 		return nil, err
+	}
+	outcome := batch.Commit
+	if len(recs) == 0 {
+		outcome = batch.Abort
 	}
 	first, _ := find(recs, from)
 	recs = recs[first:]
@@ -73,7 +80,7 @@ func Rest(pack batch.Batch, from int64, open []batch.Producer, now int64) ([]bat
 		if err != nil {
 			return nil, err
 		}
-		marker := batch.Batch(encoding.AppendMarker(nil, now, producer, batch.Commit))
+		marker := batch.Batch(encoding.AppendMarker(nil, now, producer, outcome))
 		marker.SetBaseOffset(hole)
 		rest, recs, from = append(rest, marker), recs[n:], hole+1
 	}
