@@ -127,7 +127,7 @@ func addCommands(root *cobra.Command, streams Streams, parts Parts) {
 		commands []*cobra.Command
 	}{
 		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams), newGetCommand(streams)}},
-		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newBenchCommand(streams)}},
+		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newUICommand(streams), newBenchCommand(streams)}},
 		{"Upkeep:", []*cobra.Command{
 			newTopicsCommand(streams), newGroupsCommand(streams), newCompactCommand(streams), newTruncateCommand(streams),
 			newEraseCommand(streams), newRedriveCommand(streams), newScheduleCommand(streams), newAbortCommand(streams), newRepairCommand(streams),
