@@ -91,6 +91,9 @@ func (e *eventStore) wantIn(p *log.Partition) {
 		if r.CaughtUp() != (len(rest) == 0) {
 			e.t.Fatalf("at %d, with %d records to come, CaughtUp is %v", offset, len(rest), r.CaughtUp())
 		}
+		if len(rest) == 0 && r.Offset() != end {
+			e.t.Fatalf("a reader from %d stays at %d, short of the end at %d", offset, r.Offset(), end)
+		}
 		if len(rest) > 0 && rest[0].Offset == offset {
 			wantRecords(e.t, []log.Record{must(p.Get(offset))}, rest[:1])
 			rest = rest[1:]
@@ -179,13 +182,16 @@ func TestAMirrorInsideATransactionGoesOnWhenThatIsRepackedAndErased(t *testing.T
 				held := 0
 				for _, b := range splitBatches(stream) {
 					held += len(b)
-					mirrorDir := t.TempDir()
-					store, mirror := partitionWith(t, mirrorDir, [][]byte{stream[:held]})
-					check(t, resume(t, source, mirror))
-					must(mirror.AppendBatches(bytes.NewReader(sent(t, source, 0))))
-					wantRecords(t, withoutPeople(recordsOf(mirror), gone...), recordsOf(source))
-					compactWantSound(t, mirrorDir)
-					check(t, store.Close())
+					for _, compact := range []bool{false, true} {
+						mirrorDir := t.TempDir()
+						store, mirror := create(t, mirrorDir, log.Config{Sync: log.SyncManual, Compact: compact})
+						must(mirror.AppendBatches(bytes.NewReader(stream[:held])))
+						check(t, resume(t, source, mirror))
+						must(mirror.AppendBatches(bytes.NewReader(sent(t, source, 0))))
+						wantRecords(t, withoutPeople(recordsOf(mirror), gone...), recordsOf(source))
+						check(t, store.Close())
+						compactWantSound(t, mirrorDir)
+					}
 				}
 			})
 		})

@@ -35,7 +35,7 @@ func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request
 	}
 	c := view.NewCursor(m.View, 0)
 	for ; len(batches) > 0 && batches[0].BaseOffset() < next; batches = batches[1:] {
-		if b := batches[0]; isGap(b) && b.NextOffset() > next && m.AllowGaps {
+		if b := batches[0]; isFiller(b) && b.NextOffset() > next && m.AllowGaps {
 			// The source is a mirror that came later to these offsets than this one.
 			batches[0] = batch.Encoding{LeaderEpoch: b.LeaderEpoch()}.AppendEmpty(nil, next, int32(b.NextOffset()-next))
 			break
@@ -63,6 +63,10 @@ func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request
 
 // isGap reports whether b may stand for any number of batches that compaction removed.
 func isGap(b batch.Batch) bool { return b.Count() == 0 && b.ProducerID() < 0 }
+
+// isFiller reports whether b is a gap that a mirror has filled, and no batch that has lost
+// its records. Such a batch keeps its time, and may be a pack with transactions' markers.
+func isFiller(b batch.Batch) bool { return isGap(b) && b.MaxTimestamp() < 0 }
 
 func (m Mirror) diverged(offset int64, how string) error {
 	return m.View.Dir().Name(fmt.Errorf("%w: the source has diverged at offset %d: %s", logerr.ErrConflict, offset, how))
