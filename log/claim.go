@@ -78,9 +78,9 @@ func (c *Claim) SetNote(note []byte) error {
 }
 
 // Err returns nil while the claim holds, [ErrTruncated] once a truncation or the command's
-// 'furrow groups reset' has voided it, and [ErrClosed]
-// once it is released, its topic deleted or the store closed. It waits for
-// a truncation of the partition that is under way, so it knows of any that a reader has seen.
+// 'furrow groups reset' has voided it, and [ErrClosed] once it is released, its topic
+// deleted or the store closed. It waits for a truncation of the partition that is under
+// way, so it knows of any that a reader has seen.
 func (c *Claim) Err() error { return c.group.explain(c.held.Err()) }
 
 // Release gives the claim up, after which commits with it fail with [ErrClosed]. A

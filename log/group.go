@@ -95,6 +95,8 @@ func (g *Group) Wait(ctx context.Context, p *Partition, offset int64) error {
 // forgets what it has finished beyond. It fails with [ErrOutOfRange] outside the
 // bounds, and with [ErrConflict] while the partition is claimed. Once it has succeeded,
 // [Config.RetainUntilConsumed] keeps the records from that offset on.
+//
+// The command's 'furrow groups reset' also moves a running group; see package admin.
 func (g *Group) Reset(p *Partition, offset int64) error {
 	return g.reset(p, func(start, end int64) (int64, error) {
 		switch {

@@ -22,7 +22,7 @@ func newAbortCommand(streams Streams) *cobra.Command {
 		Short: "Abort a transaction that was left open",
 		Long: `Abort the transaction that Kafka, or a mirror's source, has left open in TOPIC, so
 that readers, retention and compaction go on past it. 'furrow stat' lists such
-transactions. The store at DIR must be closed. It asks first.
+transactions. It asks first.
 
 Kafka may have committed the same transaction in other partitions.`,
 		Example: `  furrow abort ./data ledger --producer 1007

@@ -22,8 +22,8 @@ func newCompactCommand(streams Streams) *cobra.Command {
 		Use:   "compact DIR TOPIC",
 		Short: "Keep only the newest record of each key, now",
 		Long: `Compact all of TOPIC now, as an open store does in the background for its older
-segments. The topic must have the compact setting, and the store at DIR must be
-closed. It asks first. Offsets do not change, and an interrupt does no harm.`,
+segments. The topic must have the compact setting.
+It asks first. Offsets do not change, and an interrupt does no harm.`,
 		Example: `  furrow compact ./data profiles
   furrow compact ./data profiles --partition 0 --yes --json`,
 		Args: exactArgs("DIR", "TOPIC"),

@@ -16,7 +16,7 @@ func newConfigureCommand(streams Streams) *cobra.Command {
 		Use:   "configure DIR TOPIC",
 		Short: "Change a topic's settings, or add partitions",
 		Long: `Change the settings of TOPIC that flags name, and leave the rest as they are.
-The store at DIR must be closed. It asks first if the change lets records go, or
+It asks first if the change lets records go, or
 adds partitions.
 
 A program that calls EnsureTopic puts its own settings back when it next does so.

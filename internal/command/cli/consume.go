@@ -47,7 +47,7 @@ timestamp. --count and --last count over all of them.
 ` + startHelp + ` END is the same, and is not included.
 
 With --group it prints what that group has not had yet, and commits what has been
-written and, in a pipe, read. The store must be closed. To take only some, use
+written and, in a pipe, read. To take only some, use
 --count: a program such as head reads more than it shows.
 
 Control characters are escaped on a terminal, and raw in a pipe or file.`,
@@ -110,7 +110,7 @@ func (f *consumeFlags) checkAll(cmd *cobra.Command) error {
 			{f.group == "", "--group is empty"},
 			{f.from.text != "", "--from does not go with --group: " + placed},
 			{f.last.given, "--last does not go with --group: " + placed},
-			{f.follow, "--follow does not go with --group, which locks the store, so that nothing more can arrive"},
+			{f.follow, "--follow does not go with --group, which takes what is there now, and ends"},
 			{cmd.Flags().Changed("key"), "--key does not go with --group, which would skip the other keys' records for good"},
 			{f.uncommitted, "--uncommitted does not go with --group, which reads only what is committed"},
 		} {

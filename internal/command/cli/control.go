@@ -18,7 +18,7 @@ func newPauseCommand(streams Streams) *cobra.Command {
 		Use:   "pause DIR GROUP",
 		Short: "Stop a group's consumers until it is resumed",
 		Long: `Pause GROUP, so that its consumers begin no record until 'furrow groups resume',
-however often they are restarted. The store at DIR must be closed.`,
+however often they are restarted.`,
 		Example: "  furrow groups pause ./data billing",
 	})
 }
@@ -27,7 +27,7 @@ func newResumeCommand(streams Streams) *cobra.Command {
 	return switchingPause(streams, false, &cobra.Command{
 		Use:     "resume DIR GROUP",
 		Short:   "Let a paused group go on",
-		Long:    "Let GROUP go on from where it was paused. The store at DIR must be closed.",
+		Long:    "Let GROUP go on from where it was paused.",
 		Example: "  furrow groups resume ./data billing",
 	})
 }
@@ -64,7 +64,7 @@ func planPause(store *log.Store, dir, name string, pause bool) (change, error) {
 }
 
 // refusePaused keeps a command from consuming as a paused group. It could not wait, since
-// it holds the store.
+// it may hold the store.
 func refusePaused(store *log.Store, dir, name string) error {
 	group, err := store.Group(name)
 	if err != nil {
@@ -82,7 +82,7 @@ func newRetryCommand(streams Streams) *cobra.Command {
 		Use:   "retry DIR GROUP TOPIC --offset N",
 		Short: "Make a waiting record due now",
 		Long: `Make the next attempt at a record due now. 'furrow groups waiting' lists those that
-wait. The store at DIR must be closed.`,
+wait.`,
 		Example: "  furrow groups retry ./data billing orders --partition 2 --offset 1042",
 	}, func(group *log.Group, p *log.Partition, offset int64) change {
 		return change{apply: func() error { return group.RetryNow(p, offset) }}
@@ -94,7 +94,7 @@ func newDiscardCommand(streams Streams) *cobra.Command {
 		Use:   "discard DIR GROUP TOPIC --offset N",
 		Short: "Give a waiting record up",
 		Long: `Finish a record for GROUP, with no further attempt and no dead letter. 'furrow groups
-waiting' lists those that wait. The store at DIR must be closed. It asks first.`,
+waiting' lists those that wait. It asks first.`,
 		Example: "  furrow groups discard ./data billing orders --partition 2 --offset 1042 --yes",
 	}, func(group *log.Group, p *log.Partition, offset int64) change {
 		return change{

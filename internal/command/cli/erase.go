@@ -20,7 +20,7 @@ func newEraseCommand(streams Streams) *cobra.Command {
 		Use:   "erase DIR TOPIC KEY...",
 		Short: "Remove every record with some keys from the files",
 		Long: `Remove every record of TOPIC that has one of the keys, from every file of the store
-at DIR, which must be closed. It says how many there are, and asks first. Other
+at DIR. It says how many there are, and asks first. Other
 records keep their offsets. After an interrupt, run it again.
 
 It does not reach .lost files, dead letters, mirrors and other copies, or the

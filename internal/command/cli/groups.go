@@ -153,7 +153,7 @@ func newDeleteGroupCommand(streams Streams) *cobra.Command {
 		Use:   "delete DIR GROUP",
 		Short: "Forget how far a group has got",
 		Long: `Forget all of GROUP's progress. If it comes back, it starts at the oldest record.
-The store at DIR must be closed. It says what will go, and asks first.`,
+It says what will go, and asks first.`,
 		Example: `  furrow groups delete ./data billing
   furrow groups delete ./data billing --yes`,
 		Args: exactArgs("DIR", "GROUP"),

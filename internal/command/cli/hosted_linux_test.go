@@ -1,8 +1,10 @@
 package cli_test
 
 import (
+	"bufio"
 	"io"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -53,4 +55,26 @@ func TestHostedGroupSkipsNothingAtAClosedPipe(t *testing.T) {
 		t.Errorf("exit %d, want 0", code)
 	}
 	wantConsumed(t, "aaa\nbbb\nccc\n", o.dir, "--group", "g")
+}
+
+func TestHostedProgressShowsOnTheCommandsTerminal(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "a\n")
+	o.serve()
+	person, terminal := o.newTerminal()
+	in, typed := io.Pipe()
+	go func() {
+		defer terminal.Close()
+		app.Run(t.Context(), o.args("produce DIR t"), cli.Streams{In: in, Err: terminal})
+	}()
+	screen := bufio.NewReader(person)
+	if shown, err := screen.ReadString(','); shown != "\r0 records stored," {
+		t.Fatalf("got %q, %v", shown, err)
+	}
+	_, err := io.WriteString(typed, "b\n")
+	check(t, err)
+	check(t, typed.Close())
+	if shown, err := screen.ReadString('\n'); !strings.HasSuffix(shown, "\r1 record stored in t\r\n") {
+		t.Fatalf("got %q, %v", shown, err)
+	}
 }

@@ -265,3 +265,42 @@ func TestHostedGroupCommitsNothingThatWasNotWritten(t *testing.T) {
 	}
 	wantConsumed(t, "", o.dir, "--group", "g")
 }
+
+// The handler's transactions tell exactly where the group goes on.
+func TestResetsOfABusyGroupSkipNothing(t *testing.T) {
+	t.Parallel()
+	const records = 60
+	o := newOperator(t, strings.Repeat("a\n", records), "--partitions", "1")
+	store, _ := o.serve()
+	handled, err := store.EnsureTopic("handled", log.Config{})
+	check(t, err)
+	m, err := consumer.Join(store, "g", "t")
+	check(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error, 1)
+	go func() {
+		defer cancel()
+		done <- consumer.Run(ctx, m, consumer.Options{Workers: 4}, func(_ context.Context, m consumer.Message) error {
+			return store.Update(func(tx *log.Tx) error {
+				return errors.Join(m.Commit(tx), tx.Append(handled.Partitions()[0], log.Record{Value: m.Value}))
+			})
+		})
+	}()
+	count := func() int { return strings.Count(succeed(t, "", "consume", o.dir, "handled"), "\n") }
+	for range 3 {
+		before := count()
+		o.await("the member", func() bool { return count() > before || before >= records || ctx.Err() != nil })
+		o.exits(0, "groups reset DIR g t --to oldest --yes")
+	}
+	group, err := store.Group("g")
+	check(t, errors.Join(err, group.Pause()))
+	o.exits(0, "groups reset DIR g t --to 10 --yes")
+	before := count()
+	check(t, group.Resume())
+	waitErr := group.Wait(ctx, firstPartition(t, store), records)
+	cancel()
+	check(t, errors.Join(<-done, waitErr, m.Close()))
+	if got := count() - before; got != records-10 {
+		t.Errorf("%d records handled since the last reset, want %d", got, records-10)
+	}
+}

@@ -32,7 +32,7 @@ func newRedriveCommand(streams Streams) *cobra.Command {
 		Long: `Move the dead letters in TOPIC back to the topics in which they failed, each exactly
 once. A letter must match all the flags given; the others can be moved another time.
 Every group of those topics gets the records, and not only the one that failed.
-The store at DIR must be closed. It says what will be moved, and asks first.`,
+It says what will be moved, and asks first.`,
 		Example: `  furrow redrive ./data orders-dead --dry-run
   furrow redrive ./data orders-dead --group billing --error timeout --since 2h --yes`,
 		Args: exactArgs("DIR", "TOPIC"),

@@ -22,8 +22,8 @@ func newResetCommand(streams Streams) *cobra.Command {
 		Use:   "reset DIR GROUP TOPIC --to START",
 		Short: "Make a group go on from another place",
 		Long: `Make GROUP go on from START in TOPIC, and forget what it has finished beyond.
-The store at DIR must be closed. It says what will be skipped or repeated, and asks
-first. A group that does not exist is created.
+It says what will be skipped or repeated, and asks
+first. A group that does not exist is created, and running members go on from START.
 
 ` + startHelp,
 		Example: `  furrow groups reset ./data billing orders --to oldest

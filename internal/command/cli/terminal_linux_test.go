@@ -15,21 +15,27 @@ import (
 	"github.com/furrow/furrow/internal/command/cli"
 )
 
-// answering runs a line on a new terminal, and types what answer returns once the
-// question stands. It returns the exit code.
-func (o operator) answering(line string, answer func() string) int {
+// newTerminal returns its two ends.
+func (o operator) newTerminal() (person, terminal *os.File) {
 	o.Helper()
 	person, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	if err != nil {
 		o.Skipf("no terminal to be had: %v", err)
 	}
-	defer person.Close()
+	o.Cleanup(func() { _ = person.Close() })
 	check(o.T, unix.IoctlSetPointerInt(int(person.Fd()), unix.TIOCSPTLCK, 0))
 	n, err := unix.IoctlGetUint32(int(person.Fd()), unix.TIOCGPTN)
 	check(o.T, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
+	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
 	check(o.T, err)
+	return person, terminal
+}
 
+// answering runs a line on a new terminal, and types what answer returns once the
+// question stands. It returns the exit code.
+func (o operator) answering(line string, answer func() string) int {
+	o.Helper()
+	person, terminal := o.newTerminal()
 	done := make(chan int, 1)
 	go func() {
 		defer terminal.Close()
@@ -38,7 +44,7 @@ func (o operator) answering(line string, answer func() string) int {
 	if shown, err := bufio.NewReader(person).ReadString('['); !strings.HasSuffix(shown, "Go ahead? [") {
 		o.Fatalf("no question in %q: %v", shown, err)
 	}
-	_, err = io.WriteString(person, answer()+"\n")
+	_, err := io.WriteString(person, answer()+"\n")
 	check(o.T, err)
 	return <-done
 }

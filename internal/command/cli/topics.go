@@ -126,7 +126,7 @@ func newCreateCommand(streams Streams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create DIR TOPIC",
 		Short: "Create a topic",
-		Long: `Create TOPIC in the store at DIR, which must be closed, and show its settings.
+		Long: `Create TOPIC in the store at DIR, and show its settings.
 An empty directory becomes a new store; one that does not exist is refused.
 
 ` + settingsHelp,
@@ -165,7 +165,7 @@ func newDeleteTopicCommand(streams Streams) *cobra.Command {
 		Use:   "delete DIR TOPIC",
 		Short: "Delete a topic and all its records",
 		Long: `Delete TOPIC, its records, and the places that groups have reached in it.
-The store at DIR must be closed. It says what will go, and asks first.`,
+It says what will go, and asks first.`,
 		Example: `  furrow topics delete ./data orders
   furrow topics delete ./data orders --yes`,
 		Args: exactArgs("DIR", "TOPIC"),

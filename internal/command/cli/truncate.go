@@ -22,8 +22,8 @@ func newTruncateCommand(streams Streams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "truncate DIR TOPIC",
 		Short: "Delete a topic's oldest or newest records, or all",
-		Long: `Delete records of TOPIC, as one of --before, --after and --reset says. The store at
-DIR must be closed. It says which offsets will go, and asks first.
+		Long: `Delete records of TOPIC, as one of --before, --after and --reset says.
+It says which offsets will go, and asks first.
 
 After --after or --reset, the offsets removed may be used again, and groups that
 had got further go back to the new end.
