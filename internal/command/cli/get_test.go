@@ -13,6 +13,8 @@ func TestGetAndTombstone(t *testing.T) {
 		withTopic(t, dir, log.Config{Partitions: 3, KeyIndex: indexed}, nil)
 		succeed(t, "a:1\nb:2\na:3\nempty:\n\xff:raw\n", "produce", dir, "t", "--key-separator", ":")
 		succeed(t, "b\r\n\r\n", "produce", dir, "t", "--tombstone")
+		run(t, "a \n", "produce", dir, "t", "--tombstone").wantExit(t, 1, "white space")
+		run(t, "a\rb\r", "produce", dir, "t", "--tombstone").wantExit(t, 1, "has a CR")
 		for i, partition := range []string{"0", "2", "1"} {
 			line := `{"key":"moved","value":"` + partition + `","timestamp":170000000000` + "131"[i:i+1] + "}"
 			succeed(t, line, "produce", dir, "t", "--format", "json", "--partition", partition)

@@ -52,7 +52,7 @@ type ReaderOptions struct {
 	// occurrence into key and value. Only an empty line may lack it.
 	KeySeparator string
 	// Tombstones, in the Lines format, makes each line the key of a record with a
-	// null value. Empty lines are skipped.
+	// null value. Empty lines are skipped, and white space around a key is an error.
 	Tombstones bool
 	// MaxRecordBytes bounds memory: a line too long to be a record of this size
 	// is refused before the rest of it is read. 0 means 16 MiB; at most 256 MiB.
@@ -133,7 +133,7 @@ func (r *Reader) next() (batch.Record, error) {
 			if len(line) == 0 {
 				continue
 			}
-			return batch.Record{Key: line}, nil
+			return tombstoneFor(line)
 		}
 		// Files joined by cat carry a mark each, and here a mark cannot be data.
 		line = bytes.TrimPrefix(line, []byte("\ufeff"))
@@ -141,6 +141,19 @@ func (r *Reader) next() (batch.Record, error) {
 			return r.json.parse(line)
 		}
 	}
+}
+
+// tombstoneFor refuses a key that a slip has probably changed: its tombstone would
+// delete nothing, and nobody would notice.
+func tombstoneFor(key []byte) (batch.Record, error) {
+	const useJSON = `if the key really has that, write it as JSON, with "value":null`
+	if bytes.IndexByte(key, '\r') >= 0 {
+		return batch.Record{}, fmt.Errorf("the key %s has a CR, but lines must end in LF or CRLF; %s", excerpt(key), useJSON)
+	}
+	if len(bytes.TrimSpace(key)) != len(key) {
+		return batch.Record{}, fmt.Errorf("the key %s starts or ends with white space; %s", excerpt(key), useJSON)
+	}
+	return batch.Record{Key: key}, nil
 }
 
 func (r *Reader) splitKey(line []byte) (batch.Record, error) {
