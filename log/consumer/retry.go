@@ -87,6 +87,9 @@ func (e retryAfterError) Unwrap() error { return e.error }
 // meanwhile, and the records that are ordered behind this one wait with it.
 func Snooze(wait time.Duration) error { return snoozeError{max(wait, 0)} }
 
+// IsSnooze reports whether err is, or wraps, an error from [Snooze].
+func IsSnooze(err error) bool { return errors.As(err, new(snoozeError)) }
+
 type snoozeError struct{ wait time.Duration }
 
 func (e snoozeError) Error() string { return fmt.Sprintf("snoozed for %v", e.wait) }

@@ -104,7 +104,7 @@ func TestPackagesImportOnlyLowerOnes(t *testing.T) {
 			if lowerLine, lowerEntry := lineOf(t, lower); lowerLine <= line && lowerEntry != entry {
 				t.Errorf("%s imports %s, which is not below it", name, lower)
 			}
-			if under(lower, "internal") && under(name, "log/consumer", "log/kafka", "log/schedule", "examples") {
+			if under(lower, "internal") && under(name, "log/consumer", "log/kafka", "log/schedule", "log/telemetry", "examples") {
 				t.Errorf("%s is to use the public API alone, and imports %s", name, lower)
 			}
 		}
