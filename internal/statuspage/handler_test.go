@@ -13,7 +13,9 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/furrow/furrow/internal/statuspage"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/admin"
 )
@@ -21,7 +23,8 @@ import (
 func TestEachPageShowsItsPart(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, "billing", "x")
-	readOnly := admin.Handler(open(t, s.dir, log.Options{ReadOnly: true}), admin.Options{})
+	now := time.Now() // stands still, so that no figure counts as slow and is kept
+	readOnly := statuspage.New(open(t, s.dir, log.Options{ReadOnly: true}), statuspage.Options{Now: func() time.Time { return now }})
 	for query, texts := range map[string][]string{
 		"":                                   {"orders 1 2 ", "billing orders 1 1"},
 		"?page=topic&topic=orders":           {"Sync: always", "orders-0 0 2 1 "},
@@ -31,7 +34,7 @@ func TestEachPageShowsItsPart(t *testing.T) {
 		"?page=failing":                      {"billing orders-0 1 key x 1 in "},
 		"?page=dead":                         {"orders.dead", "orders billing no such card x"},
 		"?page=letters&topic=orders.dead":    {"orders-0 at 0 billing 1 key x value x no such card x"},
-		"?page=scheduled":                    {"in 59 min", "id x orders k reminder x"},
+		"?page=scheduled":                    {" UTC id x orders k reminder x"},
 	} {
 		wantText(t, get(t, s.handler(false), query), texts...)
 		wantText(t, get(t, readOnly, query), texts...)
@@ -115,7 +118,7 @@ func TestBinaryAndHugeRecords(t *testing.T) {
 	must(p.Append(keyed("\x00\xff\r\n", "left\u202eright"), log.Record{Value: []byte{}, Time: log.NoTime}, huge))
 	h := admin.Handler(s, admin.Options{})
 
-	wantText(t, get(t, h, "?page=records&topic=t"), `"\x00\xff\r\n" "left\u202eright"`, "none null empty", "€€ … of 3.0 MiB")
+	wantText(t, get(t, h, "?page=records&topic=t"), `"\x00\xff\r\n" "left\u202eright"`, "none null empty", ` "`+strings.Repeat(`\xff`, 40)+`" … of 1.0 MiB`, "€€ … of 3.0 MiB")
 	wantText(t, get(t, h, "?page=record&topic=t&offset=2"), "€€ … of 3.0 MiB", "And 4,900 more.")
 	for query, page := range crawl(t, h) {
 		if len(page) > 512<<10 {

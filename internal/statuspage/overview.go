@@ -38,8 +38,8 @@ func (h *handler) overview(r *request) (o overviewPage, err error) {
 	o.Topics, o.Groups = h.meter.withRates(topics), h.meter.groupFigures(r, groups)
 
 	switch {
-	case r.has("still") || o.Filter != "":
-		o.Toggle = r.with("still", "", "name", "")
+	case r.has("still"):
+		o.Toggle = r.with("still", "")
 	case len(o.Topics) > 0 && o.Topics[0].Rate.Points == "":
 		o.Toggle, o.reload = r.with("still", 1), 2 // a plot needs a second sample
 	default:

@@ -22,7 +22,7 @@ type entryRow struct {
 }
 
 func (h *handler) scheduled(r *request) (page scheduledPage, err error) {
-	from, err := r.index("from", maxScheduled-pageRows)
+	from, err := r.index("from", maxScheduled)
 	if err != nil {
 		return page, err
 	}

@@ -25,7 +25,7 @@ type recordsPage struct {
 
 // searchByKey returns the link to a key's records, in hex if a text field would change the key.
 func searchByKey(topic string, key []byte) string {
-	if e := excerptOf(key, len(key)); e.Quoted || strings.ContainsAny(e.Text, "\n\t") {
+	if e := excerptOf(key, fullBytes); e.Quoted || strings.ContainsAny(e.Text, "\n\t") {
 		return link("records", "topic", topic, "key", hex.EncodeToString(key), "hex", 1)
 	}
 	return link("records", "topic", topic, "key", string(key))

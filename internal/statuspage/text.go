@@ -25,19 +25,26 @@ type excerpt struct {
 }
 
 func excerptOf(b []byte, limit int) excerpt {
-	e := excerpt{Null: b == nil, Cut: len(b) > limit, Bytes: int64(len(b))}
-	if e.Cut {
-		end := limit
-		for end > limit-utf8.UTFMax+1 && !utf8.RuneStart(b[end]) {
-			end--
-		}
-		b = b[:end]
+	text := prefixOf(b, limit)
+	e := excerpt{Text: text, Null: b == nil, Bytes: int64(len(b))}
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, isHidden) {
+		e.Text, e.Quoted = strconv.QuoteToGraphic(text), true
 	}
-	e.Text = string(b)
-	if !utf8.Valid(b) || strings.ContainsFunc(e.Text, isHidden) {
-		e.Text, e.Quoted = strconv.QuoteToGraphic(e.Text), true
+	if len(e.Text) > 2*limit { // an escape takes four characters for a byte
+		text = prefixOf(b, limit/4)
+		e.Text = strconv.QuoteToGraphic(text)
 	}
+	e.Cut = len(text) < len(b)
 	return e
+}
+
+// prefixOf returns at most limit bytes, and splits no character.
+func prefixOf(b []byte, limit int) string {
+	end := min(limit, len(b))
+	for end < len(b) && end > max(limit-utf8.UTFMax+1, 0) && !utf8.RuneStart(b[end]) {
+		end--
+	}
+	return string(b[:end])
 }
 
 // isHidden reports whether a browser would drop r, or let it reorder the text around it.
