@@ -79,7 +79,7 @@ func TestPathsAndTimesAreTheCommands(t *testing.T) {
 	t.Parallel()
 	here := t.TempDir()
 	startProgram(t, filepath.Join(here, "data"))
-	const noon = 1_000_000_000_000 + 36_800_000 // of 9 September 2001, in UTC
+	const noon int64 = 1_000_000_000_000 + 36_800_000 // of 9 September 2001, in UTC
 	lines := fmt.Sprintf(`{"value":"a","timestamp":%d}`+"\n"+`{"value":"b","timestamp":%d}`, noon-3_600_000, noon)
 	check(t, os.WriteFile(filepath.Join(here, "lines"), []byte(lines), 0o600))
 	check(t, says(t, here, "", "produce", "data", "t", "lines", "--format", "json"))
