@@ -93,19 +93,33 @@ func lockDirectory(string) (*hostFile, error) { return nil, nil }
 
 func directoryLocked(string) (bool, error) { return false, nil }
 
+// lock waits for those who only test the lock, and not for one who holds it.
 func lock(fd uintptr) error {
-	const flags = windows.LOCKFILE_EXCLUSIVE_LOCK | windows.LOCKFILE_FAIL_IMMEDIATELY
-	return windows.LockFileEx(windows.Handle(fd), flags, 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))
+	onlyTested := func(err error) bool {
+		if !isLocked(err) {
+			return false
+		}
+		held, _, err := testLock(fd)
+		return !held && err == nil
+	}
+	return patiently(onlyTested, func() error { return tryLock(fd, windows.LOCKFILE_EXCLUSIVE_LOCK) })
 }
 
-// testLock tries to read, which a lock forbids.
+// testLock takes a shared lock for a moment. Trying to read would not do, since Wine
+// lets anybody read a locked file.
 func testLock(fd uintptr) (locked bool, pid int, err error) {
-	var n uint32
-	err = windows.ReadFile(windows.Handle(fd), make([]byte, 1), &n, nil)
-	if isLocked(err) {
+	switch err := tryLock(fd, 0); {
+	case isLocked(err):
 		return true, 0, nil
+	case err != nil:
+		return false, 0, err
+	default:
+		return false, 0, unlock(fd)
 	}
-	return false, 0, err
+}
+
+func tryLock(fd uintptr, kind uint32) error {
+	return windows.LockFileEx(windows.Handle(fd), kind|windows.LOCKFILE_FAIL_IMMEDIATELY, 0, math.MaxUint32, math.MaxUint32, new(windows.Overlapped))
 }
 
 func unlock(fd uintptr) error {

@@ -50,7 +50,7 @@ func remove(name string) error {
 		_ = os.RemoveAll(gone) // or else a later sync of the parent does
 		return nil
 	}
-	return IgnoreMissing(os.Remove(gone))
+	return IgnoreMissing(patiently(isInUse, func() error { return os.Remove(gone) }))
 }
 
 // Sync deletes what a crash or a reader has kept [remove] from deleting. It has nothing to
