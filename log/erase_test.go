@@ -501,10 +501,17 @@ func TestABusyReadOnlyStoreStopsShowingWhatIsErased(t *testing.T) {
 	_, p := create(t, dir, log.Config{SegmentBytes: 1000})
 	all := append(appendAll(t, p, eventOf(people[0])), appendEvents(t, p, seeded.Rand(t), 30)...)
 	want := withoutPeople(all, people[0])
+	read, erased := make(chan struct{}), make(chan struct{})
+	go func() { // outside the bubble, since the writer may start a flusher that outlives it
+		defer close(erased)
+		<-read
+		erase(t, p, len(all)-len(want), people[0])
+	}()
 	synctest.Test(t, func(t *testing.T) {
 		_, reading := reopen(t, dir, log.Options{ReadOnly: true})
 		wantLog(t, reading, all)
-		erase(t, p, len(all)-len(want), people[0])
+		close(read)
+		<-erased
 		for range 20 {
 			time.Sleep(100 * time.Millisecond)
 			wantRecords(t, withoutPeople(must(drain(reading.Records(log.Oldest))), people[0]), want)
