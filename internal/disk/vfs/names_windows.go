@@ -75,10 +75,13 @@ func (d hostDir) Sync() error {
 func rename(from, to string) error {
 	return patiently(isInUse, func() error {
 		err := move(from, to)
-		if isInUse(err) && filepath.Dir(from) == filepath.Dir(to) && replaceOpen(from, to) == nil {
-			return With(Host, to, Write, File.Sync) // in place of writing through
+		if !isInUse(err) || filepath.Dir(from) != filepath.Dir(to) {
+			return err
 		}
-		return err
+		if refusal := replaceOpen(from, to); refusal != nil {
+			return err
+		}
+		return With(Host, to, Write, File.Sync) // in place of writing through
 	})
 }
 
