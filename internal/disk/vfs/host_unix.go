@@ -31,7 +31,7 @@ func (host) Free(dir string) (int64, error) {
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, &fs.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	return int64(stat.Bavail) * blockSize(&stat), nil //nolint:unconvert // the types differ between systems
+	return int64(stat.Bavail) * blockSize(&stat), nil
 }
 
 func rename(from, to string) error { return os.Rename(from, to) }
