@@ -56,7 +56,7 @@ type Message struct {
 
 	Error       string
 	Op          string // with Path, if the error is an [fs.PathError]
-	Ended       bool // of the input, or of the output's reader
+	Ended       bool   // of the input, or of the output's reader
 	Interrupted bool
 }
 
