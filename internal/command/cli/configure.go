@@ -62,6 +62,10 @@ func planConfiguration(store *log.Store, dir, name string, f *configFlags) (chan
 			counted(cfg.Partitions-len(partitions), "partition")))
 	}
 	c.apply = func() error {
+		// A running store goes on while the question stands, and cfg would undo what it has done.
+		if now, _ := store.Topic(name); now != topic || now.Config() != old {
+			return fmt.Errorf("nothing was changed, because topic %q has been configured or deleted meanwhile; try again", name)
+		}
 		// EnsureTopic takes a new count only where the old one is unknown.
 		adds := old.Partitions > 0 && cfg.Partitions > old.Partitions
 		settings := cfg

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/furrow/furrow/internal/command/app"
 	"github.com/furrow/furrow/internal/command/cli"
+	"github.com/furrow/furrow/log"
 )
 
 func TestRunningStoreLosesOnlyWhatWasShown(t *testing.T) {
@@ -33,6 +35,31 @@ func TestRunningStoreLosesOnlyWhatWasShown(t *testing.T) {
 			t.Errorf("%s: exit %d, want %d", c.line, code, c.code)
 		}
 		wantConsumed(t, c.left, o.dir)
+	}
+}
+
+func TestConfiguringARunningStoreUndoesNothing(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "a\n")
+	store, _ := o.serve()
+	refusedAfter := func(meanwhile string) {
+		t.Helper()
+		agree := func() string { o.exits(0, meanwhile); return "y" }
+		if code := o.answering("topics configure DIR t --partitions 3", agree); code != 1 {
+			t.Errorf("after %s: exit %d, want 1", meanwhile, code)
+		}
+	}
+
+	refusedAfter("topics configure DIR t --partitions 2 --compression gzip --yes")
+	topic, err := store.Topic("t")
+	check(t, err)
+	if cfg := topic.Config(); cfg.Partitions != 2 || cfg.Compression != log.Gzip {
+		t.Errorf("got %d partitions and %v, want 2 and gzip", cfg.Partitions, cfg.Compression)
+	}
+
+	refusedAfter("topics delete DIR t --yes")
+	if _, err := store.Topic("t"); !errors.Is(err, log.ErrNotFound) {
+		t.Errorf("the deleted topic: got %v, want ErrNotFound", err)
 	}
 }
 
