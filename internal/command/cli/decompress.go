@@ -61,7 +61,10 @@ func (d *decompressor) Read(p []byte) (int, error) {
 	return n, d.explain(err)
 }
 
-func (d *decompressor) Close() error { return errors.Join(d.decoder.Close(), d.file.Close()) }
+func (d *decompressor) Close() error {
+	_ = d.decoder.Close() // a fault that it has met ahead is for Read to report, after what precedes it
+	return d.file.Close()
+}
 
 func (d *decompressor) explain(err error) error {
 	foreign := errors.Is(err, gzip.ErrHeader) || errors.Is(err, zstd.ErrMagicMismatch)

@@ -56,3 +56,16 @@ func TestCompressedFiles(t *testing.T) {
 		})
 	}
 }
+
+// The decompressor meets the cut before it has handed over one byte.
+func TestSmallGzipFileCutShort(t *testing.T) {
+	t.Parallel()
+	var gz bytes.Buffer
+	zipper := gzip.NewWriter(&gz)
+	_, err := zipper.Write([]byte("a\nb\nhalf"))
+	check(t, err)
+	check(t, zipper.Flush())
+	dir := t.TempDir()
+	run(t, "", "produce", dir, "t", writeFile(t, "in.gz", gz.String()[:gz.Len()-4])).wantExit(t, 1, "the gzip file is cut short", "2 records stored")
+	wantConsumed(t, "a\nb\n", dir)
+}
