@@ -87,6 +87,17 @@ func TestScheduleListsAndCancels(t *testing.T) {
 	o.prints("schedule list DIR --json", `{"entries":[{"id":"","due":7258208400000,"topic":"t","key":"k","value_bytes":0}]}`)
 }
 
+func TestNothingIsAppendedToTheSchedule(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, "a\n")
+	o.schedule()
+	o.prints("topics list DIR", "furrow.schedule")
+	o.unchanged(func() {
+		o.exits(2, "produce DIR furrow.schedule "+writeFile(t, "lines", "x\n"), "the scheduler's own")
+		o.exits(2, "redrive DIR t --to furrow.schedule --yes", "the scheduler's own")
+	})
+}
+
 func TestRunningStoreAnswersAsAClosedOne(t *testing.T) {
 	t.Parallel()
 	closed, served := newOperator(t, "a\n"), newOperator(t, "a\n")

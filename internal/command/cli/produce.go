@@ -88,6 +88,9 @@ func produce(ctx context.Context, streams Streams, dir, name string, paths []str
 	if err := catalog.CheckName(name); err != nil {
 		return usageError{err}
 	}
+	if err := refuseScheduleTopic(name); err != nil {
+		return err
+	}
 	inputs, err := findInputs(paths, streams)
 	if err != nil {
 		return err

@@ -76,6 +76,9 @@ func (f *redriveFlags) chooses(l consumer.Letter) bool {
 
 // plan fills r with what would happen, and its change with what does.
 func (f *redriveFlags) plan(ctx context.Context, store *log.Store, dir, name string, r *redriveReport) (change, error) {
+	if err := refuseScheduleTopic(f.to); err != nil {
+		return change{}, err
+	}
 	dead, err := findTopic(store, dir, name)
 	if err != nil {
 		return change{}, err

@@ -17,6 +17,15 @@ import (
 	"github.com/furrow/furrow/log/schedule"
 )
 
+// refuseScheduleTopic keeps records out of package schedule's topic, where one that it
+// has not written stops every scheduler of the store.
+func refuseScheduleTopic(name string) error {
+	if name != "furrow.schedule" {
+		return nil
+	}
+	return usageError{fmt.Errorf("topic %s is the scheduler's own, and any other record in it would stop deliveries", name)}
+}
+
 func newScheduleCommand(streams Streams) *cobra.Command {
 	return family(&cobra.Command{
 		Use:   "schedule COMMAND",
