@@ -206,7 +206,7 @@ func TestWrongUsage(t *testing.T) {
 			"consume DIR t --group=":                  "is empty",
 			"consume DIR t --group g --from oldest":   "groups reset",
 			"consume DIR t --group g --last 1":        "groups reset",
-			"consume DIR t --group g --follow":        "locks the store",
+			"consume DIR t --group g --follow":        "takes what is there now",
 			"consume DIR t --group g --uncommitted":   "only what is committed",
 			"bench DIR --max-bytes 1KiB":              "no room",
 			"backup DIR":                              "missing DEST",
