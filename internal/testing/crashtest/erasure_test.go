@@ -72,7 +72,7 @@ func TestACrashLeavesAKeysNewestRecordsOrNone(t *testing.T) {
 		if removed, err := p.Erase(t.Context(), secret.Key); err != nil || removed != int64(len(left)) {
 			t.Fatalf("the repeat removes %d of %d: %v", removed, len(left), err)
 		}
-		if holdsSecret(cut.SyncedOnly()) || holdsSecret(cut) {
+		if holdsSecret(cut.SyncedOnly()) || holdsSecret(cut.Kill()) {
 			t.Fatal("the repeat leaves the value in a file")
 		}
 	}
