@@ -95,7 +95,7 @@ func (e *erasure) eraseIn(seg *segfile.Segment) error {
 	if holds, err := e.isIn(seg); !holds || err != nil {
 		return err
 	}
-	if err := e.settle(seg); err != nil {
+	if err := e.rollAndSync(seg); err != nil {
 		return err
 	}
 	var removed int64
@@ -131,9 +131,9 @@ func (e *erasure) isIn(seg *segfile.Segment) (bool, error) {
 	}
 }
 
-// settle makes a segment fit to be replaced: rolled, and on disk with the markers of its
+// rollAndSync makes a segment fit to be replaced: rolled, and on disk with the markers of its
 // transactions. Recovery would write none for a transaction that has no record left.
-func (e *erasure) settle(seg *segfile.Segment) error {
+func (e *erasure) rollAndSync(seg *segfile.Segment) error {
 	w := e.log.Writer
 	if _, err := w.RollIf(func(int64) bool { return seg.Limit() == 0 }); err != nil {
 		return err
