@@ -166,7 +166,7 @@ func TestCapOfAFullDiskOpensDrainsAndResumes(t *testing.T) {
 		"TruncateBefore": func(p *log.Partition) error { return p.TruncateBefore(20) },
 		"everything":     func(p *log.Partition) error { return p.TruncateBefore(log.Newest) },
 		"Reset":          func(p *log.Partition) error { return p.Reset(500) },
-		"RetainAge":      func(*log.Partition) error { upkeepPass(2 * time.Hour); return nil },
+		"RetainAge":      func(*log.Partition) error { upkeepPass(2 * time.Hour); return nil }, //nolint:unparam // the map's type
 	} {
 		for kind, segmentBytes := range map[string]int64{"many segments": 10 * upkeepBatch, "one segment": 0} {
 			if segmentBytes == 0 && name == "TruncateBefore" {

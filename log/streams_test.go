@@ -185,7 +185,7 @@ func TestALongStreamIsReadInLittleMemory(t *testing.T) { // not parallel, since 
 func TestFollowKeyWaitsAndSaysWhyItEnds(t *testing.T) {
 	t.Parallel()
 	endings := map[error]func(*log.Store, *log.Partition, context.CancelFunc) error{
-		context.Canceled: func(_ *log.Store, _ *log.Partition, cancel context.CancelFunc) error { cancel(); return nil },
+		context.Canceled: func(_ *log.Store, _ *log.Partition, cancel context.CancelFunc) error { cancel(); return nil }, //nolint:unparam // the map's type
 		log.ErrClosed:    func(s *log.Store, _ *log.Partition, _ context.CancelFunc) error { return s.Close() },
 		log.ErrTruncated: func(_ *log.Store, p *log.Partition, _ context.CancelFunc) error { return p.TruncateAfter(0) },
 	}

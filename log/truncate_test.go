@@ -77,7 +77,7 @@ func TestTruncateEverythingKeepsTheOffsetThroughAPowerCut(t *testing.T) {
 	for name, remove := range map[string]func(*log.Partition) error{
 		"TruncateBefore": func(p *log.Partition) error { return p.TruncateBefore(log.Newest) },
 		"Reset":          func(p *log.Partition) error { return p.Reset(100) },
-		"RetainAge":      func(*log.Partition) error { upkeepPass(2 * time.Hour); return nil },
+		"RetainAge":      func(*log.Partition) error { upkeepPass(2 * time.Hour); return nil }, //nolint:unparam // the map's type
 	} {
 		t.Run(name, func(t *testing.T) {
 			upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {

@@ -67,7 +67,7 @@ func TestUpdateCommitsAllOrNothing(t *testing.T) {
 		for want, last := range map[error]func(*log.Tx) error{
 			refused:         func(*log.Tx) error { return refused },
 			log.ErrConflict: func(tx *log.Tx) error { return tx.AppendAt(b, 1, value("x")) },
-			log.ErrInvalid:  func(tx *log.Tx) error { _ = tx.Append(nil, value("x")); return nil },
+			log.ErrInvalid:  func(tx *log.Tx) error { _ = tx.Append(nil, value("x")); return nil }, //nolint:unparam // the map's type
 			log.ErrTooLarge: func(tx *log.Tx) error { return tx.Append(b, log.Record{Value: make([]byte, 17<<20)}) },
 		} {
 			wantErr(t, s.Update(func(tx *log.Tx) error { return errors.Join(tx.Append(a, value("x")), last(tx)) }), want)

@@ -30,7 +30,7 @@ func warnOfChanges(logger *slog.Logger, topic string, from, to config.Settings) 
 // warnOfMovedKeys is for a topic that is about to get the partitions of grown.
 func warnOfMovedKeys(logger *slog.Logger, t *Topic, grown Config) {
 	old := t.Layout().Partitions
-	hasRecords := slices.ContainsFunc(old, func(p *Partition) bool { return p.writable.View.Start() < p.writable.View.End() })
+	hasRecords := slices.ContainsFunc(old, func(p *Partition) bool { return p.writable.Start() < p.writable.End() })
 	if grown.KeyIndex && hasRecords && grown.Partitions > len(old) {
 		logger.Warn("partitions were added to a topic with KeyIndex: Latest and AppendIfLatest take a key that has moved for a new one",
 			"topic", t.Name, "from", len(old), "to", grown.Partitions)
