@@ -15,15 +15,29 @@ const (
 )
 
 const (
-	panelWidth, panelHeight = 430, 195
+	panelWidth, panelMargin = 430, 52
 	labelWidth, barWidth    = 140, 205
 	rowHeight               = 22
 )
 
-// chartPanel draws one work's records a second.
-func chartPanel(w work, got samples) string {
+// charted is the chart's panels, two to a line.
+var charted = [][2]struct{ work, title string }{
+	{{"durable-64-on-64", "Durable append, 64 writers on 64 partitions"}, {"durable-64-on-1000", "Durable append, 64 writers on 1,000 partitions"}},
+	{{"durable-1", "Durable append, one writer"}, {"durable-64", "Durable append, 64 writers on one partition"}},
+	{{"append-1", "Unsynced append, one at a time"}, {"scan-owned-1", "Scan of single appends"}},
+}
+
+// panel is a work with what was measured, or zero for a work that was left out.
+type panel struct {
+	work work
+	got  samples
+}
+
+// draw draws the work's records a second.
+func (p panel) draw(title string) string {
+	w, got := p.work, p.got
 	var b strings.Builder
-	fmt.Fprintf(&b, `<text font-size="15" font-weight="bold">%s</text>`, w.title)
+	fmt.Fprintf(&b, `<text font-size="15" font-weight="bold">%s</text>`, title)
 	least, y := math.Inf(1), 12
 	for _, s := range got {
 		least = min(least, quantile(s["ns/record"], 0.5))
@@ -67,15 +81,23 @@ func rate(perSecond float64) string {
 	return fmt.Sprintf("%.3g k", perSecond/1e3)
 }
 
-func chart(panels []string) string {
+func chart(panels map[string]panel) string {
 	const caption = "Records a second, 100 bytes each. Longer is better; each panel has its own scale."
-	var b strings.Builder
-	width, height := 2*panelWidth, (len(panels)+1)/2*panelHeight+32
+	var body, b strings.Builder
+	y := 24
+	for _, line := range charted {
+		rows := 0
+		for i, c := range line {
+			p := panels[c.work]
+			fmt.Fprintf(&body, "\n"+`<g transform="translate(%d %d)">%s</g>`, 10+i*panelWidth, y, p.draw(c.title))
+			rows = max(rows, len(p.got))
+		}
+		y += rows*rowHeight + panelMargin
+	}
+	width, height := 2*panelWidth, y
 	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="%s">`, width, height, ink)
 	b.WriteString("\n<title>Furrow beside other logs</title>")
-	for i, p := range panels {
-		fmt.Fprintf(&b, "\n"+`<g transform="translate(%d %d)">%s</g>`, 10+i%2*panelWidth, 24+i/2*panelHeight, p)
-	}
+	b.WriteString(body.String())
 	fmt.Fprintf(&b, "\n"+`<text x="10" y="%d">%s</text>`+"\n</svg>\n", height-12, caption)
 	return b.String()
 }

@@ -49,7 +49,7 @@ func main() {
 func run(out io.Writer, s settings) {
 	only := regexp.MustCompile(s.only)
 	var targets strings.Builder
-	var panels []string
+	panels := map[string]panel{}
 	for _, w := range works() {
 		if !only.MatchString(w.name) {
 			continue
@@ -62,9 +62,7 @@ func run(out io.Writer, s settings) {
 		got := measure(w, s)
 		printWork(out, w, got)
 		fmt.Fprintf(out, "\nTook %.1f s.\n", time.Since(began).Seconds())
-		if w.title != "" {
-			panels = append(panels, chartPanel(w, got))
-		}
+		panels[w.name] = panel{w, got}
 		printTargets(&targets, w, got)
 	}
 	fmt.Fprintf(out, "\n### Targets\n\n| Work | Target | Measured | Result |\n|---|---|---|---|\n%s", &targets)

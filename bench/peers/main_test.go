@@ -1,15 +1,21 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"testing"
 )
 
 // Each work panics unless its system reads back what it wrote.
 func TestEveryWork(t *testing.T) {
 	dir := t.TempDir()
-	run(t.Output(), settings{dir: dir, rounds: 1, scale: 0.0002, pace: 0.01})
+	svg := filepath.Join(t.TempDir(), "peers.svg")
+	run(t.Output(), settings{dir: dir, chart: svg, rounds: 1, scale: 0.0002, pace: 0.01})
+	if got, want := bytes.Count(must(os.ReadFile(svg)), []byte(">Furrow<")), 2*len(charted); got != want {
+		t.Errorf("the chart has %d bars for Furrow, want %d", got, want)
+	}
 	if left := must(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}

@@ -3,7 +3,6 @@ package main
 // A work is one job that several systems do in turn.
 type work struct {
 	name    string
-	title   string // of its panel in the chart, if it has one
 	durable bool
 	disk    bool     // needs Linux and a real device
 	once    bool     // too long to repeat

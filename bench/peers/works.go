@@ -14,11 +14,11 @@ func works() []work {
 	// Those that sync each append on its own would take seconds over a full share.
 	crowd := []system{furrow, bare.slowed(16), pebble, recycled, tidwall.slowed(16), raftWAL.slowed(8), jetStream.slowed(2)}
 	durablePeers := append([]string{recycled.name}, allPeers...)
-	onOne, on128 := variant("Furrow, appends on one partition"), spread("Furrow, 128 partitions", 128)
+	onOne, on128 := variant("Furrow, 1 partition"), spread("Furrow, 128 partitions", 128)
 	return []work{
-		{name: "append-1", title: "Unsynced append, one at a time", systems: everyone, run: appendWork(one, 1, 600_000),
+		{name: "append-1", systems: everyone, run: appendWork(one, 1, 600_000),
 			targets: []target{faster(8, bare.name), faster(12, safePeers...), noAllocation}},
-		{name: "append-100", title: "Unsynced append, 100 at a time", systems: everyone, run: appendWork(hundred, 1, 9000), targets: batched},
+		{name: "append-100", systems: everyone, run: appendWork(hundred, 1, 9000), targets: batched},
 		{name: "append-100x1KiB", systems: everyone, run: appendWork(options{batch: 100, size: 1024}, 1, 1000), targets: batched},
 		{name: "sustained", once: true, systems: []system{furrow, bare}, run: sustainedWork,
 			targets: []target{faster(4, bare.name), atMost(1, "ns p99.9", bare.name)}},
@@ -28,7 +28,7 @@ func works() []work {
 			targets: []target{faster(0.5, on128.name)}},
 		{name: "durable-1", durable: true, systems: append([]system{furrow, recycled}, everyone[1:]...), run: loadWork(durable, 1, 4000),
 			targets: []target{faster(1.2, bare.name), faster(1, durablePeers...)}},
-		{name: "durable-64", title: "Durable append, 64 writers", durable: true, systems: crowd, run: loadWork(durable, 64, 128_000),
+		{name: "durable-64", durable: true, systems: crowd, run: loadWork(durable, 64, 128_000),
 			targets: []target{faster(1.25, durablePeers...)}},
 		{name: "durable-64-on-64", durable: true, systems: []system{spread(furrow.name, 64), onOne, recycled}, run: loadWork(durable, 64, 256_000),
 			targets: []target{faster(0.8, onOne.name), faster(1, recycled.name)}},
@@ -39,7 +39,7 @@ func works() []work {
 		{name: "durable-update-64", durable: true, systems: []system{updating("Furrow, Update", 64), onOne}, run: loadWork(durable, 64, 128_000),
 			targets: []target{faster(0.4, onOne.name)}},
 		{name: "scan-reuse-1", systems: everyone, run: scanWork(1, true), targets: []target{faster(1.5, allPeers...), noAllocation}},
-		{name: "scan-reuse-100", title: "Scan with Reuse, batches of 100", systems: everyone, run: scanWork(100, true), targets: reused},
+		{name: "scan-reuse-100", systems: everyone, run: scanWork(100, true), targets: reused},
 		{name: "scan-owned-1", systems: everyone, run: scanWork(1, false), targets: []target{faster(1.25, pebble.name)}},
 		{name: "scan-owned-100", systems: everyone, run: scanWork(100, false), targets: owned},
 		{name: "get-1", systems: indexed, run: getWork(1), targets: []target{faster(4, raftWAL.name)}},
