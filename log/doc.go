@@ -20,6 +20,15 @@
 //   - [Store.Backup], [Partition.AppendBatches] and [OpenWhenFree] give a second
 //     copy, a mirror and a standby.
 //
+// Other packages build on it:
+//
+//   - [github.com/furrow/furrow/log/schedule] appends records later, or by cron.
+//   - [github.com/furrow/furrow/log/admin] has a status page, and lets the furrow
+//     command work on an open store.
+//   - [github.com/furrow/furrow/log/server] serves a store to Kafka's clients.
+//   - [github.com/furrow/furrow/log/telemetry] reports through OpenTelemetry.
+//   - [github.com/furrow/furrow/log/logtest] gives tests a simulated disk.
+//
 // To use the package beside the standard library's, name one of them:
 //
 //	import (

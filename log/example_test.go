@@ -102,6 +102,21 @@ func ExampleStore() {
 	// Output: [orders-0 orders-1] 168h0m0s
 }
 
+func ExampleStore_CreateTopic() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	must(store.EnsureTopic("orders", log.Config{RetainAge: time.Hour}))
+
+	// Unlike EnsureTopic, it leaves the settings of an existing topic alone.
+	for _, name := range []string{"orders", "refunds"} {
+		topic := must(store.CreateTopic(name, log.Config{RetainAge: 24 * time.Hour}))
+		fmt.Println(name, topic.Config().RetainAge)
+	}
+	// Output:
+	// orders 1h0m0s
+	// refunds 24h0m0s
+}
+
 func ExampleStore_Update() {
 	store, cleanup := scratchStore()
 	defer cleanup()
@@ -124,6 +139,27 @@ func ExampleStore_Update() {
 	// <nil>
 	// orders-0: conflict: the next offset is 2, not 0
 	// ship 2 spades <nil>
+}
+
+func ExampleTx_Positions() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	orders := must(store.EnsureTopic("orders", log.Config{})).Partitions()[0]
+	outbox := must(store.EnsureTopic("outbox", log.Config{})).Partitions()[0]
+	must(orders.Append(make([]log.Record, 10)...))
+
+	// Offsets are given at the commit, so keep the Tx and ask afterwards.
+	var committed *log.Tx
+	must(0, store.Update(func(tx *log.Tx) error {
+		committed = tx
+		return errors.Join(
+			tx.Append(orders, log.Record{Value: []byte("1 rake")}),
+			tx.Append(outbox, log.Record{Value: []byte("ship 1 rake")}),
+		)
+	}))
+	at := committed.Positions()
+	fmt.Println("order at", at[0].Offset, "and message at", at[1].Offset)
+	// Output: order at 10 and message at 0
 }
 
 func ExamplePartition_AppendOnce() {
@@ -165,6 +201,22 @@ func ExampleGroup() {
 		fmt.Println(lag.Topic, lag.Partition, "is behind by", lag.Records)
 	}
 	// Output: orders 0 is behind by 6
+}
+
+func ExampleGroup_Pause() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	p := must(store.EnsureTopic("orders", log.Config{})).Partitions()[0]
+	billing := must(store.Group("billing"))
+	must(0, billing.Reset(p, 0)) // stores the group, as its first commit would
+
+	must(0, billing.Pause()) // its consumers begin no more records, also after a restart
+	fmt.Println("paused:", must(billing.Paused()))
+	must(0, billing.Resume())
+	fmt.Println("paused:", must(billing.Paused()))
+	// Output:
+	// paused: true
+	// paused: false
 }
 
 func ExampleClaim() {

@@ -162,11 +162,10 @@ func (p *Partition) OffsetAt(t time.Time) (int64, error) {
 // offset to go on from. To a socket or a file on Linux, the bytes do not pass
 // through the process.
 //
-// It starts with the batch that holds from, which may begin earlier, and stops
-// at the end that [Partition.Bounds] gives, or before the batch that would take it over maxBytes. It always
-// sends the first batch, however large. After an error, w may have received
-// more than the offset returned accounts for. [Partition.AppendBatches] takes
-// what it sends.
+// It starts with the batch that holds from, which may begin earlier, and stops at the end
+// that [Partition.Bounds] gives, or before the batch that would take it over maxBytes. It
+// always sends the first batch, however large. After an error, w may have received more
+// than the offset returned accounts for. [Partition.AppendBatches] takes what it sends.
 func (p *Partition) CopyTo(w io.Writer, from, maxBytes int64) (next int64, err error) {
 	return p.engine.CopyTo(w, from, maxBytes)
 }

@@ -12,9 +12,9 @@ import (
 )
 
 // Serve lets the furrow command change s while this program has it open: produce, backup,
-// topics, groups, truncate, compact, erase, redrive, schedule, abort and consume --group then
-// work as they do on a closed store. They run in this process. One that panics fails, and is logged to
-// [log.Options.Logger].
+// topics, groups, truncate, compact, erase, redrive, schedule, abort and consume --group
+// then work as they do on a closed store. They run in this process. One that panics fails,
+// and is logged to [log.Options.Logger].
 //
 // It listens on the Unix socket furrow.sock in the store's directory, which only this
 // process's user and root can reach, and on no network port. None of the Options concerns it.

@@ -155,3 +155,89 @@ func ExampleMessage_Commit() {
 	// PLACED
 	// PAID
 }
+
+func ExampleRetryAfter() {
+	store, cleanup := storeWithOrders("paid")
+	defer cleanup()
+	member := must(consumer.Join(store, "billing", "orders"))
+	defer member.Close()
+
+	ctx, stop := member.UntilCaughtUp(context.Background())
+	defer stop()
+	opts := consumer.Options{Retry: consumer.Retry{Attempts: 3, Delay: time.Hour}}
+	must(0, consumer.Run(ctx, member, opts, func(_ context.Context, m consumer.Message) error {
+		fmt.Println("attempt", m.Attempt)
+		if m.Attempt == 1 { // the bank says when to come back, so the hour does not apply
+			return consumer.RetryAfter(errors.New("too many requests"), time.Millisecond)
+		}
+		return nil
+	}))
+	// Output:
+	// attempt 1
+	// attempt 2
+}
+
+func ExampleSnooze() {
+	store, cleanup := storeWithOrders("packed")
+	defer cleanup()
+	member := must(consumer.Join(store, "shipping", "orders"))
+	defer member.Close()
+
+	ctx, stop := member.UntilCaughtUp(context.Background())
+	defer stop()
+	vanIsHere := false
+	must(0, consumer.Run(ctx, member, consumer.Options{}, func(_ context.Context, m consumer.Message) error {
+		if !vanIsHere {
+			fmt.Println("no van yet, attempt", m.Attempt)
+			vanIsHere = true
+			return consumer.Snooze(time.Millisecond)
+		}
+		fmt.Println("shipped, attempt", m.Attempt)
+		return nil
+	}))
+	// Output:
+	// no van yet, attempt 1
+	// shipped, attempt 1
+}
+
+func ExampleRedrive() {
+	store, cleanup := storeWithOrders("paid")
+	defer cleanup()
+	dead := must(store.EnsureTopic("orders.dead", log.Config{}))
+	bill := func(bankErr error) {
+		member := must(consumer.Join(store, "billing", "orders"))
+		defer member.Close()
+		ctx, stop := member.UntilCaughtUp(context.Background())
+		defer stop()
+		must(0, consumer.Run(ctx, member, consumer.Options{DeadLetter: dead}, func(_ context.Context, m consumer.Message) error {
+			fmt.Printf("%d %s %v\n", m.Offset, m.Value, bankErr)
+			return bankErr
+		}))
+	}
+
+	bill(errors.New("the bank is down"))
+	fmt.Println("moved", must(consumer.Redrive(context.Background(), dead, consumer.RedriveOptions{})))
+	bill(nil)
+	// Output:
+	// 0 paid the bank is down
+	// moved 1
+	// 1 paid <nil>
+}
+
+func ExampleMonitor() {
+	store, cleanup := storeWithOrders("placed", "paid", "shipped")
+	defer cleanup()
+	member := must(consumer.Join(store, "billing", "orders"))
+	defer member.Close()
+
+	ctx, stop := member.UntilCaughtUp(context.Background())
+	defer stop()
+	var monitor consumer.Monitor // any goroutine may ask it, also while Run is running
+	must(0, consumer.Run(ctx, member, consumer.Options{Monitor: &monitor}, func(context.Context, consumer.Message) error {
+		return nil
+	}))
+	for _, totals := range monitor.Totals() {
+		fmt.Println(totals.Topic, "handled", totals.Handled, "failed", totals.Failed)
+	}
+	// Output: orders handled 3 failed 0
+}

@@ -73,7 +73,8 @@ func (l *lease) Fetch(ctx context.Context, from int64) ([]log.Record, int64, err
 			recs, err = l.reader.Poll()
 		}
 	}
-	// Records read under a claim from before a truncation could not be committed, and would come again.
+	// Records read under a claim from before a truncation could not be committed, and
+	// would come again.
 	if claimErr := l.claim.Err(); claimErr != nil {
 		return nil, from, claimErr
 	}

@@ -44,7 +44,8 @@ func (k *noteKeeper) noteWait(wait time.Duration) {
 	}
 }
 
-// storeNote returns once all changes to s's note are durable. Those who call it together share a write.
+// storeNote returns once all changes to s's note are durable. Those who call it together
+// share a write.
 func (s *stream) storeNote() error {
 	if s.claim == nil {
 		return nil

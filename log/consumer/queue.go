@@ -54,7 +54,8 @@ func (q *queue) remove(l *lane) {
 
 func (e *engine) enqueue(l *lane) {
 	q := &e.shared
-	// Under weights, a worker that happened to own few keys of a topic would give its time to others.
+	// Under weights, a worker that happened to own few keys of a topic would give its time
+	// to others.
 	owned := l.keyed && len(e.opts.Weights) == 0
 	if owned {
 		q = &e.workers[e.balance.slices.owner(l.hash)].own

@@ -1,6 +1,7 @@
 package logtest_test
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/furrow/furrow/log"
@@ -15,7 +16,7 @@ func must[T any](v T, err error) T {
 }
 
 // A power cut takes what has not been synced.
-func Example() {
+func ExampleDisk_PowerCut() {
 	disk := logtest.NewDisk()
 	defer disk.Close()
 	open := func() *log.Partition {
@@ -35,4 +36,21 @@ func Example() {
 		fmt.Println(string(rec.Value), err)
 	}
 	// Output: synced <nil>
+}
+
+func ExampleDisk_Fill() {
+	disk := logtest.NewDisk()
+	defer disk.Close()
+	store := must(disk.Open(log.Options{}))
+	photos := must(store.EnsureTopic("photos", log.Config{}))
+	photo := log.Record{Value: make([]byte, 500_000)}
+
+	undo := disk.Fill()
+	_, err := photos.Append(photo)
+	fmt.Println("full:", errors.Is(err, log.ErrFull))
+	undo()
+	fmt.Println(photos.Append(photo))
+	// Output:
+	// full: true
+	// [{0 0}] <nil>
 }

@@ -152,7 +152,7 @@ func (r recurrence) occur(it *item, now int64) (deliver bool, next int64) {
 	switch {
 	case it.missed == DeliverOnce:
 		return true, r.after(it.due, max(it.due, now))
-	case it.missed == Skip && it.due < missedUntil:
+	case it.missed == SkipLate && it.due < missedUntil:
 		return false, r.after(it.due, missedUntil-1)
 	}
 	return true, r.after(it.due, it.due)

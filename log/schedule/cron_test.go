@@ -69,7 +69,7 @@ func TestMissedOccurrences(t *testing.T) {
 	for policy, want := range map[MissedPolicy][]string{
 		DeliverOnce: {"13:00", "17:00", "18:00"},
 		DeliverAll:  {"13:00", "14:00", "15:00", "16:00", "17:00", "18:00"},
-		Skip:        {"16:00", "18:00"},
+		SkipLate:    {"16:00", "18:00"},
 	} {
 		for _, text := range []string{"@hourly", "@every 1h"} {
 			w := newWorld(t)

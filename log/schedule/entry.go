@@ -52,8 +52,8 @@ const (
 	// DeliverAll delivers each of them, in order.
 	DeliverAll
 
-	// Skip leaves out those that are more than a minute late.
-	Skip
+	// SkipLate leaves out those that are more than a minute late.
+	SkipLate
 )
 
 const (
@@ -94,7 +94,7 @@ func newItem(e *Entry, now time.Time, crons cronCache) (item, error) {
 	switch {
 	case e.Topic == "":
 		return item{}, fmt.Errorf("%w: the entry has no Topic", log.ErrInvalid)
-	case e.Missed < DeliverOnce || e.Missed > Skip:
+	case e.Missed < DeliverOnce || e.Missed > SkipLate:
 		return item{}, fmt.Errorf("%w: Missed is %d, which is no policy", log.ErrInvalid, e.Missed)
 	case e.At.IsZero() && e.Cron == "":
 		return item{}, fmt.Errorf("%w: the entry has neither At nor Cron", log.ErrInvalid)

@@ -2,6 +2,7 @@ package schedule_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -17,11 +18,16 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+// scratchStore opens a store that cleanup closes and deletes.
+func scratchStore() (store *log.Store, cleanup func()) {
+	dir := must(os.MkdirTemp("", "furrow"))
+	store = must(log.Open(dir, log.Options{}))
+	return store, func() { must(0, errors.Join(store.Close(), os.RemoveAll(dir))) }
+}
+
 func Example() {
-	dir := must(os.MkdirTemp("", "schedule"))
-	defer os.RemoveAll(dir)
-	store := must(log.Open(dir, log.Options{}))
-	defer store.Close()
+	store, cleanup := scratchStore()
+	defer cleanup()
 	mail := must(store.EnsureTopic("mail", log.Config{}))
 
 	scheduler := must(schedule.Open(store, schedule.Options{}))
@@ -51,4 +57,51 @@ func Example() {
 	// arrived: welcome
 	// run: <nil>
 	// pending: new-year
+}
+
+func ExampleEntry_cron() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	must(store.EnsureTopic("jobs", log.Config{}))
+	scheduler := must(schedule.Open(store, schedule.Options{}))
+
+	// With an ID, a program can add the entry at every start, and it is there once.
+	for range 2 {
+		must(0, scheduler.Add(schedule.Entry{
+			ID:     "nightly-report",
+			Cron:   "30 2 * * *",
+			Missed: schedule.SkipLate,
+			Topic:  "jobs",
+			Record: log.Record{Value: []byte("report")},
+		}))
+	}
+	for entry, err := range scheduler.Pending() {
+		fmt.Println(entry.ID, entry.At.UTC().Format("15:04"), err)
+	}
+	// Output: nightly-report 02:30 <nil>
+}
+
+// The order and its reminder are stored together or not at all.
+func ExampleScheduler_AddTx() {
+	store, cleanup := scratchStore()
+	defer cleanup()
+	orders := must(store.EnsureTopic("orders", log.Config{})).Partitions()[0]
+	must(store.EnsureTopic("mail", log.Config{}))
+	scheduler := must(schedule.Open(store, schedule.Options{}))
+
+	must(0, store.Update(func(tx *log.Tx) error {
+		if err := tx.Append(orders, log.Record{Value: []byte("order 17 placed")}); err != nil {
+			return err
+		}
+		return scheduler.AddTx(tx, schedule.Entry{
+			ID:     "unpaid-17",
+			At:     time.Now().Add(24 * time.Hour),
+			Topic:  "mail",
+			Record: log.Record{Value: []byte("please pay")},
+		})
+	}))
+	for entry, err := range scheduler.Pending() {
+		fmt.Printf("%s %s %v\n", entry.ID, entry.Record.Value, err)
+	}
+	// Output: unpaid-17 please pay <nil>
 }

@@ -55,7 +55,8 @@ func (k *keeper) catchUp() error {
 			return err
 		}
 		isFull := x.read-x.tail.from >= k.maxTail || x.tail.logBytes() >= maxTailBytes
-		// A checkpoint supersedes the progress before it, so it must wait for all that that speaks of.
+		// A checkpoint supersedes the progress before it, so it must wait for all that
+		// that speaks of.
 		if !isFull || len(x.finished) > 0 || time.Now().Before(k.nextFlush) {
 			continue
 		}
@@ -171,7 +172,8 @@ func (k *keeper) commit(c change, update updateFunc) error {
 	return err
 }
 
-// checkUnread returns the end of the log, or ErrConflict if what the index has not read has one of ids.
+// checkUnread returns the end of the log, or ErrConflict if what the index has not read
+// has one of ids.
 func (k *keeper) checkUnread(ids map[string]bool) (end int64, _ error) {
 	_, end = k.p.Bounds()
 	for rec, err := range k.p.Records(k.index.read) {

@@ -26,7 +26,8 @@ func newRepeats(p *log.Partition, from, end int64) *repeats {
 	}
 }
 
-// advance reads about as much as so many lookups would cost, and reports whether it has reached end.
+// advance reads about as much as so many lookups would cost, and reports whether it has
+// reached end.
 func (r *repeats) advance(end int64, lookups int) (bool, error) {
 	const bytesPerLookup = 16 << 10
 	for budget := int64(lookups) * bytesPerLookup; budget > 0 && r.reader.Offset() < end; {

@@ -242,7 +242,8 @@ func (r *runner) overtake(now int64) error {
 	return nil
 }
 
-// blameTarget postpones the one item of a delivery that has failed. If that works, the fault was its target's.
+// blameTarget postpones the one item of a delivery that has failed. If that works, the
+// fault was its target's.
 func (r *runner) blameTarget(failed *delivery, done progress, it item, cause error) error {
 	d := newDelivery(r.store, failed.now, nil)
 	d.postpone(it, cause)
