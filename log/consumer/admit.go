@@ -11,7 +11,7 @@ var keySeed = maphash.MakeSeed()
 
 // fetch keeps the stream's window full, until it halts or a read fails.
 func (s *stream) fetch() {
-	longestWait := s.engine.longestWait(s)
+	longestWait := s.longestWait()
 	if !s.mustStoreNote() { // that it is running, before any record can kill the process
 		return
 	}
@@ -48,21 +48,21 @@ func (e *engine) admit(s *stream, r *read, next int64) bool {
 	} else {
 		r.arrived = e.now
 		s.addRead(r)
-		e.bytes.take(&s.bytes, r.memory)
+		e.window.bytes.take(&s.bytes, r.memory)
 	}
 	for tasks := r.tasks; len(tasks) > 0; {
 		n := int64(len(tasks))
 		if s.canPark() {
-			n = min(n, e.awaitRoom(s, &e.held, &s.held))
+			n = min(n, e.awaitRoom(s, &e.window.held, &s.held))
 		}
-		n = min(n, e.awaitRoom(s, &e.records, &s.records))
+		n = min(n, e.awaitRoom(s, &e.window.records, &s.records))
 		if n == 0 {
 			return false
 		}
 		if s.canPark() {
-			e.held.take(&s.held, n)
+			e.window.held.take(&s.held, n)
 		}
-		e.records.take(&s.records, n)
+		e.window.records.take(&s.records, n)
 		for i := range tasks[:n] {
 			t := &tasks[i]
 			t.rank = e.admitted
@@ -71,7 +71,7 @@ func (e *engine) admit(s *stream, r *read, next int64) bool {
 		}
 		tasks = tasks[n:]
 	}
-	return e.awaitRoom(s, &e.bytes, &s.bytes) > 0
+	return e.awaitRoom(s, &e.window.bytes, &s.bytes) > 0
 }
 
 func (s *stream) laneFor(t *task) *lane {
@@ -102,16 +102,16 @@ func (e *engine) awaitRoom(s *stream, b *budget, a *account) int64 {
 		b.addWaiter(a)
 		s.watchReads()
 		s.watchSlowKeys()
-		e.sleep(s)
+		s.sleep()
 		a.waits = false
 	}
 	return 0
 }
 
 // sleep gives up the lock until s may have room, or is to stop.
-func (e *engine) sleep(s *stream) {
-	e.unlock()
-	defer e.lock()
+func (s *stream) sleep() {
+	s.engine.unlock()
+	defer s.engine.lock()
 	select {
 	case <-s.room:
 	case <-s.ctx.Done():
@@ -126,7 +126,7 @@ func (s *stream) fetchFailed(err error) {
 	// What was read before goes first, or no Run might ever get as far as the
 	// failure.
 	if !errors.Is(err, log.ErrClosed) {
-		s.engine.awaitFinished(s)
+		s.awaitFinished()
 	}
 	if s.ctx.Err() == nil {
 		s.engine.fail(err)
@@ -135,12 +135,12 @@ func (s *stream) fetchFailed(err error) {
 
 // awaitFinished waits until the records in s's window are finished, or s is to stop.
 // It gives up at a retry, which can take too long to wait for.
-func (e *engine) awaitFinished(s *stream) {
-	e.lock()
-	defer e.unlock()
+func (s *stream) awaitFinished() {
+	s.engine.lock()
+	defer s.engine.unlock()
 	for s.records.used > 0 && len(s.delayed) == 0 && s.ctx.Err() == nil {
 		s.records.waits = true
-		e.sleep(s)
+		s.sleep()
 		s.records.waits = false
 	}
 }

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -63,51 +64,51 @@ func (b *balance) watch() {
 	}
 }
 
-// balanceLoop runs until the engine stops, and sleeps while no key is queued.
-func (e *engine) balanceLoop() {
+// balanceLoop runs until ctx ends, and sleeps while no key is queued.
+func (d *dispatcher) balanceLoop(ctx context.Context) {
 	var tick <-chan time.Time
 	for {
 		select {
-		case <-e.ctx.Done():
+		case <-ctx.Done():
 			return
-		case <-e.balance.queued:
+		case <-d.balance.queued:
 			tick = time.After(balanceEvery)
 		case <-tick:
-			e.rebalance()
+			d.rebalance()
 		}
 	}
 }
 
-func (e *engine) rebalance() {
-	e.lock()
-	defer e.unlock()
-	b := &e.balance
+func (d *dispatcher) rebalance() {
+	d.lock()
+	defer d.unlock()
+	b := &d.balance
 	// A move costs a warm cache. It pays only if one worker cannot keep up while
 	// another has time to spare.
 	var behind, spare bool
 	b.watching = false
-	for _, w := range e.workers {
-		busy := !w.idle && e.now-w.busySince >= balanceEvery
+	for _, w := range d.workers {
+		busy := !w.idle && d.now-w.busySince >= balanceEvery
 		spare = spare || !busy
 		if w.own.load.records > 0 {
 			behind = behind || busy
 			b.watch()
 		}
 	}
-	stalled := e.stalled()
+	stalled := d.stalled()
 	if !behind || !spare && len(stalled) == 0 {
 		return
 	}
-	samples, before := e.demand(), b.slices
-	e.unlock()
-	after := before.rebalance(len(e.workers), samples, stalled)
-	e.lock()
+	samples, before := d.demand(), b.slices
+	d.unlock()
+	after := before.rebalance(len(d.workers), samples, stalled)
+	d.lock()
 
 	// A key that is running is in no queue. It follows when its turn has ended,
 	// so its order holds across the move.
 	b.slices = after
 	var moved []*lane
-	for _, w := range e.workers {
+	for _, w := range d.workers {
 		w.own.each(func(l *lane) {
 			if after.owner(l.hash) != w.id {
 				moved = append(moved, l)
@@ -116,14 +117,14 @@ func (e *engine) rebalance() {
 	}
 	for _, l := range moved {
 		l.unschedule()
-		e.enqueue(l)
+		d.enqueue(l)
 	}
 }
 
 // demand returns the keys' load: the time that they have lately taken, and the
 // time that their queued records will take.
-func (e *engine) demand() []sample {
-	samples := slices.Clone(e.balance.recent)
+func (d *dispatcher) demand() []sample {
+	samples := slices.Clone(d.balance.recent)
 	var total time.Duration
 	for _, s := range samples {
 		total += s.load
@@ -133,7 +134,7 @@ func (e *engine) demand() []sample {
 		samples = append(samples, sample{l.hash, usual * time.Duration(l.load.records)})
 	}
 	running := map[*lane]bool{}
-	for _, w := range e.workers {
+	for _, w := range d.workers {
 		w.own.each(add)
 		for _, t := range w.turn {
 			if l := t.lane; l.keyed && l.head != nil && !running[l] {
@@ -146,10 +147,10 @@ func (e *engine) demand() []sample {
 }
 
 // stalled returns the workers that are held up, each with the key that does it.
-func (e *engine) stalled() map[int]uint64 {
+func (d *dispatcher) stalled() map[int]uint64 {
 	stalled := map[int]uint64{}
-	for _, w := range e.workers {
-		if len(w.turn) > 0 && e.now-w.turnBegan >= max(balanceEvery, stallFactor*e.balance.turnTime) {
+	for _, w := range d.workers {
+		if len(w.turn) > 0 && d.now-w.turnBegan >= max(balanceEvery, stallFactor*d.balance.turnTime) {
 			stalled[w.id] = w.turn[0].lane.hash
 		}
 	}

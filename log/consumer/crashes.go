@@ -122,9 +122,9 @@ func (t *task) hasCrashed() bool {
 }
 
 // noteCleanStop tells the next owner that there has been no crash.
-func (e *engine) noteCleanStop(s *stream) {
-	e.lock()
+func (s *stream) noteCleanStop() {
+	s.engine.lock()
 	s.noteRunning(false)
-	e.unlock()
+	s.engine.unlock()
 	_ = s.storeNote() // without it, the next owner only watches some turns
 }

@@ -34,7 +34,7 @@ func (e *engine) handleFailure(a *attempt) outcome {
 		out.due, out.asked, out.snoozed = time.Now().Add(snooze.wait), snooze.wait, true
 		return out
 	}
-	interrupted := e.interrupted()
+	interrupted := e.handler.interrupted()
 	if interrupted && a.stack == nil || a.skipped && (e.ctx.Err() != nil || errors.Is(a.err, errPaused)) {
 		return out
 	}

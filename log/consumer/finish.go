@@ -28,7 +28,7 @@ func (e *engine) applyOutcome(tasks []*task, out outcome) {
 			t.retryLater(out)
 		}
 	}
-	e.requeue(again)
+	requeue(again)
 }
 
 func (t *task) retryLater(out outcome) {
@@ -78,9 +78,9 @@ func (e *engine) retire(tasks []*task) {
 			s.parking.offsets.remove(t.record.Offset)
 		}
 	}
-	e.release(r, len(tasks), memory)
+	e.window.release(r, len(tasks), memory)
 	if s.canPark() {
-		e.held.give(&s.held, int64(len(tasks)))
+		e.window.held.give(&s.held, int64(len(tasks)))
 	}
 	s.markDirty()
 }
@@ -90,27 +90,8 @@ func (s *stream) forgetRetry(offset int64) {
 	delete(s.control.requests, offset)
 }
 
-// release gives the window back what n of a read's tasks have taken.
-func (e *engine) release(r *read, n int, memory int64) {
-	s := r.stream
-	e.records.give(&s.records, int64(n))
-	r.needed -= memory
-	r.unfinished -= n
-	switch {
-	case r.unfinished == 0 && r.reloaded:
-		e.dropReloaded(r)
-		e.bytes.give(&s.bytes, r.memory)
-	case r.unfinished == 0:
-		s.drop(r)
-		delete(s.sparse, r)
-		e.bytes.give(&s.bytes, r.memory)
-	case r.sparse() && !r.reloaded:
-		s.sparse[r] = struct{}{}
-	}
-}
-
 // requeue returns tasks, which are in order, to their places in their lanes.
-func (e *engine) requeue(tasks []*task) {
+func requeue(tasks []*task) {
 	var later *task
 	for _, t := range slices.Backward(tasks) {
 		from, to := t.lane, t.lane

@@ -32,14 +32,14 @@ func (e *engine) guardTurn(w *worker) bool {
 		e.lock()
 	}
 	if ok {
-		e.noteTurn(w, suspect)
+		w.noteTurn(suspect)
 		ok = e.storeNotes(g)
 	}
 	if ok && !slices.ContainsFunc(w.turn, (*task).isWithdrawn) {
 		return true
 	}
 	e.unguardTurn(w, false)
-	e.requeue(w.turn)
+	requeue(w.turn)
 	w.dropTurn()
 	return false
 }
@@ -50,7 +50,7 @@ func (t *task) isWithdrawn() bool {
 	return s.ctx.Err() != nil || s.control.paused.Load() || t.isDiscarded()
 }
 
-func (e *engine) noteTurn(w *worker, suspect bool) {
+func (w *worker) noteTurn(suspect bool) {
 	g := &w.guard
 	if suspect {
 		t := w.turn[0]

@@ -40,11 +40,11 @@ func normalized(p log.Progress) log.Progress {
 
 // longestWait returns how far off an inherited retry can be. A stored time is further off
 // if the clock has been set back, or the delays have been shortened.
-func (e *engine) longestWait(s *stream) time.Duration {
-	e.lock()
-	defer e.unlock()
-	if e.opts.retries() {
-		return max(s.note.LongestWait, e.opts.Retry.MaxDelay)
+func (s *stream) longestWait() time.Duration {
+	s.engine.lock()
+	defer s.engine.unlock()
+	if s.engine.opts.retries() {
+		return max(s.note.LongestWait, s.engine.opts.Retry.MaxDelay)
 	}
 	return s.note.LongestWait
 }

@@ -43,7 +43,7 @@ func (l *lane) add(t *task) {
 	}
 	q.load.add(1, int64(t.size))
 	if q.owner != nil {
-		l.stream.engine.wakeWorkerFor(q)
+		l.stream.engine.dispatcher.wakeWorkerFor(q)
 	}
 }
 

@@ -57,7 +57,7 @@ func (s *stream) storeNote() error {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	data, version, err := e.encodeNote(s, wanted)
+	data, version, err := s.encodeNote(wanted)
 	if data != nil {
 		err = s.claim.SetNote(data)
 	}
@@ -71,9 +71,9 @@ func (s *stream) storeNote() error {
 }
 
 // encodeNote returns s's note and its version, or no note if the wanted version is stored.
-func (e *engine) encodeNote(s *stream, wanted int) (data []byte, version int, err error) {
-	e.lock()
-	defer e.unlock()
+func (s *stream) encodeNote(wanted int) (data []byte, version int, err error) {
+	s.engine.lock()
+	defer s.engine.unlock()
 	k := &s.note
 	if k.storedVersion >= wanted {
 		return nil, k.storedVersion, nil
@@ -91,7 +91,7 @@ func (e *engine) encodeNote(s *stream, wanted int) (data []byte, version int, er
 func (s *stream) mustStoreNote() bool {
 	err := s.storeNote()
 	if err != nil {
-		s.engine.haltStream(s)
+		s.lockAndHalt()
 		if !errors.Is(err, log.ErrTruncated) {
 			s.engine.fail(err)
 		}

@@ -62,7 +62,7 @@ func (s *stream) park(t *task) parked {
 	}
 	p.count++
 	t.done = true
-	s.engine.release(t.read, 1, t.memory())
+	s.engine.window.release(t.read, 1, t.memory())
 	return parked{offset, t.rank}
 }
 
@@ -84,7 +84,7 @@ func (l *lane) dropParked(i int) {
 	s.parking.offsets.remove(offset)
 	s.forgetRetry(offset)
 	s.changes.noteFinished(log.OffsetRange{First: offset, Next: offset + 1})
-	s.engine.held.give(&s.held, 1)
+	s.engine.window.held.give(&s.held, 1)
 	s.markDirty()
 }
 
@@ -101,8 +101,8 @@ func (s *stream) parkSlowKeys() {
 	e := s.engine
 	var idle bool
 	var slow []*lane
-	parts := 2 * int64(len(e.workers))
-	for _, w := range e.workers {
+	parts := 2 * int64(len(e.dispatcher.workers))
+	for _, w := range e.dispatcher.workers {
 		idle = idle || w.idle
 		for _, t := range w.turn {
 			l := t.lane

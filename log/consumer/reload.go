@@ -38,7 +38,7 @@ func (s *stream) reloadLoop() {
 			r.rest(s.ctx, s.parking.wake)
 			continue
 		}
-		err := r.fill(reloads, room, e.bytes.limit/e.reloadParts())
+		err := r.fill(reloads, room, e.window.bytes.limit/e.window.reloadParts)
 		switch {
 		case errors.Is(err, log.ErrTruncated):
 			s.cancel()
@@ -50,22 +50,18 @@ func (s *stream) reloadLoop() {
 	}
 }
 
-// reloadParts is how many lanes' reloads would fill the window. Those of all workers take a
-// quarter of it, so slow keys leave room for others to resume.
-func (e *engine) reloadParts() int64 { return 4 * int64(len(e.workers)) }
-
-// takeReloads returns what s is to read again now, and how many bytes that may take. Reloads
-// do not wait for the window, but take at most half as much as it holds, or else one lane's.
+// takeReloads returns what s is to read again now, and how many bytes that may take. A stream
+// that has no reload may always have one lane's.
 func (e *engine) takeReloads(s *stream) (reloads []*reload, bytes int64) {
 	e.lock()
 	defer e.unlock()
 	p := &s.parking
-	records, bytes := int(e.records.limit/2)-e.reloaded.records, e.bytes.limit/2-e.reloaded.bytes
+	records, bytes := e.window.roomForReloads()
 	if p.reloaded.oldest == nil {
 		records, bytes = max(records, 1), max(bytes, 1)
 	}
 	least := max(e.opts.Batch.Records, 1)
-	most := max(int(e.records.limit/e.reloadParts()), least)
+	most := max(int(e.window.records.limit/e.window.reloadParts), least)
 	for records > 0 && bytes > 0 && len(p.wanted) > 0 {
 		l := p.wanted[0]
 		p.wanted[0], p.wanted = nil, p.wanted[1:]
@@ -83,7 +79,7 @@ func (e *engine) takeReloads(s *stream) (reloads []*reload, bytes int64) {
 		reloads, records = append(reloads, r), records-len(r.offsets)
 	}
 	if len(reloads) == 0 && len(p.wanted) > 0 {
-		e.reloaders[p.wake] = struct{}{}
+		e.window.reloaders[p.wake] = struct{}{}
 	}
 	return reloads, bytes
 }
@@ -162,20 +158,7 @@ func (e *engine) admitReload(r *reload) {
 		t.retry = l.unpark(0)
 		l.insert(t, nil)
 	}
-	if n := len(read.tasks); n > 0 {
-		s.parking.reloaded.addRead(read)
-		e.records.take(&s.records, int64(n))
-		e.bytes.take(&s.bytes, read.memory)
-		e.reloaded.add(n, read.memory)
+	if len(read.tasks) > 0 {
+		e.window.addReloaded(read)
 	}
-}
-
-// dropReloaded forgets a read of a reloader's, which makes room for the next.
-func (e *engine) dropReloaded(r *read) {
-	r.stream.parking.reloaded.drop(r)
-	e.reloaded.add(-len(r.tasks), -r.memory)
-	for wake := range e.reloaders {
-		wake.notify()
-	}
-	clear(e.reloaders)
 }

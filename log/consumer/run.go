@@ -22,7 +22,7 @@ import (
 // attempt: the record is left for the next Run. A panic then is still returned.
 func Run(ctx context.Context, src Source, opts Options, handle func(context.Context, Message) error) error {
 	opts.Batch = BatchLimits{}
-	return (&engine{handle: handle}).run(ctx, src, opts)
+	return (&engine{handler: handler{handle: handle}}).run(ctx, src, opts)
 }
 
 // RunBatches is [Run] for a handler that takes many records at once, as
@@ -32,7 +32,7 @@ func Run(ctx context.Context, src Source, opts Options, handle func(context.Cont
 // A batch is finished or fails as a whole. Its records are then retried one by
 // one, so that only a record that has failed alone becomes a dead letter.
 func RunBatches(ctx context.Context, src Source, opts Options, handle func(context.Context, Batch) error) error {
-	return (&engine{handleBatch: handle}).run(ctx, src, opts)
+	return (&engine{handler: handler{handleBatch: handle}}).run(ctx, src, opts)
 }
 
 // engine is one call of Run. Each leased partition is a stream, which fetches
@@ -40,39 +40,25 @@ func RunBatches(ctx context.Context, src Source, opts Options, handle func(conte
 // lane, behind those that it must wait for. Lanes that are free to go stand in
 // queues, and workers take records from them in turns.
 type engine struct {
-	opts        Options
-	handle      func(context.Context, Message) error // one of the two is set
-	handleBatch func(context.Context, Batch) error
-	caller      context.Context // as given to Run
-	ctx         context.Context // ends when Run is to stop
-	stop        context.CancelFunc
-	calls       context.Context // the handler's, which outlasts ctx by Options.Drain
-	began       time.Time
-	workers     []*worker
+	opts    Options
+	handler handler
+	ctx     context.Context // ends when Run is to stop
+	stop    context.CancelFunc
 
-	// mu guards the rest, and what changes in the streams, lanes, queues and
-	// workers. Only the engine's methods take it, through lock and unlock, and it
-	// is never held during I/O.
-	mu             sync.Mutex
-	now            time.Duration // since began, when mu was taken
-	err, commitErr error         // the first of each
-	order          Order         // in force, which may be stricter than that of opts
+	// The lock guards the rest, and what changes in the streams, lanes, queues and workers.
+	timedLock
+	err, commitErr error // the first of each
 	streams        map[*stream]struct{}
-	records, bytes budget
-	held           budget              // the records in the window or parked, of streams that can park
-	reloaded       load                // the part of the window that has been read again
-	reloaders      map[signal]struct{} // those that wait for it to shrink
-	classes        map[string]int      // by topic
-	postponed      bool                // a record has had to wait for its time
-	admitted       int64               // how many records have gone into lanes
-	shared         queue               // lanes that any worker may take
-	idle           []*worker           // may list some that have since been woken
+	window         sharedWindow
+	dispatcher     dispatcher
+	order          Order // in force, which may be stricter than that of opts
+	postponed      bool  // a record has had to wait for its time
+	admitted       int64 // how many records have gone into lanes
 	pace           pace
-	balance        balance
 }
 
 func (e *engine) run(ctx context.Context, src Source, opts Options) error {
-	if src == nil || e.handle == nil && e.handleBatch == nil {
+	if src == nil || e.handler.handle == nil && e.handler.handleBatch == nil {
 		return fmt.Errorf("consumer: %w: the source or the handler is nil", log.ErrInvalid)
 	}
 	m, isMember := src.(*Member)
@@ -87,16 +73,16 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 			return err
 		}
 	}
-	e.prepare(ctx, opts.withDefaults(e.handleBatch != nil))
+	e.prepare(ctx, opts.withDefaults(e.handler.handleBatch != nil))
 	defer opts.Monitor.watch(e)()
-	defer e.beginCalls()()
+	defer e.handler.begin(ctx, e.ctx, e.stop, e.opts)()
 
 	var streams, workers sync.WaitGroup
-	for _, w := range e.workers {
+	for _, w := range e.dispatcher.workers {
 		workers.Go(func() { e.work(w) })
 	}
-	if e.opts.Order == ByKey && len(e.workers) > 1 {
-		workers.Go(e.balanceLoop)
+	if e.opts.Order == ByKey && len(e.dispatcher.workers) > 1 {
+		workers.Go(func() { e.dispatcher.balanceLoop(e.ctx) })
 	}
 	for lease, err := range src.Leases(e.ctx) {
 		if err == nil && lease == nil {
@@ -120,7 +106,8 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 
 	e.lock()
 	defer e.unlock()
-	e.stopTimers()
+	e.pace.alarm.stop()
+	e.dispatcher.stopAlarms()
 	if e.commitErr != nil {
 		return errors.Join(e.err, e.commitErr)
 	}
@@ -128,59 +115,24 @@ func (e *engine) run(ctx context.Context, src Source, opts Options) error {
 }
 
 func (e *engine) prepare(ctx context.Context, opts Options) {
-	e.opts, e.caller, e.began = opts, ctx, time.Now()
+	e.opts = opts
 	e.ctx, e.stop = context.WithCancel(ctx)
+	e.began, e.unlocking = time.Now(), e.wakeNext
 	e.order = opts.Order
 	if opts.Workers == 1 && !opts.retries() {
 		e.order = ByPartition // no record can overtake another until one is snoozed, and this is cheapest
 	}
 	e.streams = map[*stream]struct{}{}
-	e.records.limit = min(int64(opts.Window.Records), noLimit)
-	e.bytes.limit = min(opts.Window.Bytes, noLimit)
-	e.held.limit = e.records.limit + min(int64(opts.Window.Waiting), noLimit)
-	e.classes, e.reloaders = map[string]int{}, map[signal]struct{}{}
+	e.window = newSharedWindow(opts.Window, opts.Workers)
+	e.dispatcher = newDispatcher(&e.timedLock, opts)
 	e.pace.size = 1
-	for id := range opts.Workers {
-		w := &worker{id: id, wake: newSignal()}
-		w.own.owner = w
-		w.at.Store(recalled)
-		e.workers = append(e.workers, w)
-	}
-	if opts.Order == ByKey {
-		e.balance = newBalance(opts.Workers)
-	}
 }
 
-// beginCalls makes the handler's context, and returns what frees it.
-func (e *engine) beginCalls() (free func()) {
-	if e.opts.Drain == 0 {
-		e.calls = e.ctx
-		return func() {}
-	}
-	e.calls, free = context.WithCancel(context.WithoutCancel(e.ctx))
-	context.AfterFunc(e.ctx, func() {
-		select {
-		case <-time.After(e.opts.Drain):
-			free()
-		case <-e.calls.Done():
-		}
-	})
-	return free
-}
-
-func (e *engine) lock() {
-	e.mu.Lock()
-	e.now = time.Since(e.began)
-}
-
-// unlock first wakes one worker and one stream that have something to do. Each
-// of them wakes the next when it unlocks, so no more wake than are needed.
-func (e *engine) unlock() {
-	e.wakeWorkerFor(&e.shared)
-	e.records.wakeOne()
-	e.bytes.wakeOne()
-	e.held.wakeOne()
-	e.mu.Unlock()
+// wakeNext wakes one worker and one stream that have something to do. Each of them wakes
+// the next when it unlocks, so no more wake than are needed.
+func (e *engine) wakeNext() {
+	e.dispatcher.wakeWorkerFor(&e.dispatcher.shared)
+	e.window.wakeOne()
 }
 
 // fail stops Run. No call of the handler begins after it.
@@ -191,21 +143,4 @@ func (e *engine) fail(err error) {
 		e.err = err
 	}
 	e.stop()
-}
-
-// interrupted reports whether the handler's context has ended. A handler can learn of that
-// before e.ctx does, from the caller's context or from its deadline.
-func (e *engine) interrupted() bool {
-	if deadline, ok := e.caller.Deadline(); e.caller.Err() != nil || ok && time.Until(deadline) <= 0 {
-		e.stop()
-	}
-	return e.calls.Err() != nil
-}
-
-func (e *engine) stopTimers() {
-	e.pace.alarm.stop()
-	e.shared.alarm.stop()
-	for _, w := range e.workers {
-		w.own.alarm.stop()
-	}
 }

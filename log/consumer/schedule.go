@@ -30,7 +30,7 @@ func (l *lane) schedule() {
 	case l.head != nil && s.control.paused.Load():
 		s.control.held[l] = struct{}{}
 	case l.head != nil:
-		s.engine.enqueue(l)
+		s.engine.dispatcher.enqueue(l)
 	case l.keyed && s.keys[l.hash] == l:
 		delete(s.keys, l.hash)
 	}
@@ -75,7 +75,7 @@ func (e *engine) postpone(l *lane, retry *log.RetryState) {
 	switch {
 	case e.order != e.opts.Order:
 		e.postponed = true
-		e.wakeWorker(e.workers[0])
+		e.dispatcher.wakeWorker(e.dispatcher.workers[0])
 	case s.canPark():
 		l.park()
 	}

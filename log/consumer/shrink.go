@@ -29,7 +29,7 @@ func (s *stream) shrinkReads() {
 		return
 	}
 	inUse := map[*read]bool{} // by a goroutine that does not hold the lock
-	for _, w := range s.engine.workers {
+	for _, w := range s.engine.dispatcher.workers {
 		for _, t := range w.turn {
 			inUse[t.read] = true
 		}
@@ -54,7 +54,7 @@ func (s *stream) shrinkReads() {
 			r.tasks[i].record, r.tasks[i].prev, r.tasks[i].next = nil, nil, nil
 		}
 		r.tasks = tasks
-		s.engine.bytes.give(&s.bytes, before-r.memory)
+		s.engine.window.bytes.give(&s.bytes, before-r.memory)
 	}
 }
 

@@ -67,7 +67,7 @@ func (e *engine) newStream(l Lease) *stream {
 		s.control.held, s.control.requests = map[*lane]struct{}{}, map[int64]request{}
 		s.obey()
 	}
-	s.class, s.weight = e.classOf(topic)
+	s.class, s.weight = e.dispatcher.classOf(topic)
 	s.lane = lane{stream: s, unordered: e.order != ByPartition}
 	e.streams[s] = struct{}{}
 	return s
@@ -94,7 +94,7 @@ func (s *stream) serve() {
 			s.cancel()
 		case <-stopped:
 			stopped = nil
-			e.haltStream(s)
+			s.lockAndHalt()
 		case <-s.changed:
 			// All streams tick together, so that their commits share a sync.
 			tick = time.After(e.opts.CommitEvery - time.Since(e.began)%e.opts.CommitEvery)
@@ -114,16 +114,16 @@ func (s *stream) serve() {
 	readers.Wait()
 	e.commit(s)
 	if s.crashes != nil {
-		e.noteCleanStop(s)
+		s.noteCleanStop()
 	}
 	e.removeStream(s)
 	s.lease.Release()
 }
 
 // takeProgress returns what s has to commit, if anything has changed since the last call.
-func (e *engine) takeProgress(s *stream) (_ log.Progress, changed bool) {
-	e.lock()
-	defer e.unlock()
+func (s *stream) takeProgress() (_ log.Progress, changed bool) {
+	s.engine.lock()
+	defer s.engine.unlock()
 	if !s.dirty {
 		return log.Progress{}, false
 	}
@@ -136,7 +136,7 @@ func (e *engine) takeProgress(s *stream) (_ log.Progress, changed bool) {
 
 // commit stores s's progress. A failure halts s, and unless it is a truncation, stops Run.
 func (e *engine) commit(s *stream) {
-	progress, changed := e.takeProgress(s)
+	progress, changed := s.takeProgress()
 	if !changed {
 		return
 	}
@@ -168,9 +168,9 @@ func (s *stream) markDirty() {
 	}
 }
 
-func (e *engine) haltStream(s *stream) {
-	e.lock()
-	defer e.unlock()
+func (s *stream) lockAndHalt() {
+	s.engine.lock()
+	defer s.engine.unlock()
 	s.halt()
 }
 
@@ -207,18 +207,13 @@ func (s *stream) lanes(yield func(*lane) bool) {
 	}
 }
 
-// removeStream gives s's part of the window to the others.
+// removeStream undoes newStream.
 func (e *engine) removeStream(s *stream) {
 	e.lock()
 	defer e.unlock()
 	delete(e.streams, s)
 	s.shrinkAlarm.stop()
-	e.records.give(&s.records, s.records.used)
-	e.bytes.give(&s.bytes, s.bytes.used)
-	e.held.give(&s.held, s.held.used)
-	for s.parking.reloaded.oldest != nil {
-		e.dropReloaded(s.parking.reloaded.oldest)
-	}
+	e.window.releaseAll(s)
 	s.parking.alarm.stop()
 	s.window, s.parking, s.sparse, s.keys, s.lane = window{}, parking{}, nil, nil, lane{} // a budget may still list the stream
 }

@@ -30,8 +30,8 @@ func (e *engine) takeTurn(w *worker) bool {
 	if e.postponed {
 		e.relaxOrder()
 	}
-	first := e.nextLane(w)
-	for ; first != nil; first = e.nextLane(w) {
+	first := e.dispatcher.nextLane(w)
+	for ; first != nil; first = e.dispatcher.nextLane(w) {
 		if s := first.stream; s.control.hasNews() {
 			s.obey()
 		} else if first.head.isDiscarded() {
@@ -44,7 +44,7 @@ func (e *engine) takeTurn(w *worker) bool {
 		return false
 	}
 	q, class := first.queue, first.stream.class
-	if e.handleBatch != nil {
+	if e.handler.handleBatch != nil {
 		w.turn = q.take(class, w.buffer, load{e.opts.Batch.Records, e.opts.Batch.Bytes})
 		slices.SortFunc(w.turn, func(a, b *task) int { return cmp.Compare(a.rank, b.rank) })
 	} else {
@@ -61,7 +61,7 @@ func (e *engine) takeTurn(w *worker) bool {
 // beginTurn starts the clock of the turn that w has taken.
 func (e *engine) beginTurn(w *worker) {
 	w.turnBegan = e.now
-	if e.handleBatch == nil && len(w.turn) > 1 {
+	if e.handler.handleBatch == nil && len(w.turn) > 1 {
 		w.at.Store(0)
 		e.watchTurn(e.now)
 	}
@@ -95,7 +95,7 @@ func (e *engine) watchTurn(began time.Duration) {
 }
 
 func (e *engine) recallOverdue() {
-	for _, w := range e.workers {
+	for _, w := range e.dispatcher.workers {
 		switch {
 		case w.at.Load() == recalled:
 		case e.now-w.turnBegan >= overdueTime:
@@ -108,7 +108,7 @@ func (e *engine) recallOverdue() {
 }
 
 func (e *engine) recallAll() {
-	for _, w := range e.workers {
+	for _, w := range e.dispatcher.workers {
 		e.recall(w)
 	}
 }
@@ -118,7 +118,7 @@ func (e *engine) recall(w *worker) {
 	at := w.at.Swap(recalled)
 	if at != recalled {
 		e.finish(w.turn[:at])
-		e.requeue(w.turn[at+1:])
+		requeue(w.turn[at+1:])
 		w.turn = w.turn[at : at+1]
 	}
 }
@@ -127,11 +127,7 @@ func (e *engine) recall(w *worker) {
 func (e *engine) endTurn(w *worker, tried []*task, out outcome) {
 	took := max(e.now-w.turnBegan, 1)
 	e.pace.size = int(max(1, min(int64(len(tried))*int64(turnTime)/int64(took), 2*int64(e.pace.size), maxTurnTasks)))
-	e.balance.measure(tried, took)
-	if len(e.opts.Weights) > 0 {
-		s := tried[0].read.stream
-		w.shares.charge(s.class, s.weight, max(took, time.Duration(len(tried))))
-	}
+	e.dispatcher.charge(w, tried, took)
 
 	e.recall(w)
 	if out.finished == nil {

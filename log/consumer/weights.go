@@ -32,22 +32,22 @@ func (s *timeShares) charge(class, weight int, took time.Duration) {
 }
 
 // classOf returns a topic's class and weight.
-func (e *engine) classOf(topic string) (class, weight int) {
-	if len(e.opts.Weights) == 0 {
+func (d *dispatcher) classOf(topic string) (class, weight int) {
+	if len(d.weights) == 0 {
 		return 0, 1
 	}
-	class, known := e.classes[topic]
+	class, known := d.classes[topic]
 	if !known {
-		class = len(e.classes)
-		e.classes[topic] = class
+		class = len(d.classes)
+		d.classes[topic] = class
 	}
-	return class, cmp.Or(e.opts.Weights[topic], 1)
+	return class, cmp.Or(d.weights[topic], 1)
 }
 
 // nextLane returns the lane with which w's next turn begins, or nil if there is none.
-func (e *engine) nextLane(w *worker) (next *lane) {
-	for _, q := range [...]*queue{&w.own, &e.shared} {
-		if !e.isReady(q) {
+func (d *dispatcher) nextLane(w *worker) (next *lane) {
+	for _, q := range [...]*queue{&w.own, &d.shared} {
+		if !d.isReady(q) {
 			continue
 		}
 		for class := range q.classes {
