@@ -12,10 +12,14 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/log/schedule"
 )
 
 // producer has made one idempotent append to the topic "cut", whose records are gone.
 const producer = 7
+
+// In stores from format 2 on, pausedGroup has a note in the topic "jobs".
+const pausedGroup, note = "workers", "a note"
 
 func TestEveryReleasedStoreOpensWhole(t *testing.T) {
 	t.Parallel()
@@ -44,12 +48,25 @@ func opensWhole(t *testing.T, stored string) {
 					if first, err := must(store.Topic("cut")).Partitions()[0].AppendOnce(producer, 0, log.Record{}); first != 1<<40 || err != nil {
 						t.Errorf("a repeat goes to %d: %v", first, err)
 					}
+					keepsTheNote(t, store)
 				}
 				check(t, store.Close())
 			}
 			check(t, errOf(log.Verify(t.Context(), dir, log.VerifyOptions{})))
 		}
 	})
+}
+
+func keepsTheNote(t *testing.T, store *log.Store) {
+	jobs, err := store.Topic("jobs")
+	if errors.Is(err, log.ErrNotFound) {
+		return
+	}
+	claim := must(must(store.Group(pausedGroup)).Claim(jobs.Partitions()[0]))[0]
+	defer claim.Release()
+	if got := string(claim.Note()); got != note {
+		t.Errorf("the note is %q", got)
+	}
 }
 
 // describe returns all that a program can find in a store.
@@ -84,6 +101,16 @@ func describe(store *log.Store) string {
 				}
 			}
 		}
+	}
+	for _, g := range must(store.Groups()) {
+		if must(g.Paused()) {
+			fmt.Fprintf(&out, "group %s is paused\n", g.Name())
+		}
+	}
+	for e, err := range must(schedule.Open(store, schedule.Options{})).Pending() {
+		must(0, err)
+		fmt.Fprintf(&out, "entry %q is due at %d, by %q and policy %d: %s %s for %s\n",
+			e.ID, e.At.UnixMilli(), e.Cron, e.Missed, field(e.Record.Key), field(e.Record.Value), e.Topic)
 	}
 	return out.String()
 }

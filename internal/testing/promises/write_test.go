@@ -2,8 +2,10 @@ package promises
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"log/slog"
 	"math"
 	"os"
@@ -15,9 +17,11 @@ import (
 
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/log/schedule"
+	"github.com/furrow/furrow/segment/batch"
 )
 
-var newStore = flag.String("write", "", "add a store of this name to testdata/stores")
+var newStore = flag.String("write", "", "add stores with names that begin so to testdata/stores")
 
 // written is what a store is made in.
 type written struct {
@@ -25,23 +29,35 @@ type written struct {
 	disk  *simfs.Disk
 	top   string
 	store *log.Store
+	last  string // what the store held when its writer ended
 }
 
-// TestWriteAStore uses every feature on a simulated disk, and kills the writer in
-// the middle of a commit. What the writer saw last is what the store must hold.
+// TestWriteAStore uses every feature on a simulated disk, and ends the writer in each
+// of three ways. What the writer saw last is what the store must hold.
 func TestWriteAStore(t *testing.T) {
 	t.Parallel()
-	into := t.TempDir()
-	if *newStore != "" {
-		into = filepath.Join("testdata", "stores", *newStore)
-		check(t, os.Mkdir(into, 0o777))
+	for name, end := range map[string]func(*written) *simfs.Disk{
+		"closed": (*written).close, "killed": (*written).killInACommit, "cut": (*written).cutPowerInACommit,
+	} {
+		t.Run(name, func(t *testing.T) {
+			into := t.TempDir()
+			if *newStore != "" {
+				into = filepath.Join("testdata", "stores", *newStore+"-"+name)
+				check(t, os.Mkdir(into, 0o777))
+			}
+			write(t, into, end)
+			opensWhole(t, into)
+		})
 	}
+}
+
+func write(t *testing.T, into string, end func(*written) *simfs.Disk) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &written{T: t, disk: simfs.New(simfs.Traits{Plain: true}, 0)}
 		var unmount func()
 		w.top, unmount = w.disk.Mount()
 		defer unmount()
-		for _, stage := range []func(){w.records, w.removals, w.transactions, w.copies} {
+		for _, stage := range []func(){w.records, w.removals, w.transactions, w.copies, w.rewrites, w.queue} {
 			w.store = must(log.Open(filepath.Join(w.top, "main"), optionsIn(w.top)))
 			stage()
 			check(t, w.store.Close())
@@ -50,17 +66,17 @@ func TestWriteAStore(t *testing.T) {
 		defer w.store.Close()
 		must(w.store.Backup(t.Context(), filepath.Join(w.top, "backup"), log.BackupOptions{}))
 		check(t, os.WriteFile(filepath.Join(into, "backup.txt"), []byte(describe(w.store)), 0o666))
-		killed := w.killInACommit()
-		check(t, os.WriteFile(filepath.Join(into, "main.txt"), []byte(describe(w.store)), 0o666))
-		top, unmountKilled := killed.Mount()
-		defer unmountKilled()
-		export(t, killed, top, into)
+		w.lastChanges()
+		left := end(w)
+		check(t, os.WriteFile(filepath.Join(into, "main.txt"), []byte(w.last), 0o666))
+		top, unmountLeft := left.Mount()
+		defer unmountLeft()
+		export(t, left, top, into)
 	})
-	opensWhole(t, into)
 }
 
 func optionsIn(top string) log.Options {
-	return log.Options{Dirs: []string{filepath.Join(top, "extra")}, Logger: slog.New(slog.DiscardHandler)}
+	return log.Options{Dirs: []string{filepath.Join(top, "extra")}, FileMode: 0o660, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func (w *written) partition(name string, cfg log.Config) *log.Partition {
@@ -136,20 +152,81 @@ func (w *written) copies() {
 	}
 }
 
-// killInACommit returns the disk as it is when a decision is stored and no marker is.
-func (w *written) killInACommit() (killed *simfs.Disk) {
+// rewrites leaves repacked batches, erased ones, and a topic that is compacted by time.
+func (w *written) rewrites() {
+	events := w.partition("events", log.Config{KeyIndex: true, NeverDrop: true, SegmentBytes: 1000, Repack: log.Zstd})
+	for i := range 20 {
+		must(events.Append(keyed(fmt.Sprint("user-", i%3), strings.Repeat("event ", 9))))
+	}
+	check(w.T, w.store.Update(func(tx *log.Tx) error { return tx.Append(events, keyed("user-0", "last")) }))
+	lagged := w.partition("lagged", log.Config{Compact: true, MaxCompactionLag: time.Minute})
+	must(lagged.Append(keyed("a", "old"), keyed("a", "new")))
+	time.Sleep(2 * time.Minute)
+	var stored bytes.Buffer
+	must(events.CopyTo(&stored, log.Oldest, 1))
+	if batch.Batch(stored.Bytes()).Codec() != log.Zstd {
+		w.Fatal("nothing was repacked")
+	}
+	must(events.Erase(w.Context(), []byte("user-1")))
+}
+
+// queue leaves timers, and a paused group whose progress is stored as changes.
+func (w *written) queue() {
+	jobs := w.partition("jobs", log.Config{})
+	timers, later := must(schedule.Open(w.store, schedule.Options{})), time.Now().Add(time.Hour)
+	check(w.T, timers.Add(
+		schedule.Entry{At: time.Now(), Topic: "jobs", Record: keyed("timer", "delivered")},
+		schedule.Entry{ID: "cancelled", At: later, Topic: "jobs"},
+		schedule.Entry{ID: "once", At: later, Topic: "jobs", Record: keyed("timer", "pending")},
+		schedule.Entry{ID: "nightly", Cron: "30 2 * * *", Missed: schedule.DeliverAll, Topic: "jobs", Record: keyed("timer", "recurring")},
+	), timers.Cancel("cancelled"))
+	ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
+	defer cancel()
+	check(w.T, timers.Run(ctx))
+
+	must(jobs.Append(make([]log.Record, 40)...))
+	group := must(w.store.Group(pausedGroup))
+	claim := must(group.Claim(jobs))[0]
+	for offset := int64(1); offset < 40; offset += 2 {
+		check(w.T, claim.Commit(log.Progress{Retries: []log.RetryState{{Offset: offset, Attempts: 1, Due: later}}}))
+	}
+	check(w.T, claim.SetNote([]byte(note)), group.RetryNow(jobs, 3), group.Discard(jobs, 5), group.Pause())
+}
+
+// lastChanges makes some that only furrow.changes and the journal are sure to hold.
+func (w *written) lastChanges() {
+	for i := range 3 {
+		p := w.partition(fmt.Sprint("late-", i), log.Config{})
+		must(p.Append(keyed("k", "first")))
+		must(p.Append(keyed("k", "second")))
+	}
+}
+
+func (w *written) close() *simfs.Disk {
+	w.last = describe(w.store)
+	check(w.T, w.store.Close())
+	return w.disk.Kill()
+}
+
+func (w *written) killInACommit() *simfs.Disk { return w.endInACommit(w.disk.Kill) }
+
+func (w *written) cutPowerInACommit() *simfs.Disk { return w.endInACommit(w.disk.SyncedOnly) }
+
+// endInACommit returns the disk as end leaves it when a decision is stored and no marker is.
+func (w *written) endInACommit(end func() *simfs.Disk) (left *simfs.Disk) {
 	synctest.Wait()
 	decided := false
 	w.disk.Intercept(func(call simfs.Call) error {
 		decided = decided || call.Op == simfs.Write && strings.Contains(call.Path, "__furrow_state")
-		if call.Op == simfs.Sync && decided && killed == nil {
-			killed = w.disk.Kill()
+		if call.Op == simfs.Write && strings.Contains(call.Path, "ledger-") && decided && left == nil {
+			left = end()
 		}
 		return nil
 	})
 	defer w.disk.Intercept(nil)
 	check(w.T, w.commit("decided", nothingMore))
-	return killed
+	w.last = describe(w.store)
+	return left
 }
 
 // export leaves out the reserve, which is large and means nothing.
