@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -23,7 +24,8 @@ type Group struct {
 
 	// mu is held to claim, reset or delete, so that a claim waits for the other
 	// two and does not fail. It comes before all other locks but the next.
-	mu sync.Mutex
+	mu       sync.Mutex
+	reserved bool // there is a Reservation; guarded by mu
 
 	borrowing sync.Mutex // held by Borrow
 }
@@ -53,6 +55,9 @@ func (g *Group) Delete() error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.reserved {
+		return errReserved
+	}
 	var topics [][16]byte
 	if err := g.keeper.View(func(table *state.Table) { topics = table.Topics(g.Name) }); err != nil {
 		return err
@@ -85,6 +90,9 @@ func (g *Group) Claim(partitions []*Partition) (claims []*state.Claim, err error
 		return nil, nil
 	}
 	err = g.pauseRemovals(partitions, func(paused pausedGroup) error {
+		if g.reserved {
+			return errReserved
+		}
 		claims, err = paused.claimAll(partitions)
 		return err
 	})
@@ -94,6 +102,9 @@ func (g *Group) Claim(partitions []*Partition) (claims []*state.Claim, err error
 // Reset durably moves the group to the offset that choose picks within the bounds.
 func (g *Group) Reset(p *Partition, choose func(start, end int64) (int64, error)) error {
 	return g.pauseRemovals([]*Partition{p}, func(paused pausedGroup) error {
+		if g.reserved {
+			return errReserved
+		}
 		return paused.reset(p, choose)
 	})
 }
@@ -175,69 +186,78 @@ func (g pausedGroup) reset(p *Partition, choose func(start, end int64) (int64, e
 		return err
 	}
 	move := state.Move{Claim: c, Progress: state.Progress{Offset: offset}, How: state.Replace}
-	return g.join([]state.Move{move}, []*Partition{p})
+	return g.join(map[*Partition]*state.Claim{p: c}, state.Label{}, []state.Move{move})
 }
 
 func (g pausedGroup) claimAll(partitions []*Partition) ([]*state.Claim, error) {
-	var claims []*state.Claim
+	claims, err := g.claimEach(partitions)
+	if err != nil {
+		return nil, err
+	}
 	var firstMoves []state.Move
-	var unknown []*Partition
-	for _, p := range partitions {
-		c, err := g.claim(p)
-		if err != nil {
-			releaseAll(claims)
-			return nil, err
-		}
-		claims = append(claims, c)
-		if !c.Stored() {
+	held := map[*Partition]*state.Claim{}
+	for i, c := range claims {
+		held[partitions[i]] = c
+		switch at, stored := c.Position(); {
+		case !stored:
 			firstMoves = append(firstMoves, state.Move{Claim: c})
-			unknown = append(unknown, p)
+		case at.Uncommitted: // Kafka's clients are to go on from where this holder begins
+			firstMoves = append(firstMoves, state.Move{Claim: c, Progress: state.Progress{Offset: at.Offset}, How: state.Set})
 		}
 	}
-	if len(unknown) == 0 {
+	if len(firstMoves) == 0 {
 		return claims, nil
 	}
-	if err := g.join(firstMoves, unknown); err != nil {
-		releaseAll(claims)
+	if err := g.join(held, state.Label{}, firstMoves); err != nil {
+		g.keeper.Release(claims...)
 		return nil, err
 	}
 	return claims, nil
 }
 
-func releaseAll(claims []*state.Claim) {
-	for _, c := range claims {
-		c.Release()
+// claimEach claims all of the partitions or none, and stores nothing.
+func (g pausedGroup) claimEach(partitions []*Partition) ([]*state.Claim, error) {
+	var claims []*state.Claim
+	for _, p := range partitions {
+		c, err := g.claim(p)
+		if err != nil {
+			g.keeper.Release(claims...)
+			return nil, err
+		}
+		claims = append(claims, c)
 	}
+	return claims, nil
 }
 
-// join commits a move in each of the partitions. In a topic that is new to the
-// group, the same commit puts it at the start of every partition. So one that it
-// knows nothing of was added later, and the group has yet to read all its records, even if
+// join commits moves in partitions that are held. In each of their topics that is new to the
+// group, the same commit first puts it at the start of every partition, with that label. So one
+// that it knows nothing of was added later, and the group has yet to read all its records, even if
 // they are gone by then.
-func (g pausedGroup) join(moves []state.Move, partitions []*Partition) error {
-	held := map[*Partition]*state.Claim{}
-	for i, p := range partitions {
-		held[p] = moves[i].Claim
-	}
-	all := g.topics.withIDs(topicIDs(partitions))
+func (g pausedGroup) join(held map[*Partition]*state.Claim, label state.Label, moves []state.Move) error {
+	fresh := g.topics.withIDs(topicIDs(slices.Collect(maps.Keys(held))))
 	err := g.commits.view(func(table *state.Table) {
-		all = slices.DeleteFunc(all, func(t *Topic) bool { return table.Reads(g.Name, t.ID) })
+		fresh = slices.DeleteFunc(fresh, func(t *Topic) bool { return table.Reads(g.Name, t.ID) })
 	})
 	if err != nil {
 		return err
 	}
 	var starts []state.Move
-	for _, p := range partitionsOf(all) {
+	var others []*state.Claim
+	defer func() { g.keeper.Release(others...) }()
+	for _, p := range partitionsOf(fresh) {
 		c := held[p]
 		if c == nil {
 			c, err = g.claim(p)
 			if err != nil {
 				return err
 			}
-			defer c.Release()
+			others = append(others, c)
 		}
 		start, _ := p.boundsAfterRemoval()
-		starts = append(starts, state.Move{Claim: c, Progress: state.Progress{Offset: start}})
+		starts = append(starts, state.Move{Claim: c, Progress: state.Progress{Offset: start}, How: state.Set, Label: label})
+	}
+	if len(starts)+len(moves) == 0 {
+		return nil
 	}
 	return g.commits.Commit(&state.Txn{Moves: append(starts, moves...)})
 }

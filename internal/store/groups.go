@@ -45,6 +45,12 @@ func (gs *Groups) Get(name string) (*Group, error) {
 	}
 }
 
+// Size returns how many groups are stored, and about how many bytes their progress takes.
+func (gs *Groups) Size() (groups int, bytes int64, err error) {
+	err = gs.commits.view(func(table *state.Table) { groups, bytes = table.Size() })
+	return groups, bytes, err
+}
+
 // Names returns those of the stored groups, in order.
 func (gs *Groups) Names() ([]string, error) {
 	var names []string

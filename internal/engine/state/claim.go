@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/txn"
@@ -71,10 +72,10 @@ func (k *Keeper) withEntry(at place, read func(stored *entry, exists bool)) {
 	read(k.table.entry(at))
 }
 
-// Stored reports whether the group has any progress in the partition.
-func (c *Claim) Stored() (stored bool) {
-	c.keeper.withEntry(c.place, func(_ *entry, exists bool) { stored = exists })
-	return stored
+// Position returns the group's position in the partition, if it has any progress there.
+func (c *Claim) Position() (at Position, stored bool) {
+	c.keeper.withEntry(c.place, func(e *entry, exists bool) { at, stored = Position{e.offset, e.label}, exists })
+	return at, stored
 }
 
 // Finished reports whether all offsets of a range are stored as finished.
@@ -113,11 +114,30 @@ func (k *Keeper) whyRevoked(c *Claim) error {
 
 // Release gives the claim up. It first waits for the round under way, so that the
 // next claim sees all that this one has committed.
-func (c *Claim) Release() {
-	_ = c.keeper.BetweenRounds(func(txn.NoRound) error {
-		c.keeper.release(c)
+func (c *Claim) Release() { c.keeper.Release(c) }
+
+// Release is [Claim.Release] for any number of claims, and waits only once.
+func (k *Keeper) Release(claims ...*Claim) {
+	if len(claims) == 0 {
+		return
+	}
+	_ = k.BetweenRounds(func(txn.NoRound) error {
+		for _, c := range claims {
+			k.release(c)
+		}
 		return nil
 	})
+}
+
+// CheckIdle returns an ErrConflict if the group has a claim that would not give way.
+func (k *Keeper) CheckIdle(group string) error {
+	isHeld := func(at place) bool { return k.claims[at] != nil && !k.claims[at].lent }
+	var held bool
+	err := k.View(func(t *Table) { held = slices.ContainsFunc(t.placesOf(group), isHeld) })
+	if held {
+		return errClaimed
+	}
+	return err
 }
 
 func (k *Keeper) release(c *Claim) {

@@ -10,6 +10,7 @@ type entry struct {
 	finished ordered[Range] // above offset, and apart
 	retries  ordered[Retry] // of offsets that are not finished
 	note     []byte         // the last holder's; never changed in place
+	label    Label
 }
 
 func (r Range) key() int64 { return r.Next - 1 }

@@ -5,20 +5,28 @@ import "github.com/furrow/furrow/segment/batch"
 // progressRecords returns a record for each progress and note that the round changes.
 func (r *round) progressRecords() (recs []batch.Record) {
 	moves := map[*Claim][]Progress{}
-	replaced := map[*Claim]bool{}
+	last := map[*Claim]Move{}
 	for _, t := range r.txns {
 		for _, m := range t.Moves {
 			if m.How == Annotate {
 				recs = append(recs, noteRecord(m.Claim.place, m.Note))
 				continue
 			}
-			moves[m.Claim], replaced[m.Claim] = append(moves[m.Claim], m.Progress), m.How == Replace
+			moves[m.Claim], last[m.Claim] = append(moves[m.Claim], m.Progress), m
 		}
 	}
 	for c, all := range moves {
-		if replaced[c] {
-			recs = append(recs, progressRecord(c.place, all[len(all)-1]))
-		} else if rec, changed := r.recordOf(c.place, all); changed {
+		var rec batch.Record
+		changed := true
+		switch m := last[c]; m.How {
+		case Replace:
+			rec = progressRecord(c.place, m.Progress)
+		case Set:
+			rec, changed = r.setRecord(m)
+		default:
+			rec, changed = r.recordOf(c.place, all)
+		}
+		if changed {
 			recs = append(recs, rec)
 		}
 	}

@@ -15,6 +15,7 @@ const (
 	progressKind = 'g'
 	changeKind   = 'c'
 	decisionKind = 'd'
+	labelKind    = 'l'
 	noteKind     = 'n'
 	pauseKind    = 'p'
 	version      = 1
@@ -32,10 +33,10 @@ func (at place) key() []byte {
 	return append(be.AppendUint32(append([]byte{progressKind}, at.Topic[:]...), uint32(at.Partition)), at.group...)
 }
 
-// parsePlace returns the place that a key names, if it is that of a progress, a change or a note.
+// parsePlace returns the place that a key names, if it is that of a progress, labelled or not, a change or a note.
 func parsePlace(key []byte) (at place, ok bool) {
 	const groupAt = 1 + 16 + 4
-	if len(key) <= groupAt || key[0] != progressKind && key[0] != changeKind && key[0] != noteKind {
+	if len(key) <= groupAt || key[0] != progressKind && key[0] != labelKind && key[0] != changeKind && key[0] != noteKind {
 		return place{}, false
 	}
 	return place{string(key[groupAt:]), sidefile.Identity{Topic: [16]byte(key[1:]), Partition: int32(be.Uint32(key[17:]))}}, true
@@ -48,8 +49,13 @@ func changeRecord(at place, change Progress) batch.Record {
 	return rec
 }
 
-// progressRecord replaces what is stored. It has each offset as its distance from the one before.
+// progressRecord replaces what is stored.
 func progressRecord(at place, p Progress) batch.Record {
+	return batch.Record{Key: at.key(), Value: pack(progressNumbers(p))}
+}
+
+// progressNumbers has each offset as its distance from the one before.
+func progressNumbers(p Progress) []int64 {
 	numbers, last := []int64{p.Offset, int64(len(p.Finished))}, p.Offset
 	for _, r := range p.Finished {
 		numbers, last = append(numbers, r.First-last, r.Next-r.First), r.Next
@@ -57,28 +63,31 @@ func progressRecord(at place, p Progress) batch.Record {
 	for _, r := range p.Retries {
 		numbers = append(numbers, r.Offset-p.Offset, r.Attempts, r.Due)
 	}
-	return batch.Record{Key: at.key(), Value: pack(numbers)}
+	return numbers
 }
 
-// noteRecord has a number for each byte of the note.
 func noteRecord(at place, note []byte) batch.Record {
-	numbers := make([]int64, len(note))
-	for i, b := range note {
-		numbers[i] = int64(b)
-	}
-	rec := batch.Record{Key: at.key(), Value: pack(numbers)}
+	rec := batch.Record{Key: at.key(), Value: pack(appendBytes(nil, note))}
 	rec.Key[0] = noteKind
 	return rec
 }
 
-func parseNote(numbers []int64) (note []byte, err error) {
+// appendBytes appends a number for each byte.
+func appendBytes(numbers []int64, data []byte) []int64 {
+	for _, b := range data {
+		numbers = append(numbers, int64(b))
+	}
+	return numbers
+}
+
+func parseBytes(numbers []int64) (data []byte, err error) {
 	for _, n := range numbers {
 		if n != int64(byte(n)) {
 			return nil, errMalformed
 		}
-		note = append(note, byte(n))
+		data = append(data, byte(n))
 	}
-	return note, nil
+	return data, nil
 }
 
 // pauseRecord has a value, with no numbers, only if the group is paused.

@@ -66,7 +66,7 @@ func (k *Keeper) snapshot(log *partition.Writable) error {
 func (t *Table) records() []batch.Record {
 	var recs []batch.Record
 	for at, e := range t.all {
-		recs = append(recs, progressRecord(at, e.progress()))
+		recs = append(recs, labelledRecord(at, e.progress(), e.label))
 		if len(e.note) > 0 {
 			recs = append(recs, noteRecord(at, e.note))
 		}
@@ -84,5 +84,5 @@ func (t *Table) records() []batch.Record {
 
 // storedBytes estimates the size of an entry's record.
 func storedBytes(at place, e *entry) int64 {
-	return int64(40 + len(at.group) + 4*e.finished.count + 11*e.retries.count + 2*len(e.note))
+	return int64(40 + len(at.group) + 4*e.finished.count + 11*e.retries.count + 2*len(e.note) + 2*len(e.label.Metadata))
 }

@@ -46,13 +46,15 @@ func (t *Table) Apply(rec batch.Record) (err error) {
 		t.remove(at)
 		return nil
 	case isPlace && key[0] == noteKind:
-		note, err := parseNote(numbers)
+		note, err := parseBytes(numbers)
 		if e, exists := t.entry(at); exists && err == nil {
 			t.bytes -= storedBytes(at, e)
 			e.note = note
 			t.bytes += storedBytes(at, e)
 		}
 		return err
+	case isPlace && key[0] == labelKind:
+		return t.applyLabelled(at, numbers)
 	case isPlace:
 		p, err := parseProgress(numbers)
 		if err != nil {
@@ -78,7 +80,7 @@ func (t *Table) Apply(rec batch.Record) (err error) {
 	case len(key) > 1 && key[0] == pauseKind && len(numbers) == 0:
 		t.setPaused(string(key[1:]), rec.Value != nil)
 		return nil
-	case len(key) > 0 && key[0] != pauseKind && key[0] != noteKind && key[0] != progressKind && key[0] != changeKind && key[0] != decisionKind:
+	case len(key) > 0 && !slices.Contains([]byte{progressKind, labelKind, changeKind, noteKind, pauseKind, decisionKind}, key[0]):
 		return fmt.Errorf("%w: a record of kind %q is from a newer Furrow", logerr.ErrFormat, key[0])
 	default:
 		return errMalformed
@@ -119,6 +121,7 @@ func (t *Table) merge(at place, change Progress) {
 	e := t.ensure(at)
 	t.bytes -= storedBytes(at, e)
 	e.merge(change)
+	e.label = Label{}
 	t.bytes += storedBytes(at, e)
 }
 
@@ -235,6 +238,9 @@ func (t *Table) AllProgress(group string) map[sidefile.Identity]Progress {
 	}
 	return all
 }
+
+// Size returns how many groups have progress, and about how many bytes it takes.
+func (t *Table) Size() (groups int, bytes int64) { return len(t.groups), t.bytes }
 
 // Groups yields the groups that have progress in a topic, in no order.
 func (t *Table) Groups(topic [16]byte) iter.Seq[string] { return maps.Keys(t.topics[topic]) }

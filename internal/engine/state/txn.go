@@ -43,6 +43,7 @@ type Move struct {
 	Progress Progress
 	How      How
 	Note     []byte // for Annotate
+	Label    Label  // for Set
 }
 
 // How is the way in which a move changes what is stored.
@@ -54,6 +55,7 @@ const (
 	Once         // Merge, of one range whose last offset must not be finished yet
 	Replace      // forget what was finished
 	Annotate     // replace the note, and nothing else
+	Set          // Merge an offset that is no lower than the stored one, or else Replace; and replace the label
 )
 
 // maxRound is how many transactions may share a round.
