@@ -201,11 +201,11 @@ func (r *Reservation) Uncommit(partitions []*Partition) error {
 	return g.forgetUncommitted(topics)
 }
 
-// DropDeleted stops watching the deleted topics of which no client has a position any more.
-func (r *Reservation) DropDeleted(inUse func(topic string) bool) {
+// DropDeleted stops watching the deleted topics, but for those in which clients may still have positions.
+func (r *Reservation) DropDeleted(inUse map[string]bool) {
 	r.group.mu.Lock()
 	defer r.group.mu.Unlock()
-	r.drop(func(p *Partition) bool { return p.writable.CheckOpen() != nil && !inUse(p.Topic) })
+	r.drop(func(p *Partition) bool { return p.writable.CheckOpen() != nil && !inUse[p.Topic] })
 }
 
 // drop releases the chosen claims. It needs the group's mu.
