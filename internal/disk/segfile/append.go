@@ -27,10 +27,10 @@ func (s *Segment) Attach() error {
 // readers see its bytes.
 func (s *Segment) Appended(position int64, b batch.Batch) {
 	x := s.index
-	due := s.observe(x, position, b)
+	due := x.observe(position, b)
 	if due {
 		s.indexMu.Lock()
-		s.addEntry(x, position, b)
+		x.addEntry(position, b)
 		s.unlockIndex()
 	}
 	s.size.Store(position + int64(len(b)))
@@ -47,14 +47,14 @@ func (s *Segment) PrepareSeal(next, arrival int64, closing bool) sidefile.Seal {
 	if closing {
 		x.finish()
 	}
-	return x.seal(s.Base)
+	return x.seal()
 }
 
 // Seal saves the indexes with a seal from [Segment.PrepareSeal].
 func (s *Segment) Seal(seal sidefile.Seal) {
 	s.indexMu.Lock()
 	defer s.unlockIndex()
-	s.save(s.index, seal)
+	s.index.save(seal)
 	if s.Limit() != 0 && seal.Size == s.size.Load() && seal.Next == s.Limit() {
 		s.index.attached = false
 	}

@@ -9,8 +9,8 @@ import (
 // Borrow opens the log file anew, for a copy that must see the same bytes to its
 // end however long it takes. Only [Dir.CloseBorrowed] closes it early.
 func (s *Segment) Borrow() (file vfs.File, release func(), err error) {
-	err = s.withFile(func(vfs.File) error {
-		file, err = s.openLog()
+	err = s.log.with(func(vfs.File) error {
+		file, err = s.log.openAnew()
 		return err
 	})
 	if err != nil {

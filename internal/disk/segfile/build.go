@@ -3,60 +3,30 @@ package segfile
 import (
 	"errors"
 	"io"
-	"math"
 
 	"github.com/furrow/furrow/index"
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
-	"github.com/furrow/furrow/segment/batch"
 )
-
-// flushEvery is how many entries gather in the heap before they are written.
-const flushEvery = 512
-
-// indexes is a segment's two indexes and how far they reach. Segment.indexMu
-// guards it, except that the builder is the appender's once it has attached.
-type indexes struct {
-	offsets, times table
-	builder        index.Builder
-
-	size, next int64 // the position and offset indexed so far, until attached
-	arrival    int64
-	damaged    bool
-	compacted  bool
-	attached   bool
-
-	saved sidefile.Seal // what the files are known to say
-	// inMemory keeps the files untouched: they are not ours, or they are the
-	// evidence that data is missing.
-	inMemory bool
-}
-
-func (x *indexes) release() {
-	if x != nil {
-		x.offsets.release()
-		x.times.release()
-	}
-}
-
-func (x *indexes) inHeap() bool { return len(x.offsets.pending) > 0 }
 
 func (s *Segment) emptyIndexes() *indexes {
 	return &indexes{
+		dir:      s.dir,
+		base:     s.Base,
 		offsets:  table{dir: s.dir, base: s.Base, suffix: segment.Index, width: index.OffsetEntrySize},
 		times:    table{dir: s.dir, base: s.Base, suffix: segment.TimeIndex, width: index.TimeEntrySize},
 		builder:  index.NewBuilder(s.dir.IndexInterval.Load()),
 		next:     s.Base,
-		inMemory: s.dir.ReadOnly || !s.installed(),
+		inMemory: s.dir.ReadOnly || !s.log.installed(),
 	}
 }
 
 // indexed returns indexes that cover the whole segment. The caller holds indexMu.
 func (s *Segment) indexed() (*indexes, error) {
 	// Mappings exist only while the pool counts the segment as open.
-	if err := s.withFile(func(vfs.File) error { return nil }); err != nil {
+	if err := s.log.with(func(vfs.File) error { return nil }); err != nil {
 		return nil, err
 	}
 
@@ -86,7 +56,7 @@ func (s *Segment) indexed() (*indexes, error) {
 			x.next = span.Limit // the rest was compacted away
 		}
 	}
-	s.save(x, x.seal(s.Base))
+	x.save(x.seal())
 	return x, nil
 }
 
@@ -155,9 +125,9 @@ func (s *Segment) extend(x *indexes, span segment.Span) (*indexes, error) {
 		b, err := scan.Next()
 		if err == nil {
 			position := scan.Position - int64(len(b))
-			due := s.observe(x, position, b)
+			due := x.observe(position, b)
 			if due {
-				s.addEntry(x, position, b)
+				x.addEntry(position, b)
 			}
 			x.size, x.next = scan.Position, scan.Offset
 			continue
@@ -189,57 +159,6 @@ func (s *Segment) extend(x *indexes, span segment.Span) (*indexes, error) {
 		x.arrival = info.ModTime.UnixMilli()
 	}
 	return x, nil
-}
-
-// observe counts the batch at position, and reports whether it is due an index entry.
-func (s *Segment) observe(x *indexes, position int64, b batch.Batch) bool {
-	last := b.NextOffset() - 1 - s.Base
-	if last > math.MaxInt32 || position > math.MaxInt32 { // no writer makes such a segment
-		x.damaged = true
-		return false
-	}
-	return x.builder.Observe(position, last, b.MaxTimestamp())
-}
-
-func (s *Segment) addEntry(x *indexes, position int64, b batch.Batch) {
-	x.offsets.pending = x.builder.AppendOffset(x.offsets.pending, position, b.NextOffset()-1-s.Base)
-	x.times.pending = x.builder.AppendTime(x.times.pending)
-	if !x.inMemory && len(x.offsets.pending)%(flushEvery*index.OffsetEntrySize) == 0 {
-		_ = x.flush() // the entries stay pending, and save reports a lasting failure
-	}
-}
-
-// finish adds the entry with which a closed time index ends.
-func (x *indexes) finish() { x.times.pending = x.builder.AppendTime(x.times.pending) }
-
-func (x *indexes) flush() error { return errors.Join(x.offsets.flush(), x.times.flush()) }
-
-func (x *indexes) seal(base int64) sidefile.Seal {
-	return sidefile.Seal{
-		Base: base, Next: x.next, Size: x.size, Arrival: x.arrival, Builder: x.builder,
-		Offsets: x.offsets.entries(), Times: x.times.entries(), Damaged: x.damaged, Compacted: x.compacted,
-	}
-}
-
-// save writes the indexes and their seal. They can be derived again, so a
-// failure is only logged.
-func (s *Segment) save(x *indexes, seal sidefile.Seal) {
-	x.saved.Builder.Interval = seal.Builder.Interval // a new setting alone is no reason to write
-	if x.inMemory || seal == x.saved {
-		return
-	}
-	err := x.flush()
-	if err == nil {
-		x.offsets.pending, x.times.pending = nil, nil
-		err = vfs.With(s.dir.FS, s.dir.File(s.Base, sidefile.SealSuffix), vfs.Create, func(f vfs.File) error {
-			return vfs.WriteTail(f, seal.Marshal(), 0)
-		})
-	}
-	if err != nil {
-		s.dir.Logger.Warn("cannot save a segment's indexes; they will be rebuilt", "segment", s.Path(), "error", err)
-		return
-	}
-	x.saved = seal
 }
 
 // IndexesSound reports whether the seal vouches for the index files as they are.

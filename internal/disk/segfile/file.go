@@ -1,218 +1,176 @@
 package segfile
 
 import (
-	"errors"
+	"io/fs"
 	"sync"
-	"syscall"
+	"sync/atomic"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment"
 )
 
-// ReadAt reads from the log file.
-func (s *Segment) ReadAt(p []byte, off int64) (n int, err error) {
-	err = s.withFile(func(file vfs.File) error {
-		n, err = file.ReadAt(p, off)
-		return err
-	})
-	return n, err
+// logFile is a segment's log file for reading: its name, its identity, and a descriptor
+// that comes and goes with the segment's place in the pool. It is safe for concurrent use.
+type logFile struct {
+	dir     *Dir
+	segment *Segment // which the pool and the idleCloser list
+
+	suffix atomic.Pointer[string]     // not ".log" while it replaces others
+	id     atomic.Pointer[vfs.FileID] // as a read-only store first saw it
+	used   atomic.Bool                // read since the pool last looked
+
+	mu     sync.RWMutex // guards the rest; read-locked for each use of file
+	file   vfs.File     // nil while the segment is idle, or not pooled
+	pooled bool         // it has a place in the pool
+	closed bool
 }
 
-// withFile calls use with the log file, which it opens if need be. Nothing closes
+func (f *logFile) path() string { return f.dir.File(f.segment.Base, *f.suffix.Load()) }
+
+// installed reports whether the log file has its plain name. Until then the seal
+// and the indexes of that name are the replaced segment'f.
+func (f *logFile) installed() bool { return *f.suffix.Load() == segment.Log }
+
+// with calls use with the log file, which it opens if need be. Nothing closes
 // or renames the file until use returns.
-func (s *Segment) withFile(use func(vfs.File) error) error {
+func (f *logFile) with(use func(vfs.File) error) error {
 	for {
-		wasOpen, err := s.useIfOpen(use)
+		wasOpen, err := f.useIfOpen(use)
 		if wasOpen {
 			return err
 		}
-		if err := s.open(); err != nil {
+		if err := f.open(); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *Segment) useIfOpen(use func(vfs.File) error) (wasOpen bool, err error) {
-	s.fileMu.RLock()
-	defer s.readUnlockFile()
-	if s.file == nil {
+func (f *logFile) useIfOpen(use func(vfs.File) error) (wasOpen bool, err error) {
+	f.mu.RLock()
+	defer f.readUnlock()
+	if f.file == nil {
 		return false, nil
 	}
-	s.markUsed()
-	return true, use(s.file)
+	f.markUsed()
+	return true, use(f.file)
 }
 
 // markUsed loads first, so that concurrent readers do not contend for the flag.
-func (s *Segment) markUsed() {
-	if !s.used.Load() {
-		s.used.Store(true)
+func (f *logFile) markUsed() {
+	if !f.used.Load() {
+		f.used.Store(true)
 	}
 }
 
-// unlockIndex unlocks indexMu. The pool may have failed to evict the segment while
-// that was held, so it gets another try.
-func (s *Segment) unlockIndex() {
-	s.indexMu.Unlock()
-	s.dir.Pool.evictExcess()
+// readUnlock ends a read lock. The pool may have failed to evict the segment while that
+// was held, so it gets another try.
+func (f *logFile) readUnlock() {
+	f.mu.RUnlock()
+	f.dir.Pool.evictExcess()
 }
 
-// readUnlockFile is like unlockIndex, for a read lock on fileMu.
-func (s *Segment) readUnlockFile() {
-	s.fileMu.RUnlock()
-	s.dir.Pool.evictExcess()
-}
-
-func (s *Segment) open() error {
-	s.fileMu.Lock()
-	defer s.fileMu.Unlock()
-	if s.closed {
+func (f *logFile) open() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.closed {
 		return logerr.ErrClosed
 	}
-	if s.file != nil {
+	if f.file != nil {
 		return nil
 	}
-	if !s.pooled {
-		s.dir.Pool.admit(s)
-		s.pooled = true
+	if !f.pooled {
+		f.dir.Pool.admit(f.segment)
+		f.pooled = true
 	}
-	file, err := s.openLog()
+	file, err := f.openAnew()
 	if err != nil {
-		s.closeFile()
+		f.leavePool()
 		return err
 	}
-	s.file = file
-	s.used.Store(true)
-	s.dir.idle.add(s)
+	f.file = file
+	f.used.Store(true)
+	f.dir.idle.add(f.segment)
 	return nil
 }
 
-// tryEvict closes the segment's files, unless they are in use or have been read
-// since the last call. The pool calls it with its own lock held, which is against
-// the lock order, so it must neither wait for a lock nor call the pool.
-func (s *Segment) tryEvict() bool {
-	used := s.used.Swap(false)
-	if used {
-		return false
-	}
-	if !s.indexMu.TryLock() {
-		return false
-	}
-	defer s.indexMu.Unlock()
-	if !s.fileMu.TryLock() {
-		return false
-	}
-	defer s.fileMu.Unlock()
-	s.index.release()
-	if s.index != nil && !s.index.attached && s.index.inHeap() {
-		s.index = nil // or the heap would grow with the log
-	}
-	s.closeLog()
-	s.pooled = false
-	return true
-}
-
-// Retired reports whether the segment has been deleted or replaced. If so, any
-// error from it means only that the partition's list must be asked again.
-func (s *Segment) Retired() bool { return s.retired.Load() }
-
-// Retire is Close for a segment that is no longer in its partition's list.
-func (s *Segment) Retire() {
-	s.retired.Store(true)
-	s.Close()
-}
-
-// Close closes the segment's files for good. Later reads return ErrClosed.
-func (s *Segment) Close() {
-	// Setting closed comes first: it stops an index rebuild, which holds indexMu.
-	s.fileMu.Lock()
-	s.closed = true
-	s.closeFile()
-	s.fileMu.Unlock()
-
-	s.indexMu.Lock()
-	defer s.unlockIndex()
-	s.index.release()
-}
-
-// openLog opens a new descriptor of the log file. The caller holds fileMu.
-func (s *Segment) openLog() (vfs.File, error) {
-	defer s.dir.PathLookups.Add(1)
-	file, err := s.dir.FS.Open(s.Path(), vfs.Read)
-	if err == nil && s.dir.ReadOnly {
-		err = s.checkIdentity(file.Info())
+// openAnew opens a new descriptor of the log file. The caller holds mu.
+func (f *logFile) openAnew() (vfs.File, error) {
+	defer f.dir.PathLookups.Add(1)
+	file, err := f.dir.FS.Open(f.path(), vfs.Read)
+	if err == nil && f.dir.ReadOnly {
+		err = f.checkIdentity(file.Info())
 		if err != nil {
 			vfs.CloseQuietly(file)
 		}
 	}
-	return file, s.missingAsDamage(err)
+	return file, f.segment.missingAsDamage(err)
 }
 
-// closeFile closes the log file, and gives up the place in the pool. The caller
-// holds fileMu.
-func (s *Segment) closeFile() {
-	s.closeLog()
-	if s.pooled {
-		s.dir.Pool.remove(s)
-		s.pooled = false
+// leavePool closes the log file, and gives up the place in the pool. The caller
+// holds mu.
+func (f *logFile) leavePool() {
+	f.closeDescriptor()
+	if f.pooled {
+		f.dir.Pool.remove(f.segment)
+		f.pooled = false
 	}
 }
 
-// closeLog closes the log file, and keeps the place in the pool. The caller holds
-// fileMu.
-func (s *Segment) closeLog() {
-	if s.file != nil {
-		vfs.CloseQuietly(s.file)
-		s.file = nil
-		s.dir.idle.remove(s)
+// closeDescriptor closes the log file, and keeps the place in the pool. The caller holds
+// mu.
+func (f *logFile) closeDescriptor() {
+	if f.file != nil {
+		vfs.CloseQuietly(f.file)
+		f.file = nil
+		f.dir.idle.remove(f.segment)
 	}
 }
 
-// SyscallConn gives packages cache and zerocopy the log file's descriptor, for
-// one call of Control at a time.
-func (s *Segment) SyscallConn() (syscall.RawConn, error) {
-	conn := rawConn{s}
-	if err := conn.Control(func(uintptr) {}); err != nil {
-		return nil, err
-	}
-	return conn, nil
+// close closes the file for good.
+func (f *logFile) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	f.leavePool()
 }
 
-type rawConn struct{ segment *Segment }
-
-func (c rawConn) Control(call func(fd uintptr)) error {
-	for {
-		wasOpen, err := c.segment.controlIfOpen(call)
-		if wasOpen {
-			return err
-		}
-		if err := c.segment.open(); err != nil {
-			return err
-		}
+// tryEvict closes the file unless it is in use. The caller is the pool, and frees the place.
+func (f *logFile) tryEvict() bool {
+	if !f.mu.TryLock() {
+		return false
 	}
+	defer f.mu.Unlock()
+	f.closeDescriptor()
+	f.pooled = false
+	return true
 }
 
-func (rawConn) Read(func(uintptr) bool) error { return errors.ErrUnsupported }
+// stat holds mu, so that [Renaming] cannot change the log file's name meanwhile.
+func (f *logFile) stat() (vfs.Info, error) {
+	f.mu.RLock()
+	defer f.readUnlock()
+	defer f.dir.PathLookups.Add(1)
+	return f.dir.FS.Stat(f.path())
+}
 
-func (rawConn) Write(func(uintptr) bool) error { return errors.ErrUnsupported }
-
-// controlIfOpen unlocks fileMu before it runs call, and relies on the file's own
-// reference count to keep the descriptor valid. A call that writes to a pipe can
-// block for as long as the pipe's reader likes, and Close must not wait for that.
-func (s *Segment) controlIfOpen(call func(fd uintptr)) (wasOpen bool, err error) {
-	s.fileMu.RLock()
-	if s.file == nil {
-		s.readUnlockFile()
-		return false, nil
+// checkIdentity returns fs.ErrNotExist if info is not of the log file that a read-only
+// store first saw under the segment's name. The writer may have replaced that file.
+func (f *logFile) checkIdentity(info vfs.Info, err error) error {
+	if err != nil || !f.dir.ReadOnly {
+		return err
 	}
-	unlock := sync.OnceFunc(s.readUnlockFile)
-	defer unlock()
-	s.markUsed()
-	conn, err := s.file.SyscallConn()
+	// The inode number alone will not do: once the file is closed, it can be reused.
+	id, _, err := f.dir.FS.Identify(f.path())
 	if err != nil {
-		return true, err
+		return err
 	}
-	return true, conn.Control(func(fd uintptr) {
-		unlock()
-		call(fd)
-	})
+	if id.Inode != info.Inode {
+		return fs.ErrNotExist // replaced just now
+	}
+	f.id.CompareAndSwap(nil, &id)
+	if *f.id.Load() != id {
+		return fs.ErrNotExist
+	}
+	return nil
 }

@@ -62,10 +62,10 @@ func (c *idleCloser) sweep() {
 	c.mu.Unlock()
 
 	for _, s := range open {
-		used := s.used.Swap(false)
+		used := s.log.used.Swap(false)
 		// However busy its readers are, they must not go on seeing what the owner has removed.
 		if !used || s.Replaced() {
-			s.closeIdle()
+			s.log.closeIdle()
 		}
 	}
 
@@ -78,8 +78,8 @@ func (c *idleCloser) sweep() {
 
 // closeIdle closes the log file, and leaves the segment its place in the pool. That
 // place bounds the indexes in the heap, which it would take a scan to build again.
-func (s *Segment) closeIdle() {
-	s.fileMu.Lock()
-	defer s.fileMu.Unlock()
-	s.closeLog()
+func (f *logFile) closeIdle() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closeDescriptor()
 }

@@ -11,13 +11,13 @@ import (
 // entry is an entry of the offset index, with its offset made absolute.
 type entry struct{ last, position int64 }
 
-func (s *Segment) entryAt(x *indexes, i int) entry {
+func (x *indexes) entryAt(i int) entry {
 	last, position := index.Offsets(x.offsets.at(i)).At(0)
-	return entry{s.Base + last, position}
+	return entry{x.base + last, position}
 }
 
-func (s *Segment) rank(x *indexes, offset int64) int {
-	return x.offsets.rank(func(entries []byte) int { return index.Offsets(entries).Below(offset - s.Base) })
+func (x *indexes) rank(offset int64) int {
+	return x.offsets.rank(func(entries []byte) int { return index.Offsets(entries).Below(offset - x.base) })
 }
 
 // lookup runs search on the offset index. If the files turn out to be wrong it
@@ -64,15 +64,15 @@ func (s *Segment) Seek(scan *segment.Scanner, offset int64) error {
 		var floor entry
 		ceiling, beyond := entry{position: span.End}, span.End
 		ok, err := s.lookup(func(x *indexes) {
-			n, all := s.rank(x, offset), x.offsets.len()
+			n, all := x.rank(offset), x.offsets.len()
 			if n > back {
-				floor = s.entryAt(x, n-back-1)
+				floor = x.entryAt(n - back - 1)
 			}
 			if n < all {
-				ceiling = s.entryAt(x, n)
+				ceiling = x.entryAt(n)
 			}
 			if n+1 < all {
-				beyond = s.entryAt(x, n+1).position
+				beyond = x.entryAt(n + 1).position
 			}
 		})
 		if err != nil {
@@ -143,14 +143,14 @@ func (s *Segment) enter(scan *segment.Scanner, span segment.Span, e entry, reach
 func (s *Segment) Before(offset, size int64) (int64, error) {
 	start := s.Base
 	ok, err := s.lookup(func(x *indexes) {
-		n := s.rank(x, offset-1)
+		n := x.rank(offset - 1)
 		if n == 0 {
 			return
 		}
-		near := s.entryAt(x, n-1)
+		near := x.entryAt(n - 1)
 		start = near.last + 1
 		for n--; n > 0; n-- {
-			far := s.entryAt(x, n-1)
+			far := x.entryAt(n - 1)
 			if near.position-far.position > size {
 				return
 			}
@@ -171,9 +171,9 @@ func (s *Segment) Before(offset, size int64) (int64, error) {
 func (s *Segment) LastBefore(position, end int64) (int64, error) {
 	last := s.Base
 	ok, err := s.lookup(func(x *indexes) {
-		n := sort.Search(s.rank(x, end), func(i int) bool { return s.entryAt(x, i).position > position })
+		n := sort.Search(x.rank(end), func(i int) bool { return x.entryAt(i).position > position })
 		if n > 0 {
-			last = s.entryAt(x, n-1).last
+			last = x.entryAt(n - 1).last
 		}
 	})
 	if !ok {
@@ -213,7 +213,7 @@ func (s *Segment) TimeFloor(timestamp int64) (int64, error) {
 	if err != nil || x.damaged {
 		return s.Base, err
 	}
-	floor, err := s.searchTime(x, timestamp)
+	floor, err := x.searchTime(timestamp)
 	ok, err := s.dropIfStale(err)
 	if !ok {
 		return s.Base, err
@@ -224,7 +224,7 @@ func (s *Segment) TimeFloor(timestamp int64) (int64, error) {
 // searchTime relies on time entries being made together with offset entries:
 // up to the last offset entry before the first time entry that is late enough,
 // the largest timestamp was still too early.
-func (s *Segment) searchTime(x *indexes, timestamp int64) (floor int64, err error) {
+func (x *indexes) searchTime(timestamp int64) (floor int64, err error) {
 	// Seek checks an entry against its batch. Here a wrong one would go
 	// unnoticed, so files that were closed since their check get another, unless
 	// that would hold up the appender. A mapped file that has been shortened
@@ -249,14 +249,14 @@ func (s *Segment) searchTime(x *indexes, timestamp int64) (floor int64, err erro
 	if err != nil {
 		return 0, err
 	}
-	floor = s.Base
+	floor = x.base
 	err = x.offsets.search(func() {
 		n := x.offsets.len()
 		if reached >= 0 {
-			n = s.rank(x, s.Base+reached)
+			n = x.rank(x.base + reached)
 		}
 		if n > 0 {
-			floor = s.entryAt(x, n-1).last + 1
+			floor = x.entryAt(n-1).last + 1
 		}
 	})
 	return floor, err

@@ -47,7 +47,7 @@ func wantOpen(t *testing.T, disk *simfs.Disk, segments []*Segment, want ...int64
 	t.Helper()
 	var got []int64
 	for _, s := range segments {
-		if s.file != nil {
+		if s.log.file != nil {
 			got = append(got, s.Base)
 		}
 	}
@@ -86,8 +86,8 @@ func TestWhichSegmentsThePoolEvicts(t *testing.T) {
 func TestTheLimitIsExceededOnlyWhileFilesAreInUse(t *testing.T) {
 	t.Parallel()
 	disk, _, segments := newSegments(t, 2, 1, segment.Log)
-	check(t, segments[0].withFile(func(vfs.File) error {
-		return segments[1].withFile(func(vfs.File) error {
+	check(t, segments[0].log.with(func(vfs.File) error {
+		return segments[1].log.with(func(vfs.File) error {
 			wantOpen(t, disk, segments, 0, 1)
 			return nil
 		})
@@ -169,7 +169,7 @@ func TestReadAtDoesNotAllocate(t *testing.T) {
 	}
 }
 
-// Such a call may block on a pipe, and Close needs fileMu.
+// Such a call may block on a pipe, and Close needs the log file's lock.
 func TestACallOnTheDescriptorHoldsNoLock(t *testing.T) {
 	t.Parallel()
 	s := newHostSegment(t)
@@ -177,12 +177,12 @@ func TestACallOnTheDescriptorHoldsNoLock(t *testing.T) {
 	check(t, err)
 	free := false
 	check(t, conn.Control(func(uintptr) {
-		free = s.fileMu.TryLock()
+		free = s.log.mu.TryLock()
 		if free {
-			s.fileMu.Unlock()
+			s.log.mu.Unlock()
 		}
 	}))
 	if !free {
-		t.Error("fileMu is held during the call")
+		t.Error("the log file's lock is held during the call")
 	}
 }

@@ -14,27 +14,35 @@ func Renaming(segments []*Segment, rename func() error) error {
 	return segments[0].renaming(func() error { return Renaming(segments[1:], rename) })
 }
 
-// renaming is [Renaming] for one segment. A failed rename may have got as far as
-// this segment's log file, so then it looks whether the old name is still there.
+// renaming is [Renaming] for one segment.
 func (s *Segment) renaming(rename func() error) error {
 	s.indexMu.Lock()
 	defer s.unlockIndex()
-	s.fileMu.Lock()
-	defer s.fileMu.Unlock()
 	s.index.release()
-	s.closeFile()
+	installed, err := s.log.renaming(rename)
+	if installed {
+		s.index = nil
+	}
+	return err
+}
 
-	err := rename()
-	if s.installed() {
-		return err
+// renaming reports whether rename has given the file its plain name. One that failed may
+// have got as far as this file, so then it looks whether the old name is still there.
+func (f *logFile) renaming(rename func() error) (installed bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.leavePool()
+
+	err = rename()
+	if f.installed() {
+		return false, err
 	}
 	if err != nil {
-		there, statErr := vfs.Exists(s.dir.FS, s.Path())
+		there, statErr := vfs.Exists(f.dir.FS, f.path())
 		if there || statErr != nil {
-			return err
+			return false, err
 		}
 	}
-	s.suffix.Store(new(segment.Log))
-	s.index = nil
-	return err
+	f.suffix.Store(new(segment.Log))
+	return true, err
 }

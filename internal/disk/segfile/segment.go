@@ -56,40 +56,39 @@ type Segment struct {
 	Base int64
 
 	dir     *Dir
-	suffix  atomic.Pointer[string]     // of the log file: not ".log" while it replaces others
-	size    atomic.Int64               // the bytes that hold whole batches, or unknown
-	limit   atomic.Int64               // see Limit
-	id      atomic.Pointer[vfs.FileID] // of the file as a read-only store first saw it
+	size    atomic.Int64 // the bytes that hold whole batches, or unknown
+	limit   atomic.Int64 // see Limit
 	retired atomic.Bool
 	arrival atomic.Int64 // see Arrival; 0 until it is known
-	used    atomic.Bool  // read since the pool last looked
 
-	// Locks are taken in the order indexMu, fileMu, and then Pool.mu or
-	// idleCloser.mu. Only the segment's own methods take the first two.
+	// Locks are taken in the order indexMu, logFile.mu, and then Pool.mu or idleCloser.mu.
 	indexMu sync.Mutex // guards index and summary
 	index   *indexes   // nil before the first lookup
 	summary summary
 
-	fileMu sync.RWMutex // guards the rest; read-locked for each use of file
-	file   vfs.File     // nil while the segment is idle, or not pooled
-	pooled bool         // it has a place in the pool
-	closed bool
+	log logFile
 }
 
 // Segment returns the segment whose log file has that base and suffix. Follow
 // it with [Segment.SetSize] or [Segment.SetRolled].
 func (d *Dir) Segment(base int64, suffix string) *Segment {
 	s := &Segment{Base: base, dir: d}
-	s.suffix.Store(&suffix)
+	s.log.dir, s.log.segment = d, s
+	s.log.suffix.Store(&suffix)
 	return s
 }
 
 // Path returns the path of the log file.
-func (s *Segment) Path() string { return s.dir.File(s.Base, *s.suffix.Load()) }
+func (s *Segment) Path() string { return s.log.path() }
 
-// installed reports whether the log file has its plain name. Until then the seal
-// and the indexes of that name are the replaced segment's.
-func (s *Segment) installed() bool { return *s.suffix.Load() == segment.Log }
+// ReadAt reads from the log file.
+func (s *Segment) ReadAt(p []byte, off int64) (n int, err error) {
+	err = s.log.with(func(file vfs.File) error {
+		n, err = file.ReadAt(p, off)
+		return err
+	})
+	return n, err
+}
 
 // Limit returns the base offset of the next segment, or 0 while this one is
 // active.
@@ -115,8 +114,8 @@ func (s *Segment) Span() (segment.Span, error) {
 	limit := s.limit.Load() // first, because a limit means that the size is final
 	size := s.size.Load()
 	if size == unknown {
-		info, err := s.stat()
-		err = s.checkIdentity(info, err)
+		info, err := s.log.stat()
+		err = s.log.checkIdentity(info, err)
 		if err != nil {
 			return segment.Span{}, s.missingAsDamage(err)
 		}
@@ -124,14 +123,6 @@ func (s *Segment) Span() (segment.Span, error) {
 		s.size.Store(size)
 	}
 	return segment.Span{End: size, Offset: s.Base, Limit: limit, GapsBelow: s.dir.GapsBelow.Load()}, nil
-}
-
-// stat holds fileMu, so that [Renaming] cannot change the log file's name meanwhile.
-func (s *Segment) stat() (vfs.Info, error) {
-	s.fileMu.RLock()
-	defer s.readUnlockFile()
-	defer s.dir.PathLookups.Add(1)
-	return s.dir.FS.Stat(s.Path())
 }
 
 // SetArrival says when the segment got its last record, in Unix milliseconds.
@@ -142,7 +133,7 @@ func (s *Segment) SetArrival(arrival int64) { s.arrival.Store(arrival) }
 func (s *Segment) Arrival(now int64) (int64, error) {
 	arrival := s.arrival.Load()
 	if arrival == 0 {
-		info, err := s.stat()
+		info, err := s.log.stat()
 		if err != nil {
 			return 0, s.missingAsDamage(err)
 		}
@@ -160,39 +151,18 @@ func (s *Segment) Arrival(now int64) (int64, error) {
 	return min(arrival, now), nil
 }
 
-// checkIdentity returns fs.ErrNotExist if info is not of the log file that a read-only
-// store first saw under the segment's name. The writer may have replaced that file.
-func (s *Segment) checkIdentity(info vfs.Info, err error) error {
-	if err != nil || !s.dir.ReadOnly {
-		return err
-	}
-	// The inode number alone will not do: once the file is closed, it can be reused.
-	id, _, err := s.dir.FS.Identify(s.Path())
-	if err != nil {
-		return err
-	}
-	if id.Inode != info.Inode {
-		return fs.ErrNotExist // replaced just now
-	}
-	s.id.CompareAndSwap(nil, &id)
-	if *s.id.Load() != id {
-		return fs.ErrNotExist
-	}
-	return nil
-}
-
 // Replaced reports whether a segment of a read-only store has changed since it
 // was first read, other than by growing.
 func (s *Segment) Replaced() bool {
 	size := s.size.Load()
-	if s.id.Load() == nil && size == unknown {
+	if s.log.id.Load() == nil && size == unknown {
 		return false
 	}
 	info, err := s.dir.FS.Stat(s.Path())
 	if errors.Is(err, fs.ErrNotExist) {
-		return s.id.Load() != nil
+		return s.log.id.Load() != nil
 	}
-	return err == nil && (s.checkIdentity(info, nil) != nil || s.Limit() != 0 && size != unknown && size != info.Size)
+	return err == nil && (s.log.checkIdentity(info, nil) != nil || s.Limit() != 0 && size != unknown && size != info.Size)
 }
 
 // missingAsDamage turns the error for a missing log file into a *CorruptError.
@@ -249,7 +219,7 @@ func (s *Segment) LearnGaps() {
 }
 
 func (s *Segment) readSeal() (sidefile.Seal, bool, error) {
-	if s.dir.IgnoreSeals || !s.installed() {
+	if s.dir.IgnoreSeals || !s.log.installed() {
 		return sidefile.Seal{}, false, nil
 	}
 	return sidefile.ReadSeal(s.dir.FS, s.dir.File(s.Base, sidefile.SealSuffix), s.Base)
