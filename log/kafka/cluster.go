@@ -28,15 +28,16 @@ var (
 // cluster asks the brokers questions until they answer. It is safe for concurrent use.
 type cluster struct {
 	client      *kgo.Client
+	directory   *directory
 	retryLogger *retryLogger
 	disconnects *disconnectCounter
 }
 
 // newCluster makes the client, which dials only once it is asked something.
-func newCluster(logger *slog.Logger, opts ...[]kgo.Opt) (cluster, error) {
-	c := cluster{retryLogger: &retryLogger{logger: logger}, disconnects: new(disconnectCounter)}
+func newCluster(logger *slog.Logger, topics []string, opts ...[]kgo.Opt) (cluster, error) {
+	c := cluster{retryLogger: newRetryLogger(logger), disconnects: new(disconnectCounter)}
 	client, err := kgo.NewClient(append(slices.Concat(opts...), kgo.WithHooks(c.disconnects))...)
-	c.client = client
+	c.client, c.directory = client, &directory{client: client, topics: slices.Compact(slices.Sorted(slices.Values(topics)))}
 	if err != nil {
 		return c, fmt.Errorf("%w: client options: %w", log.ErrInvalid, err)
 	}
@@ -71,62 +72,49 @@ func (c cluster) retry(ctx context.Context, try func() error) error {
 
 // describe returns a topic that has at least so many partitions, or ErrNotFound.
 func (c cluster) describe(ctx context.Context, topic string, partitions int) (kmsg.MetadataResponseTopic, error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	// The cache lets all the partitions that have lost a leader share one answer.
-	resp, err := c.client.RequestCachedMetadata(ctx, req, firstDelay)
-	switch {
-	case err != nil:
-	case len(resp.Brokers) == 0: // it would call any topic unknown
-		err = errStarting
-	case len(resp.Topics) != 1:
-		err = errStrayAnswer
-	default:
-		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
-	}
+	t, err := c.directory.lookUp(ctx, topic)
 	switch {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		err = fmt.Errorf("%w: the cluster has no topic %q", log.ErrNotFound, topic)
 	case err != nil:
 		err = fmt.Errorf("looking up topic %q on the cluster: %w", topic, err)
-	case len(resp.Topics[0].Partitions) < partitions:
+	case len(t.Partitions) < partitions:
 		err = fmt.Errorf("%w: topic %q needs %d partitions on the cluster, and has %d",
-			log.ErrNotFound, topic, partitions, len(resp.Topics[0].Partitions))
+			log.ErrNotFound, topic, partitions, len(t.Partitions))
 	default:
-		return resp.Topics[0], nil
+		return t, nil
 	}
 	return kmsg.MetadataResponseTopic{}, err
 }
 
-// width waits for a topic with at least so many partitions, and returns how many it has.
-func (c cluster) width(ctx context.Context, topic string, partitions int) (n int, err error) {
-	err = c.retry(ctx, func() error {
-		t, err := c.describe(ctx, topic, partitions)
-		n = len(t.Partitions)
+// find waits for a topic with at least so many partitions.
+func (c cluster) find(ctx context.Context, topic string, partitions int) (t kmsg.MetadataResponseTopic, err error) {
+	err = c.retry(ctx, func() (err error) {
+		t, err = c.describe(ctx, topic, partitions)
 		return err
 	})
-	return n, err
+	return t, err
 }
 
 // route is the way to a partition.
 type route struct {
-	topicID [16]byte
-	leader  *kgo.Broker
+	topicID topicID
+	leader  int32
 }
 
-func (c cluster) locate(ctx context.Context, topic string, partition int) (r route, err error) {
+func (c cluster) locate(ctx context.Context, at topicPartition) (r route, err error) {
 	err = c.retry(ctx, func() error {
-		t, err := c.describe(ctx, topic, partition+1)
+		t, err := c.describe(ctx, at.topic, int(at.id)+1)
 		if err != nil {
 			return err
 		}
 		for _, p := range t.Partitions {
-			if int(p.Partition) == partition && p.Leader >= 0 {
-				r = route{t.TopicID, c.client.Broker(int(p.Leader))}
+			if p.Partition == at.id && p.Leader >= 0 {
+				r = route{t.TopicID, p.Leader}
 				return nil
 			}
 		}
-		return fmt.Errorf("%s-%d: %w", topic, partition, kerr.LeaderNotAvailable)
+		return fmt.Errorf("%s: %w", at, kerr.LeaderNotAvailable)
 	})
 	return r, err
 }
@@ -155,21 +143,29 @@ func (c cluster) messageLimit(ctx context.Context, topic string) int {
 	return 0
 }
 
-// The times that stand for a partition's bounds.
-const earliest, latest = -2, -1
+// bound is an end of a partition, as a request for offsets names it.
+type bound struct {
+	timestamp int64
+	isolation int8
+}
+
+var earliest, latest, lastStable = bound{-2, 0}, bound{-1, 0}, bound{-1, 1}
 
 // listOffsets returns one of the bounds of each partition, or an error.
-func (c cluster) listOffsets(ctx context.Context, bound int64, places ...topicPartition) (map[topicPartition]int64, error) {
+func (c cluster) listOffsets(ctx context.Context, which bound, places ...topicPartition) (map[topicPartition]int64, error) {
 	if len(places) == 0 {
 		return nil, nil
 	}
 	byTopic := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	asked := map[topicPartition]bool{}
 	for _, at := range places {
+		asked[at] = true
 		p := kmsg.NewListOffsetsRequestTopicPartition()
-		p.Partition, p.Timestamp = at.id, bound
+		p.Partition, p.Timestamp = at.id, which.timestamp
 		byTopic[at.topic] = append(byTopic[at.topic], p)
 	}
 	req := kmsg.NewPtrListOffsetsRequest()
+	req.IsolationLevel = which.isolation
 	for topic, partitions := range byTopic {
 		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: partitions})
 	}
@@ -184,7 +180,7 @@ func (c cluster) listOffsets(ctx context.Context, bound int64, places ...topicPa
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 				return nil, fmt.Errorf("listing the offsets of %s: %w", at, err)
 			}
-			if p.Offset >= 0 && slices.Contains(places, at) {
+			if p.Offset >= 0 && asked[at] {
 				offsets[at] = p.Offset
 			}
 		}

@@ -15,13 +15,8 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-const (
-	// refreshEvery is how often Forward looks for new partitions and syncs for SyncManual.
-	refreshEvery = time.Second
-
-	// grace is how long a stop waits for the cluster to answer what it has been sent.
-	grace = time.Second
-)
+// refreshEvery is how often Forward looks for new partitions and syncs for SyncManual.
+const refreshEvery = time.Second
 
 // Forward copies topics to a cluster, partition n to partition n, with their keys,
 // values, headers, times and order. It sends only records that are committed and on
@@ -29,16 +24,17 @@ const (
 // follows the cluster's acknowledgements: a crash can repeat records, but loses none.
 //
 // It tries again, for as long as it takes, whatever time may mend. It returns nil
-// when ctx ends, after waiting up to a second for answers that are due. With
-// UntilCaughtUp, nil means caught up, and the end of ctx is ctx's error. Otherwise it
-// stops, with what was acknowledged committed, at
+// when ctx ends, after waiting for the answers that are due, unless none comes for three
+// seconds. With UntilCaughtUp, nil means caught up, and the end of ctx is ctx's error.
+// Otherwise it stops, with what was acknowledged committed, at
 //
 //   - [log.ErrNotFound]: the cluster lacks a topic, or has fewer partitions of it
 //   - [log.ErrTooLarge]: one record alone is over the cluster's limit
 //   - [log.ErrConflict]: the group is in use
 //   - [log.ErrTruncated]: records that it had read were truncated from the log
 //   - a [*consumer.MissedError]: records were removed before it got to them
-//   - a refusal by the cluster, such as of the credentials, or a failure of the store.
+//   - a record that the cluster refuses, which is named once all before it are delivered
+//   - another refusal, such as of the credentials, or a failure of the store.
 func Forward(ctx context.Context, store *log.Store, opts ForwardOptions) error {
 	if err := forward(ctx, store, opts); err != nil {
 		return fmt.Errorf("forwarding to Kafka: %w", err)
@@ -54,8 +50,11 @@ type forwarder struct {
 	topics  []*outbound
 	ctx     context.Context // ends when nothing more is to be sent
 	stop    context.CancelFunc
-	sending context.Context // ends a grace later
+	sending context.Context // ends when answers are no longer awaited
 	running sync.WaitGroup
+
+	dispatcher *dispatcher
+	producers  producerPool
 
 	mu  sync.Mutex // guards err, and is held while Progress runs
 	err error      // the first
@@ -80,12 +79,14 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 	if err != nil {
 		return err
 	}
+	var remotes []string
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(opts.Topics))) {
 		t, err := store.Topic(name)
 		if err != nil {
 			return err
 		}
-		f.topics = append(f.topics, &outbound{t, cmp.Or(opts.Rename[name], name), map[int]*lane{}})
+		remote := cmp.Or(opts.Rename[name], name)
+		f.topics, remotes = append(f.topics, &outbound{t, remote, map[int]*lane{}}), append(remotes, remote)
 	}
 	logger := cmp.Or(opts.Logger, slog.Default()).With("group", opts.Group)
 
@@ -95,14 +96,15 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 	f.sending, abandon = context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	// The client's own retries would keep an outage from the logger.
-	f.cluster, err = newCluster(logger, opts.Client, []kgo.Opt{kgo.RequestRetries(0), kgo.WithContext(f.sending)})
+	f.cluster, err = newCluster(logger, remotes, opts.Client, []kgo.Opt{kgo.RequestRetries(0), kgo.WithContext(f.sending)})
 	if err != nil {
 		return err
 	}
 	defer f.client.Close()
 	defer abandon() // before Close, which would otherwise wait for a broker that is away
+	f.dispatcher = newDispatcher(f.ctx, f.client)
 	defer context.AfterFunc(f.ctx, func() {
-		_ = sleep(f.sending, grace)
+		f.dispatcher.answers.awaitSilence(f.sending)
 		abandon()
 	})()
 
@@ -111,6 +113,7 @@ func forward(ctx context.Context, store *log.Store, opts ForwardOptions) (err er
 		f.fail(f.startLanes())
 	}
 	f.running.Wait()
+	f.dispatcher.running.Wait()
 	caughtUp := true
 	for _, t := range f.topics {
 		caughtUp = caughtUp && len(t.lanes) > 0
@@ -181,8 +184,8 @@ func (f *forwarder) check(t *outbound) error {
 	for id := range t.lanes {
 		needed = max(needed, id+1)
 	}
-	width, err := f.width(f.ctx, t.remote, needed)
-	if err == nil && width > needed {
+	remote, err := f.find(f.ctx, t.remote, needed)
+	if width := len(remote.Partitions); err == nil && width > needed {
 		f.retryLogger.logger.Warn("kafka: the cluster has more partitions than the store, so its producers route keys differently",
 			"topic", t.remote, "store", needed, "cluster", width)
 	}

@@ -38,6 +38,7 @@ type lane struct {
 	reader     *log.Reader
 	unsent     []log.Record // read, and in no batch
 	batchBytes int
+	boundaries []int64 // ascending offsets that begin a batch, to single out a record
 	acked      Forwarded
 
 	moved     chan Forwarded // holds the latest of acked
@@ -155,7 +156,7 @@ func (l *lane) fill() error {
 		}
 		clear(l.unsent[:n])
 		l.unsent = l.unsent[n:]
-		l.batches = append(l.batches, &pendingBatch{recs: recs, encoded: encoded})
+		l.batches = append(l.batches, &pendingBatch{recs: recs, encoded: encoded, full: full})
 	}
 	return nil
 }
@@ -182,11 +183,25 @@ func (l *lane) gather() (n int, full bool, err error) {
 				}
 			}
 		}
+		if l.passBoundaries(l.unsent[0].Offset) <= l.unsent[n].Offset {
+			return n, false, nil
+		}
 		size += sizeOf(l.unsent[n])
 		if size > l.batchBytes {
 			return max(n, 1), true, nil
 		}
 	}
+}
+
+// passBoundaries drops those up to offset, and returns the next.
+func (l *lane) passBoundaries(offset int64) int64 {
+	for len(l.boundaries) > 0 && l.boundaries[0] <= offset {
+		l.boundaries = l.boundaries[1:]
+	}
+	if len(l.boundaries) == 0 {
+		return math.MaxInt64
+	}
+	return l.boundaries[0]
 }
 
 // sizeOf returns the most bytes that r takes in a batch.

@@ -2,21 +2,13 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/furrow/furrow/log"
 )
-
-// commitGrace is how long a commit is tried after the stop.
-const commitGrace = 3 * time.Second
 
 // lease is a Member's consumer.Lease.
 type lease struct {
@@ -31,20 +23,27 @@ type lease struct {
 	released chan struct{}
 	arrived  chan struct{} // there may be something in chunks
 
-	metadataBytes int   // Commit's: the most that the cluster is thought to take
-	next          int64 // poll's: the offset after the last chunk
+	metadataBytes int // Commit's: the most that the cluster is thought to take
+
+	// Poll's.
+	pause  backoff   // between fetches that fail
+	failed time.Time // when one last did
 
 	// Guarded by the session's lock.
-	chunks []chunk
-	bytes  int // of the chunks
-	paused bool
+	chunks  []chunk
+	bytes   int   // of the chunks
+	next    int64 // the offset after the last chunk; only poll changes it, so it reads it freely
+	epochs  epochHistory
+	delayed bool // a fetch has failed, and the next is not yet due
+	paused  bool
 }
 
-func newLease(s *session, at topicPartition, began log.Progress) *lease {
+func newLease(s *session, at topicPartition, began log.Progress, epoch int32) *lease {
 	l := &lease{
 		session: s, at: at, began: began, next: began.Offset, metadataBytes: metadataBytes,
 		released: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
+	l.epochs.add(began.Offset, epoch)
 	l.revoked, l.revoke = context.WithCancel(context.Background())
 	l.lostCtx, l.markLost = context.WithCancel(context.Background())
 	return l
@@ -58,6 +57,11 @@ func (l *lease) lose() {
 	if l.lostCtx.Err() == nil {
 		l.session.retryLogger.logger.Warn("kafka: a partition was lost, so what was not committed will be repeated", "partition", l.at.String())
 	}
+	l.abandon()
+}
+
+// abandon ends the lease's fetches and commits.
+func (l *lease) abandon() {
 	l.revoke()
 	l.markLost()
 }
@@ -101,7 +105,7 @@ func (s *session) remove(l *lease) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.leases, l.at)
-	l.chunks, l.bytes = nil, 0
+	l.chunks, l.bytes, l.delayed = nil, 0, false
 	l.throttle()
 }
 
@@ -134,77 +138,37 @@ func (s *session) put(l *lease, chunks ...chunk) {
 	raise(l.arrived)
 }
 
-// throttle has the client fetch for the partition only while it holds less than its
-// share of about 32 MiB. The caller holds the session's lock.
+// delay leaves l out of the fetches for a while. A broker answers at once when one
+// partition fails, so the client would otherwise ask again without a pause.
+func (s *session) delay(l *lease) {
+	if time.Since(l.failed) > 2*maxDelay {
+		l.pause = backoff{}
+	}
+	l.failed = time.Now()
+	s.setDelayed(l, true)
+	time.AfterFunc(l.pause.next(), func() { s.setDelayed(l, false) })
+}
+
+func (s *session) setDelayed(l *lease, delayed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.leases[l.at] == l {
+		l.delayed = delayed
+		l.throttle()
+	}
+}
+
+// throttle has the client fetch for the partition only while it is not delayed, and holds
+// less than its share of about 32 MiB. The caller holds the session's lock.
 func (l *lease) throttle() {
-	full := l.bytes > min(32<<20/max(len(l.session.leases), 1), 4<<20) || l.next == never && len(l.chunks) > 0
-	if full == l.paused {
+	pause := l.bytes > min(32<<20/max(len(l.session.leases), 1), 4<<20) || l.next == never && len(l.chunks) > 0 || l.delayed
+	if pause == l.paused {
 		return
 	}
-	l.paused = full
-	if partition := map[string][]int32{l.at.topic: {l.at.id}}; full {
+	l.paused = pause
+	if partition := map[string][]int32{l.at.topic: {l.at.id}}; pause {
 		l.session.client.PauseFetchPartitions(partition)
 	} else {
 		l.session.client.ResumeFetchPartitions(partition)
 	}
-}
-
-// Commit tries until the partition is lost, or for a short while once the session has ended.
-func (l *lease) Commit(p log.Progress) error {
-	ctx, cancel := context.WithCancel(l.lostCtx)
-	defer cancel()
-	defer context.AfterFunc(l.session.ctx, func() {
-		_ = sleep(ctx, commitGrace)
-		cancel()
-	})()
-	var pause backoff
-	for ctx.Err() == nil {
-		// While a rebalance waits for this lease, the client cannot notice that it is lost.
-		awaited := l.revoked.Err() != nil
-		metadata := encodeProgress(p, l.metadataBytes)
-		err := l.commit(ctx, p.Offset, metadata)
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-		case errors.Is(err, kerr.OffsetMetadataTooLarge) && metadata != "":
-			l.metadataBytes = len(metadata) / 2
-			continue
-		case isStaleGeneration(err) && awaited:
-			l.lose()
-		case isStaleGeneration(err), errors.Is(err, kerr.RebalanceInProgress):
-		case isPermanent(err):
-			return err
-		default:
-			l.session.retryLogger.warn(fmt.Errorf("committing %s: %w", l.at, err))
-		}
-		_ = pause.wait(ctx)
-	}
-	if l.lostCtx.Err() != nil {
-		return l.lost()
-	}
-	return fmt.Errorf("the cluster has not taken the commit within %v of the stop", commitGrace)
-}
-
-func (l *lease) commit(ctx context.Context, offset int64, metadata string) (err error) {
-	ctx = kgo.PreCommitFnContext(ctx, func(req *kmsg.OffsetCommitRequest) error {
-		for _, t := range req.Topics {
-			for i := range t.Partitions {
-				t.Partitions[i].Metadata = &metadata
-			}
-		}
-		return nil
-	})
-	offsets := map[string]map[int32]kgo.EpochOffset{l.at.topic: {l.at.id: {Epoch: -1, Offset: offset}}}
-	l.session.client.CommitOffsetsSync(ctx, offsets, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse, failed error) {
-		switch {
-		case failed != nil:
-			err = failed
-		case len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1:
-			err = errStrayAnswer
-		default:
-			err = kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
-		}
-	})
-	return err
 }

@@ -101,6 +101,7 @@ func (m *Member) Leases(ctx context.Context) iter.Seq2[consumer.Lease, error] {
 			case <-s.closed.Done():
 			case <-ctx.Done():
 			}
+			_ = sleep(ctx, firstDelay)
 		}
 	}
 }

@@ -17,6 +17,9 @@ type metadata struct {
 	Version int   `json:"furrow"`
 	Offset  int64 `json:"offset"` // shows up a tool that has moved the offset and kept the rest
 
+	// TopicID shows up a commit that arrived after its topic had been replaced.
+	TopicID []byte `json:"topic,omitempty"`
+
 	// Each is its distance from the end of the one before, and its length.
 	Finished [][2]int64 `json:"finished,omitempty"`
 
@@ -25,8 +28,11 @@ type metadata struct {
 }
 
 // encodeProgress returns as many of the first ranges and retries as fit in limit bytes.
-func encodeProgress(p log.Progress, limit int) string {
+func encodeProgress(p log.Progress, topic topicID, limit int) string {
 	all, end := metadata{Version: 1, Offset: p.Offset}, p.Offset
+	if topic != (topicID{}) {
+		all.TopicID = topic[:]
+	}
 	for _, r := range p.Finished[:min(len(p.Finished), limit)] {
 		all.Finished, end = append(all.Finished, [2]int64{r.First - end, r.Next - r.First}), r.Next
 	}
@@ -36,7 +42,7 @@ func encodeProgress(p log.Progress, limit int) string {
 		all.Retries = append(all.Retries, [3]int64{r.Offset - p.Offset, int64(r.Attempts), due})
 	}
 	first := func(n int) string {
-		if n == 0 {
+		if n == 0 && all.TopicID == nil {
 			return ""
 		}
 		some := all
@@ -44,16 +50,33 @@ func encodeProgress(p log.Progress, limit int) string {
 		text, _ := json.Marshal(some) // numbers alone cannot fail
 		return string(text)
 	}
+	if len(first(0)) > limit {
+		return ""
+	}
 	return first(sort.Search(max(len(all.Finished), len(all.Retries)), func(n int) bool { return len(first(n+1)) > limit }))
+}
+
+// decodeMetadata returns nothing if the text is another client's, or for another offset.
+func decodeMetadata(offset int64, text string) metadata {
+	var m metadata
+	if err := json.Unmarshal([]byte(text), &m); err != nil || m.Version != 1 || m.Offset != offset {
+		return metadata{}
+	}
+	return m
+}
+
+// committedTopic returns the topic that a commit was for, or zero if it does not say.
+func committedTopic(offset int64, text string) topicID {
+	if id := decodeMetadata(offset, text).TopicID; len(id) == len(topicID{}) {
+		return topicID(id)
+	}
+	return topicID{}
 }
 
 // decodeProgress keeps only the offset if the text is another client's, or unsound.
 func decodeProgress(offset int64, text string) log.Progress {
 	bare := log.Progress{Offset: offset}
-	var m metadata
-	if json.Unmarshal([]byte(text), &m) != nil || m.Version != 1 || m.Offset != offset {
-		return bare
-	}
+	m := decodeMetadata(offset, text)
 	p, end := bare, offset
 	for _, f := range m.Finished {
 		r := log.OffsetRange{First: end + f[0], Next: end + f[0] + f[1]}

@@ -1,14 +1,10 @@
 package kafka
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"io"
 	"math"
-	"net"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -36,83 +32,54 @@ type chunk struct {
 func (s *session) poll() {
 	for s.ctx.Err() == nil {
 		if fetches := s.client.PollFetches(s.ctx); s.ctx.Err() == nil {
-			fetches.EachPartition(s.receive)
+			s.receive(fetches)
 		}
 		s.client.AllowRebalance()
 	}
 }
 
-func (s *session) receive(p kgo.FetchTopicPartition) {
-	at := topicPartition{p.Topic, p.Partition}
+func (s *session) receive(fetches kgo.Fetches) {
+	// The client goes on behind a divergence, and those records must not be taken.
+	fetches.EachError(func(topic string, id int32, err error) {
+		if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
+			s.stopAtDivergence(topicPartition{topic, id}, loss)
+		}
+	})
+	var outOfRange []*lease
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		at := topicPartition{p.Topic, p.Partition}
+		l := s.leaseOf(at)
+		if l != nil && l.next == never || s.ctx.Err() != nil {
+			return
+		}
+		if l != nil && len(p.Records) > 0 {
+			s.accept(l, p.Records)
+		}
+		switch {
+		case p.Err == nil:
+		case !errors.Is(p.Err, kerr.OffsetOutOfRange):
+			s.handleFetchError(at, l, p.Err)
+		case l != nil && !slices.Contains(outOfRange, l):
+			outOfRange = append(outOfRange, l)
+		}
+	})
+	s.explainRanges(outOfRange)
+}
+
+func (s *session) leaseOf(at topicPartition) *lease {
 	s.mu.Lock()
-	l := s.leases[at]
+	defer s.mu.Unlock()
+	return s.leases[at]
+}
+
+func (s *session) accept(l *lease, recs []*kgo.Record) {
+	l.pause = backoff{}
+	s.mu.Lock()
+	for _, r := range recs {
+		l.epochs.add(r.Offset+1, r.LeaderEpoch)
+	}
 	s.mu.Unlock()
-	if l != nil && l.next == never {
-		return
-	}
-	if l != nil && len(p.Records) > 0 {
-		s.put(l, chunksOf(p.Records)...)
-	}
-	if p.Err == nil {
-		return
-	}
-	if group, ok := errors.AsType[*kgo.ErrGroupSession](p.Err); ok {
-		if isPermanent(group.Err) && !isStaleGeneration(group.Err) && !errors.Is(group.Err, kerr.RebalanceInProgress) {
-			s.fail(group.Err)
-		} else {
-			s.retryLogger.warn(p.Err)
-		}
-		return
-	}
-	switch err := fmt.Errorf("%s: %w", at, p.Err); {
-	case errors.Is(err, kerr.OffsetOutOfRange):
-		if l != nil {
-			s.explainRange(l)
-		}
-	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.UnknownTopicID):
-		s.retryLogger.warn(err)
-		if _, err := s.width(s.ctx, p.Topic, 1); err != nil {
-			s.fail(err)
-		}
-	case isTransient(err):
-		s.retryLogger.warn(err)
-	case l != nil:
-		s.put(l, chunk{next: never, err: err})
-	default:
-		s.fail(err)
-	}
-}
-
-// isTransient reports whether a fetch's error is the network's or a busy broker's. Any
-// other, such as a bad checksum, would only be met again.
-func isTransient(err error) bool {
-	_, network := errors.AsType[net.Error](err)
-	_, broker := errors.AsType[*kerr.Error](err)
-	return (network || broker || errors.Is(err, io.EOF)) && !isPermanent(err) && !errors.Is(err, kerr.CorruptMessage)
-}
-
-// explainRange finds out why a lease's next offset is out of range. Behind offsets that
-// have been removed the client goes on, and it is for the holder to pass them or not.
-func (s *session) explainRange(l *lease) {
-	ctx, cancel := context.WithTimeout(s.ctx, 10*time.Second)
-	defer cancel()
-	starts, startErr := s.listOffsets(ctx, earliest, l.at)
-	ends, endErr := s.listOffsets(ctx, latest, l.at)
-	bounds := &log.RangeError{Topic: l.at.topic, Partition: int(l.at.id), Offset: l.next, Start: starts[l.at], End: ends[l.at]}
-	switch err := errors.Join(startErr, endErr); {
-	case s.ctx.Err() != nil:
-		return
-	case isPermanent(err):
-		s.fail(err)
-	case err != nil:
-		s.retryLogger.warn(err)
-	case l.next < bounds.Start:
-		s.put(l, chunk{next: bounds.Start, err: bounds})
-	case l.next > bounds.End:
-		s.put(l, chunk{next: never, err: bounds})
-		return
-	}
-	s.client.SetOffsets(map[string]map[int32]kgo.EpochOffset{l.at.topic: {l.at.id: {Epoch: -1, Offset: l.next}}})
+	s.put(l, chunksOf(recs)...)
 }
 
 // chunksOf copies the records, which would otherwise each keep a whole response alive.

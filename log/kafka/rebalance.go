@@ -8,15 +8,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/furrow/furrow/log"
 )
 
 // The client calls noteCommits and then assign for partitions that it has gained, and
 // revoke or lose for those that go. No two of the calls overlap.
 
 func (s *session) noteCommits(_ context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
-	s.fetched = map[topicPartition]log.Progress{}
+	s.fetched = map[topicPartition]string{}
 	for _, g := range resp.Groups {
 		for _, t := range g.Topics {
 			for _, p := range t.Partitions {
@@ -25,7 +23,7 @@ func (s *session) noteCommits(_ context.Context, _ *kgo.Client, resp *kmsg.Offse
 					return fmt.Errorf("reading the offset of %s: %w", topicPartition{t.Topic, p.Partition}, err)
 				}
 				if p.Offset >= 0 && p.Metadata != nil {
-					s.fetched[topicPartition{t.Topic, p.Partition}] = decodeProgress(p.Offset, *p.Metadata)
+					s.fetched[topicPartition{t.Topic, p.Partition}] = *p.Metadata
 				}
 			}
 		}
@@ -38,15 +36,20 @@ func (s *session) assign(ctx context.Context, offsets map[string]map[int32]kgo.O
 	var fresh []topicPartition
 	for topic, partitions := range offsets {
 		for id, offset := range partitions {
-			if offset.EpochOffset().Offset < 0 {
-				fresh = append(fresh, topicPartition{topic, id})
+			at := topicPartition{topic, id}
+			if s.topicIDs[topic].replaces(committedTopic(offset.EpochOffset().Offset, s.fetched[at])) {
+				s.retryLogger.warnOf("kafka: a commit is for an earlier topic of the same name", fmt.Errorf("%s starts at its oldest record", at))
+				delete(s.fetched, at)
+				fresh = append(fresh, at)
+			} else if offset.EpochOffset().Offset < 0 {
+				fresh = append(fresh, at)
 			}
 		}
 	}
 	err := s.retry(ctx, func() error {
 		starts, err := s.listOffsets(ctx, earliest, fresh...)
 		for at, start := range starts {
-			offsets[at.topic][at.id] = kgo.NoResetOffset().At(start)
+			offsets[at.topic][at.id] = kgo.NoResetOffset().At(start).WithEpoch(noEpoch)
 		}
 		return err
 	})
@@ -62,9 +65,8 @@ func (s *session) assign(ctx context.Context, offsets map[string]map[int32]kgo.O
 	for topic, partitions := range offsets {
 		for id, offset := range partitions {
 			at := topicPartition{topic, id}
-			progress := s.fetched[at]
-			progress.Offset = offset.EpochOffset().Offset
-			l := newLease(s, at, progress)
+			from := offset.EpochOffset()
+			l := newLease(s, at, decodeProgress(from.Offset, s.fetched[at]), from.Epoch)
 			s.leases[at], s.offers = l, append(s.offers, l)
 			s.holders++
 		}

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,8 +14,11 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// errRejoin ends a session whose holder has given back a partition that the group
-// had not asked for. Only a new assignment can offer it again.
+// leaveTimeout is how long a session waits to leave its group.
+const leaveTimeout = time.Second
+
+// errRejoin ends a session that only a new client and assignment can carry on: its holder
+// has given back a partition that the group had not asked for, or a topic has been replaced.
 var errRejoin = errors.New("rejoining the group")
 
 // topicPartition names a partition of the cluster.
@@ -35,11 +39,17 @@ type session struct {
 	closed         context.Context // ends when the client is closed
 	markClosed     context.CancelFunc
 	cancelRequests context.CancelFunc // ends the client's requests
-	polling        sync.WaitGroup
+	polling        sync.WaitGroup     // poll and watch
+	committer      *committer
+	pacer          fetchPacer
+	doubted        chan struct{} // a topic may be gone
 	offered        chan struct{} // there may be something in offers
-	joined         bool          // set by serve, before there is a lease
 
-	fetched map[topicPartition]log.Progress // from one of the group's callbacks to the next
+	// Set by serve, before there is a lease.
+	joined   bool
+	topicIDs map[string]topicID
+
+	fetched map[topicPartition]string // commits' metadata, from one of the group's callbacks to the next
 
 	mu      sync.Mutex // guards the rest, and what changes in the leases
 	leases  map[topicPartition]*lease
@@ -49,18 +59,19 @@ type session struct {
 
 func newSession(ctx context.Context, opts JoinOptions) (*session, error) {
 	s := &session{topics: opts.Topics, offered: make(chan struct{}, 1), leases: map[topicPartition]*lease{}, holders: 1}
+	s.doubted, s.topicIDs = make(chan struct{}, 1), map[string]topicID{}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.closed, s.markClosed = context.WithCancel(context.Background())
 	connected, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
 	s.cancelRequests = cancelRequests
 	var err error
-	s.cluster, err = newCluster(opts.Logger,
+	s.cluster, err = newCluster(opts.Logger, opts.Topics,
 		// A partition that has room again waits for the fetch that went without it.
 		[]kgo.Opt{kgo.FetchMaxWait(250 * time.Millisecond)},
 		opts.Client,
 		readingOptions(),
 		[]kgo.Opt{
-			kgo.WithContext(connected), kgo.WithHooks(dialHook{s}), kgo.KeepControlRecords(),
+			kgo.WithContext(connected), kgo.WithHooks(networkHook{s}), kgo.KeepControlRecords(), kgo.KeepRetryableFetchErrors(),
 			kgo.ConsumerGroup(opts.Group), kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 			kgo.OnOffsetsFetched(s.noteCommits), kgo.AdjustFetchOffsetsFn(s.assign),
 			kgo.OnPartitionsRevoked(s.revoke), kgo.OnPartitionsLost(s.lose),
@@ -71,20 +82,8 @@ func newSession(ctx context.Context, opts JoinOptions) (*session, error) {
 		cancelRequests()
 		return nil, err
 	}
+	s.committer = &committer{client: s.client}
 	return s, nil
-}
-
-// dialHook reports the failures to connect that the client would retry in silence.
-type dialHook struct{ *session }
-
-func (h dialHook) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
-	switch {
-	case err == nil || h.ctx.Err() != nil || errors.Is(err, context.Canceled):
-	case isPermanent(err):
-		h.fail(err)
-	default:
-		h.retryLogger.warn(err)
-	}
 }
 
 // failure tells the session's own end from that of the caller's context.
@@ -99,14 +98,17 @@ func (s *session) serve(closed context.Context, take func(*lease) (more bool)) e
 	// Until it joins there is nothing to commit, and so no reason to wait for a broker.
 	keepClient := context.AfterFunc(s.ctx, s.cancelRequests)
 	for _, topic := range s.topics {
-		if _, err := s.width(s.ctx, topic, 1); err != nil {
+		t, err := s.find(s.ctx, topic, 1)
+		if err != nil {
 			s.fail(err)
 		}
+		s.topicIDs[topic] = t.TopicID
 	}
 	s.joined = keepClient()
 	if s.joined {
 		s.client.AddConsumeTopics(s.topics...)
 		s.polling.Go(s.poll)
+		s.polling.Go(s.watch)
 	}
 	for s.ctx.Err() == nil {
 		if l := s.nextOffer(); l != nil {
@@ -133,15 +135,20 @@ func (s *session) nextOffer() (l *lease) {
 	return l
 }
 
+// held returns the leases that have not been released.
+func (s *session) held() []*lease {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.leases))
+}
+
 // stop asks for all leases back.
 func (s *session) stop() {
 	s.end(nil)
 	s.polling.Wait()
-	s.mu.Lock()
-	for _, l := range s.leases {
+	for _, l := range s.held() {
 		l.revoke()
 	}
-	s.mu.Unlock()
 	for l := s.nextOffer(); l != nil; l = s.nextOffer() {
 		l.Release()
 	}
@@ -157,12 +164,13 @@ func (s *session) dropHolder() {
 	if !last {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	if err := s.client.LeaveGroupContext(ctx); err != nil && s.joined {
 		s.retryLogger.logger.Warn("kafka: could not leave the group, so its partitions wait for the session timeout", "error", err)
 	}
 	s.cancelRequests()
 	s.client.Close()
+	s.committer.running.Wait()
 	s.markClosed()
 }
