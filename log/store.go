@@ -18,6 +18,7 @@ type Store struct {
 func init() {
 	store.StoreBehind = func(public any) *store.Store { return public.(*Store).inner }
 	store.PartitionBehind = func(public any) *store.Partition { return public.(*Partition).inner }
+	store.CheckConfig = func(public any) error { return public.(Config).forStore().Validate() }
 }
 
 // Topic returns the topic of that name, or [ErrNotFound]. A read-only store

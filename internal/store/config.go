@@ -20,7 +20,8 @@ type Config struct {
 // The keeper bounds it with snapshots, so it needs neither retention nor compaction.
 var stateConfig = Config{Partitions: 1, Settings: config.Settings{Sync: config.SyncAlways, MaxAppendBytes: batch.MaxSize}}
 
-func (c Config) validate() error {
+// Validate returns why no topic can have c, if that is so.
+func (c Config) Validate() error {
 	for _, field := range []struct {
 		name       string
 		value, max int64
@@ -71,7 +72,7 @@ func configOf(t catalog.Topic) (Config, error) {
 		return stateConfig, nil
 	}
 	c := Config{t.Partitions, t.Settings}
-	if err := c.validate(); err != nil {
+	if err := c.Validate(); err != nil {
 		return Config{}, fmt.Errorf("%w: topic %q in %s: %s", logerr.ErrCorrupt, t.Name, catalog.FileName, err.Error())
 	}
 	return c, nil

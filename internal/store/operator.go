@@ -16,6 +16,9 @@ var (
 	PartitionBehind func(public any) *Partition
 )
 
+// CheckConfig returns why no topic can have a log.Config, if that is so. Package log sets it.
+var CheckConfig func(public any) error
+
 // Dir returns the absolute path of the store's main directory.
 func (s *Store) Dir() string { return s.Topics.set.disks.main }
 

@@ -178,7 +178,7 @@ func (r *Registry) define(name string, cfg Config, apply func(*topicSet, string,
 		if err := catalog.CheckName(name); err != nil {
 			return err
 		}
-		if err := cfg.validate(); err != nil {
+		if err := cfg.Validate(); err != nil {
 			return err
 		}
 		if err := apply(s, name, cfg); err != nil {

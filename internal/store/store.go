@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync"
 
 	"github.com/furrow/furrow/internal/disk/segfile"
 	"github.com/furrow/furrow/internal/disk/sidefile"
@@ -50,7 +51,9 @@ type Store struct {
 	env    *partition.Env // only opening the store changes it
 	keeper *state.Keeper  // nil when read-only
 
-	service service
+	service      service
+	closing      chan struct{}
+	beginClosing func() // closes that, once
 }
 
 // Open opens the store in dir. Unless it is read-only, it creates or recovers it.
@@ -134,7 +137,8 @@ func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
 
 // assemble returns a store that has yet to read its directories.
 func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
-	s := &Store{env: env}
+	s := &Store{env: env, closing: make(chan struct{})}
+	s.beginClosing = sync.OnceFunc(func() { close(s.closing) })
 	spaceConfig := space.Config{
 		Dir: disks.main, StateDir: disks.path(catalog.DirName(catalog.StateTopic, 0)),
 		Catalog: []string{disks.path(catalog.FileName), disks.path(catalog.ChangesName)},
@@ -186,8 +190,12 @@ func NeverFits(err error) bool {
 	return ok && full.Hopeless()
 }
 
+// Closing returns a channel that is closed when Close begins.
+func (s *Store) Closing() <-chan struct{} { return s.closing }
+
 // Close syncs and closes every partition, and unlocks the directories. A second Close does nothing.
 func (s *Store) Close() error {
+	s.beginClosing()
 	s.service.close()
 	return s.Topics.close()
 }

@@ -48,7 +48,7 @@ type Options struct {
 	MaxRequestBytes int
 
 	// MaxBufferedBytes limits the memory that requests and responses take over all connections,
-	// decoded and decompressed. At the limit, requests wait. It is at least 1 MiB, and four times
+	// decoded and decompressed. At the limit, requests wait. It is at least 16 MiB, and four times
 	// MaxRequestBytes. The default is 256 MiB, or four times MaxRequestBytes if that is more.
 	MaxBufferedBytes int
 

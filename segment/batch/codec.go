@@ -31,8 +31,8 @@ var codecs = [...]struct {
 
 	// inflate decompresses src into dst and returns the size of the result.
 	// If that is more than len(dst), dst holds nothing of use. A size over
-	// MaxSize need not be exact.
-	inflate func(dst, src []byte) (int, error)
+	// limit need not be exact.
+	inflate func(dst, src []byte, limit int) (int, error)
 }{
 	Uncompressed: {name: "none"},
 	Gzip:         {"gzip", compressGzip, inflateGzip},
@@ -72,8 +72,12 @@ func (c *Codec) UnmarshalText(name []byte) error {
 
 // inflate replaces d.rest with its decompressed form. It tries the room that
 // it has, and allocates more only for a size that it has seen produced, so a
-// decompression bomb costs time up to MaxSize but no memory.
-func (d *Decoder) inflate(codec Codec) error {
+// decompression bomb costs time up to MaxSize but no memory. If it is given
+// room, it uses only that.
+func (d *Decoder) inflate(codec Codec, given []byte) error {
+	if given != nil {
+		return d.inflateWithin(codec, given)
+	}
 	const (
 		likelyRatio     = 6
 		maxGuessedBytes = 4 << 20
@@ -84,7 +88,7 @@ func (d *Decoder) inflate(codec Codec) error {
 			d.inflated = make([]byte, 0, d.arenaSize(want, cap(d.inflated), 64<<10))
 		}
 		room := d.inflated[len(d.inflated):cap(d.inflated)]
-		size, err := codecs[codec].inflate(room, d.rest)
+		size, err := codecs[codec].inflate(room, d.rest, MaxSize)
 		switch {
 		case errors.Is(err, logerr.ErrTooLarge) || size > MaxSize-HeaderSize:
 			return fmt.Errorf("%w: the batch decompresses to more than %d bytes", logerr.ErrTooLarge, MaxSize)
@@ -97,6 +101,18 @@ func (d *Decoder) inflate(codec Codec) error {
 		want = size
 	}
 	return damage("the batch changed while it was decompressed")
+}
+
+func (d *Decoder) inflateWithin(codec Codec, room []byte) error {
+	size, err := codecs[codec].inflate(room, d.rest, len(room))
+	switch {
+	case errors.Is(err, logerr.ErrTooLarge) || size > len(room):
+		return fmt.Errorf("%w: the batch decompresses to more than %d bytes", logerr.ErrTooLarge, len(room))
+	case err != nil:
+		return damage(fmt.Sprintf("the batch does not decompress as %v: %v", codec, err))
+	}
+	d.rest = slices.Clip(room[:size])
+	return nil
 }
 
 // scratch is a pooled buffer for a batch that is about to be compressed.

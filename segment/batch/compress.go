@@ -50,7 +50,7 @@ type streamReader struct {
 	spill [16 << 10]byte // takes what does not fit the destination, to count it
 }
 
-func inflateStream(from *pool[streamReader], dst, src []byte) (int, error) {
+func inflateStream(from *pool[streamReader], dst, src []byte, limit int) (int, error) {
 	s := from.get()
 	defer from.put(s)
 	defer s.in.Reset(nil)
@@ -59,7 +59,7 @@ func inflateStream(from *pool[streamReader], dst, src []byte) (int, error) {
 	if errors.Is(err, io.EOF) {
 		return 0, io.ErrUnexpectedEOF
 	}
-	for err == nil && size <= MaxSize {
+	for err == nil && size <= limit {
 		room := s.spill[:]
 		if size < len(dst) {
 			room = dst[size:]
@@ -84,7 +84,9 @@ var (
 
 func compressGzip(dst, src []byte) ([]byte, error) { return compressStream(&gzipWriters, dst, src) }
 
-func inflateGzip(dst, src []byte) (int, error) { return inflateStream(&gzipReaders, dst, src) }
+func inflateGzip(dst, src []byte, limit int) (int, error) {
+	return inflateStream(&gzipReaders, dst, src, limit)
+}
 
 var (
 	// Kafka refuses linked blocks, and writes 64 KiB ones without checksums.
@@ -101,7 +103,9 @@ var (
 
 func compressLZ4(dst, src []byte) ([]byte, error) { return compressStream(&lz4Writers, dst, src) }
 
-func inflateLZ4(dst, src []byte) (int, error) { return inflateStream(&lz4Readers, dst, src) }
+func inflateLZ4(dst, src []byte, limit int) (int, error) {
+	return inflateStream(&lz4Readers, dst, src, limit)
+}
 
 // zstdMaxWindow is what the reference decoder, and so Kafka, accepts.
 const zstdMaxWindow = 128 << 20
@@ -118,6 +122,11 @@ var (
 		mustConfigure(err)
 		return &streamReader{r: r, reset: r.Reset}
 	}}
+	zstdInPlace = pool[zstd.Decoder]{hasChannels: true, build: func() *zstd.Decoder {
+		r, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(zstdMaxWindow), zstd.WithDecodeAllCapLimit(true))
+		mustConfigure(err)
+		return r
+	}}
 )
 
 func compressZstd(dst, src []byte) ([]byte, error) {
@@ -126,12 +135,27 @@ func compressZstd(dst, src []byte) ([]byte, error) {
 	return w.EncodeAll(src, dst), nil
 }
 
-func inflateZstd(dst, src []byte) (int, error) {
-	size, err := inflateStream(&zstdReaders, dst, src)
+func inflateZstd(dst, src []byte, limit int) (size int, err error) {
+	if limit == len(dst) {
+		size, err = inflateZstdInPlace(dst, src)
+	} else {
+		size, err = inflateStream(&zstdReaders, dst, src, limit)
+	}
 	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 		err = logerr.ErrTooLarge
 	}
 	return size, err
+}
+
+// inflateZstdInPlace uses dst as the window, for which a stream takes as much memory as a frame asks.
+func inflateZstdInPlace(dst, src []byte) (int, error) {
+	r := zstdInPlace.get()
+	defer zstdInPlace.put(r)
+	out, err := r.DecodeAll(src, dst[:0:len(dst)])
+	if len(out) > 0 && len(out) <= len(dst) && &out[0] != &dst[0] { // the decoder wanted slack
+		copy(dst, out)
+	}
+	return len(out), err
 }
 
 // mustConfigure guards options that are constants of this file.
@@ -161,12 +185,12 @@ func compressSnappy(dst, src []byte) ([]byte, error) {
 	return dst, nil
 }
 
-func inflateSnappy(dst, src []byte) (int, error) {
+func inflateSnappy(dst, src []byte, limit int) (int, error) {
 	if len(src) < len(xerialHeader) || string(src[:len(xerialMagic)]) != xerialMagic {
 		return inflateSnappyBlock(dst, 0, src) // some clients send one bare block
 	}
 	size := 0
-	for src = src[len(xerialHeader):]; len(src) > 0 && size <= MaxSize; {
+	for src = src[len(xerialHeader):]; len(src) > 0 && size <= limit; {
 		if len(src) < 4 || int64(be.Uint32(src)) > int64(len(src)-4) {
 			return 0, io.ErrUnexpectedEOF
 		}

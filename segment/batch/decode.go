@@ -49,7 +49,19 @@ func (d *Decoder) Recycle() {
 // Reset starts on b, which must have passed [Batch.Check], and decompresses
 // it if need be. The error matches ErrCorrupt, ErrFormat for an unknown codec,
 // or ErrTooLarge when b holds more than [MaxSize] bytes.
-func (d *Decoder) Reset(b Batch) error {
+func (d *Decoder) Reset(b Batch) error { return d.reset(b, nil) }
+
+// ResetWithin is [Decoder.Reset] for a batch that is not trusted with memory. It decompresses
+// into room, and gives up with ErrTooLarge as soon as that is too small.
+func (d *Decoder) ResetWithin(b Batch, room []byte) error {
+	if room == nil {
+		room = []byte{}
+	}
+	return d.reset(b, room[:min(len(room), MaxSize-HeaderSize)])
+}
+
+// reset finds its own room if that is nil.
+func (d *Decoder) reset(b Batch, room []byte) error {
 	d.rest, d.left = b[HeaderSize:], b.Count()
 	d.base, d.next = b.BaseOffset(), b.NextOffset()
 	d.floor = d.base
@@ -57,14 +69,14 @@ func (d *Decoder) Reset(b Batch) error {
 	if b.flags()&(flagAppendTime|codecMask) == 0 && d.left > 0 {
 		return nil
 	}
-	if err := d.resetUnusual(b); err != nil {
+	if err := d.resetUnusual(b, room); err != nil {
 		d.left = 0
 		return err
 	}
 	return nil
 }
 
-func (d *Decoder) resetUnusual(b Batch) error {
+func (d *Decoder) resetUnusual(b Batch, room []byte) error {
 	if b.flags()&flagAppendTime != 0 {
 		d.baseTime, d.timeMask = b.MaxTimestamp(), 0
 	}
@@ -73,7 +85,7 @@ func (d *Decoder) resetUnusual(b Batch) error {
 		return fmt.Errorf("%w: the batch is compressed with %v", logerr.ErrFormat, codec)
 	}
 	if codec != Uncompressed && len(d.rest) > 0 {
-		if err := d.inflate(codec); err != nil {
+		if err := d.inflate(codec, room); err != nil {
 			return err
 		}
 	}

@@ -51,13 +51,17 @@ func (s *Sequences) Observe(b batch.Batch, now int64) {
 	if sequence < 0 {
 		sequence = int64(from.Sequence)
 	}
+	count := b.NextOffset() - b.BaseOffset()
+	next := sequence + count
+	if from.ID >= FirstRemoteID {
+		sequence, next = remoteSequence(b)
+	}
 	if sequence != known.Sequence { // as after a truncation, or when Kafka has raised the producer's epoch
 		clear(known.Recent[:])
 	}
-	count := b.NextOffset() - b.BaseOffset()
 	copy(known.Recent[1:], known.Recent[:])
 	known.Recent[0] = sidefile.Sequenced{Sequence: sequence, Offset: b.BaseOffset(), Count: int32(count)}
-	s.byID[from.ID] = sidefile.Producer{ID: from.ID, Sequence: sequence + count, LastAppendTime: now, Recent: known.Recent}
+	s.byID[from.ID] = sidefile.Producer{ID: from.ID, Sequence: next, LastAppendTime: now, Recent: known.Recent}
 }
 
 // Repeats returns the offset of the recent append that one of count records repeats.

@@ -158,7 +158,7 @@ func (c *Cursor) Malformed(b batch.Batch, cause error) error {
 		return c.v.dir.Name(cause)
 	}
 	return seg.Describe(&logerr.CorruptError{
-		Position: c.scan.Position - int64(len(b)), Length: int64(len(b)),
+		Position: c.scan.Position - b.Size(), Length: b.Size(),
 		First: max(b.BaseOffset(), c.offset), Next: b.NextOffset(), Reason: cause.Error(),
 	})
 }

@@ -14,7 +14,10 @@ func (w *Writer) Submit(r *Request) (int64, error) {
 	case w.settings.Get().Sync != config.SyncAlways:
 		w.submitUnsynced(r)
 	case w.env.Journal != nil && len(r.Batch) <= maxEntryBytes && w.crowd.Load() < minCrowd:
-		w.submitDurably(r)
+		pending := w.writeDurably(r)
+		if err := pending.Wait(); err != nil {
+			r.Err = err
+		}
 	default:
 		w.commits.Do(r)
 	}
@@ -39,9 +42,8 @@ func (w *Writer) submitUnsynced(r *Request) {
 // Fewer write for themselves, so that none sits out a sync of the journal in that queue.
 const minCrowd = 8
 
-// submitDurably waits also for a repeat, whose original may not be on disk yet.
-func (w *Writer) submitDurably(r *Request) {
-	var p Pending
+// writeDurably returns what to wait for. A repeat must wait too, since its original may not be on disk yet.
+func (w *Writer) writeDurably(r *Request) (p Pending) {
 	w.write(func(log *appender) {
 		if log.admit(r) {
 			r.First, r.Err = log.writeOne(r.Cond, r.Batch, r.Now)
@@ -56,9 +58,7 @@ func (w *Writer) submitDurably(r *Request) {
 			w.crowd.Store(2 * minCrowd)
 		}
 	})
-	if err := p.Wait(); err != nil {
-		r.Err = err
-	}
+	return p
 }
 
 // admit reports whether r is to be written. If not, it gives r its result.

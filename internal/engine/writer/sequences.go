@@ -15,12 +15,15 @@ const ProducerAge = 7 * 24 * time.Hour
 // r its result.
 func (a *appender) admitSequence(r *Request) bool {
 	producer := r.Batch.ProducerID()
-	r.First, r.repeated = a.sequences.Repeats(producer, r.sequence, r.Batch.Count())
-	if r.repeated {
-		return false
+	if producer >= txn.FirstRemoteID {
+		r.First, r.repeated, r.Err = a.sequences.AdmitRemote(r.Batch)
+	} else {
+		r.First, r.repeated = a.sequences.Repeats(producer, r.sequence, r.Batch.Count())
+		if due, ok := a.sequences.Accepts(producer, r.sequence); !ok && !r.repeated {
+			r.Err = &logerr.SequenceError{Topic: a.dir.Topic, Partition: a.dir.Partition, Producer: producer, Sequence: r.sequence, Next: due}
+		}
 	}
-	if due, ok := a.sequences.Accepts(producer, r.sequence); !ok {
-		r.Err = &logerr.SequenceError{Topic: a.dir.Topic, Partition: a.dir.Partition, Producer: producer, Sequence: r.sequence, Next: due}
+	if r.repeated || r.Err != nil {
 		return false
 	}
 	if !a.sequences.Knows(producer) {

@@ -3,6 +3,7 @@
 package access
 
 import (
+	"net"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -40,6 +41,7 @@ type Policy func(c *Client, op Operation, topic, group string) bool
 type Client struct {
 	ID   string // what it calls itself, unchecked
 	Host string // its address, without the port
+	Addr net.Addr
 	User string // empty without authentication
 
 	Store  *log.Store

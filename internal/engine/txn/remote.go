@@ -1,0 +1,54 @@
+package txn
+
+import (
+	"errors"
+	"math"
+
+	"github.com/furrow/furrow/segment/batch"
+)
+
+// FirstRemoteID is where the ids of the producers that come by Kafka's protocol begin. Those of
+// transactions start in the lower half of the ids from [FirstID] on, and never count this far.
+//
+// Such a producer's sequence has 31 bits, wraps around, and starts again with each of its epochs.
+// The table keeps the epoch in the upper half of the sequence.
+const FirstRemoteID = 7 << 60
+
+// Why a remote producer's batch is refused.
+var (
+	ErrStaleEpoch = errors.New("the producer has moved on to a later epoch")
+	ErrOutOfOrder = errors.New("the batch neither follows on from its producer's last nor repeats one of the last five")
+)
+
+const epochShift = 32
+
+// remoteSequence returns the sequence of a batch as the table keeps it, and the one due after it.
+func remoteSequence(b batch.Batch) (sequence, next int64) {
+	from := b.Producer()
+	epoch := int64(from.Epoch) << epochShift
+	return epoch | int64(from.Sequence), epoch | (int64(from.Sequence)+b.NextOffset()-b.BaseOffset())&math.MaxInt32
+}
+
+// AdmitRemote judges a remote producer's batch as Kafka does. For a repeat it returns the original's
+// offset. A producer that is unknown may start anywhere, since it may have been forgotten.
+func (s *Sequences) AdmitRemote(b batch.Batch) (first int64, repeated bool, err error) {
+	from := b.Producer()
+	known, ok := s.byID[from.ID]
+	if !ok {
+		return -1, false, nil
+	}
+	sequence, _ := remoteSequence(b)
+	epoch, due := int16(known.Sequence>>epochShift), int32(known.Sequence&math.MaxInt32)
+	first, repeated = s.Repeats(from.ID, sequence, b.Count())
+	switch {
+	case from.Epoch < epoch:
+		return -1, false, ErrStaleEpoch
+	case repeated:
+		return first, true, nil
+	case from.Epoch > epoch && from.Sequence == 0,
+		from.Epoch == epoch && (from.Sequence == due || known.SequenceUncertain && from.Sequence < due):
+		return -1, false, nil
+	default:
+		return -1, false, ErrOutOfOrder
+	}
+}

@@ -1,0 +1,70 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/furrow/furrow/internal/server/access"
+	"github.com/furrow/furrow/log"
+)
+
+func (s *server) listOffsets(ctx context.Context, client *access.Client, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	resp := kmsg.NewPtrListOffsetsResponse()
+	for _, topic := range req.Topics {
+		listed := kmsg.ListOffsetsResponseTopic{Topic: topic.Topic}
+		for _, asked := range topic.Partitions {
+			found := kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Timestamp: -1, Offset: -1, LeaderEpoch: noEpoch}
+			p, code := client.Partition(topic.Topic, asked.Partition, access.Describe)
+			if code == 0 && ctx.Err() == nil {
+				code = s.code(findOffset(p, asked.Timestamp, &found))
+			}
+			found.ErrorCode = code
+			listed.Partitions = append(listed.Partitions, found)
+		}
+		resp.Topics = append(resp.Topics, listed)
+	}
+	return resp
+}
+
+// findOffset leaves found as it is if no committed record is as recent as the timestamp.
+func findOffset(p *log.Partition, timestamp int64, found *kmsg.ListOffsetsResponseTopicPartition) error {
+	const latest, earliest = -1, -2
+	switch {
+	case timestamp == latest:
+		_, found.Offset = p.Bounds()
+	case timestamp == earliest:
+		found.Offset, _ = p.Bounds()
+	case timestamp < 0:
+		return kerr.UnsupportedVersion
+	default:
+		rec, err := firstRecordFrom(p, time.UnixMilli(timestamp))
+		if errors.Is(err, log.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		found.Offset, found.Timestamp = rec.Offset, rec.Time.UnixMilli()
+	}
+	return nil
+}
+
+// firstRecordFrom returns the first committed record of that time or later, or ErrNotFound.
+func firstRecordFrom(p *log.Partition, t time.Time) (log.Record, error) {
+	from, err := p.OffsetAt(t) // which counts aborted records too
+	if err != nil {
+		return log.Record{}, err
+	}
+	for rec, err := range p.Records(from) {
+		if errors.Is(err, log.ErrOutOfRange) { // retention has passed it
+			return firstRecordFrom(p, t)
+		}
+		if err != nil || !rec.Time.Before(t) {
+			return rec, err
+		}
+	}
+	return log.Record{}, log.ErrNotFound
+}

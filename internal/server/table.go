@@ -1,0 +1,66 @@
+package server
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/furrow/furrow/internal/server/access"
+)
+
+// api is a kind of request that is offered.
+type api struct {
+	key      kmsg.Key
+	min, max int16 // versions
+	answer   handler
+}
+
+// handler carries out a request and sends its response. An error ends the connection, and ctx ends with that.
+type handler func(ctx context.Context, c *conn, r *request) error
+
+// table returns all that is offered. No version has topic ids.
+func (s *server) table() map[kmsg.Key]api {
+	list := []api{
+		{kmsg.ApiVersions, 0, 4, answerVersions},
+		{kmsg.SASLHandshake, 0, 1, handle(refuseHandshake)}, // these two are for a login that is not due
+		{kmsg.SASLAuthenticate, 0, 2, handle(refuseAuthenticate)},
+		{kmsg.Metadata, 0, 9, answerMetadata},
+		{kmsg.FindCoordinator, 0, 4, answerCoordinator},
+
+		// Only from version 3 can a batch be in the format that is stored, but librdkafka does not
+		// compress unless version 0 is offered. A Produce is carried out as it is read.
+		{kmsg.Produce, 0, 9, nil},
+		{kmsg.InitProducerID, 0, 4, handle(initProducerID)},
+		{kmsg.Fetch, 4, 12, answerFetch},
+		{kmsg.ListOffsets, 1, 6, handle(s.listOffsets)},
+	}
+	table := map[kmsg.Key]api{}
+	for _, a := range list {
+		table[a.key] = a
+	}
+	return table
+}
+
+// handle makes a handler of a function from a request to its response. The response's version is set for it.
+func handle[Request kmsg.Request, Response kmsg.Response](serve func(context.Context, *access.Client, Request) Response) handler {
+	return func(ctx context.Context, c *conn, r *request) error {
+		return c.reply(r, serve(ctx, r.client, r.body.(Request)))
+	}
+}
+
+func (a api) offers(version int16) bool { return a.min <= version && version <= a.max }
+
+// answerVersions answers a version that is too new in version 0, with which the client can choose another.
+func answerVersions(_ context.Context, c *conn, r *request) error {
+	resp := kmsg.NewPtrApiVersionsResponse()
+	if !r.api.offers(r.version) {
+		r.version, resp.ErrorCode = 0, kerr.UnsupportedVersion.Code
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.apis)) {
+		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MinVersion: c.apis[key].min, MaxVersion: c.apis[key].max})
+	}
+	return c.reply(r, resp)
+}
