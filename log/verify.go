@@ -44,7 +44,8 @@ type RepairOptions struct {
 // Verify reads and decodes every batch of the store in dir, and checks the files
 // around them. It changes nothing, and works beside a live writer and on a store
 // too damaged to open. If it finds damage, the report lists all of it and the
-// error matches [ErrCorrupt].
+// error matches [ErrCorrupt]. What a live writer removes or rewrites meanwhile is
+// no damage, though the report's counts may then leave it out.
 func Verify(ctx context.Context, dir string, opts VerifyOptions) (Report, error) {
 	report, err := store.Examine(ctx, dir, store.ExamineOptions{Progress: opts.Progress})
 	if n := len(report.Damage); err == nil && n > 1 {

@@ -104,7 +104,13 @@ func (e *examination) run(ctx context.Context) error {
 			if entry.Deleting {
 				break
 			}
-			if err := e.partition(ctx, root, entry, id); err != nil {
+			known := len(e.Damage)
+			err := e.partition(ctx, root, entry, id)
+			if (err != nil || len(e.Damage) > known) && e.deletedSince(entry) {
+				e.Damage = e.Damage[:known]
+				break
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -113,6 +119,20 @@ func (e *examination) run(ctx context.Context) error {
 		return root.Catalog.Save(e.env.FS, e.disks.main)
 	}
 	return nil
+}
+
+// deletedSince reports whether a live writer has deleted a topic that was listed at first.
+func (e *examination) deletedSince(listed catalog.Topic) bool {
+	if e.Repair {
+		return false
+	}
+	root, err := catalog.Salvage(e.env.FS, e.disks.main, func(_ string, cause error) error { return cause })
+	if err != nil {
+		return false
+	}
+	now, found := root.Catalog.Find(listed.Name)
+	madeAnew := now.ID != listed.ID && !root.Changed // a topic that is not on record gets a new id at each look
+	return !found || now.Deleting || madeAnew
 }
 
 // takeJournals replays the journals for a repair, and otherwise only reads them.
@@ -209,8 +229,9 @@ func (e *examination) partition(ctx context.Context, root *catalog.Root, entry c
 	e.Segments, e.Records, e.Bytes = e.Segments+found.Segments, e.Records+found.Records, e.Bytes+found.Bytes
 	e.Notes = append(e.Notes, found.Notes...)
 	if !e.Repair {
-		e.Damage, e.Notes = append(e.Damage, found.Damage...), append(e.Notes, found.HoleNotes()...)
-		return nil
+		damage, err := audit.Confirm(ctx, source, e.env.Dir, found.Damage)
+		e.Damage, e.Notes = append(e.Damage, damage...), append(e.Notes, found.HoleNotes()...)
+		return err
 	}
 	losses := found.Losses()
 	e.Damage = append(e.Damage, losses...)

@@ -55,6 +55,11 @@ type extent struct {
 // recovery would set aside included. It tells progress of the bytes that it gets
 // through, and changes nothing.
 func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progress func(bytes int64)) (*Findings, error) {
+	return inspect(ctx, plan, dir, progress, func(*segfile.Segment) bool { return true })
+}
+
+// inspect is Inspect for the segments that are wanted.
+func inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progress func(int64), wanted func(*segfile.Segment) bool) (*Findings, error) {
 	in := inspection{Findings: &Findings{plan: plan, end: plan.End.Offset}, dir: dir, progress: progress}
 	if plan.State == nil && plan.Source.Kafka == nil {
 		in.note("the state file is missing or garbled, so a loss at either end of the log would not show")
@@ -84,7 +89,10 @@ func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 		default:
 			seg.SetRolled(0)
 		}
-		err := in.segment(ctx, seg)
+		var err error
+		if wanted(seg) {
+			err = in.segment(ctx, seg)
+		}
 		seg.Close()
 		if err != nil {
 			return nil, fmt.Errorf("%v: %w", plan.Source, err)
@@ -111,8 +119,13 @@ func (in *inspection) note(text string) {
 	in.Notes = append(in.Notes, fmt.Sprintf("%v: %s", in.plan.Source, text))
 }
 
+// isUnsynced reports whether seg reaches past the recovery point.
+func isUnsynced(seg *segfile.Segment, plan *recovery.Plan) bool {
+	return seg.Limit() == 0 || seg.Limit() > plan.Durable
+}
+
 func (in *inspection) segment(ctx context.Context, seg *segfile.Segment) error {
-	f := finding{base: seg.Base, unsynced: seg.Limit() == 0 || seg.Limit() > in.plan.Durable}
+	f := finding{base: seg.Base, unsynced: isUnsynced(seg, in.plan)}
 	err := in.read(ctx, seg, &f)
 	if damage, ok := errors.AsType[*logerr.CorruptError](err); ok {
 		err = nil
