@@ -19,10 +19,10 @@ func (h *history) appendOnceOnly(t target) error {
 			return h.tolerate(repeat(t.actual, r))
 		}
 	}
-	entries, recs := h.newRecords(t.model, h.rng, t.topic.config().Sync == log.SyncAlways)
+	entries, recs := h.ledger.newRecords(t.model, h.rng, t.topic.config().Sync == log.SyncAlways)
 	first, err := t.actual.AppendOnce(int64(entries[0].id), 0, recs...)
 	h.logf("AppendOnce to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, first)
-	h.appended(entries, first, err)
+	h.ledger.appended(entries, first, err)
 	h.ledger.note(func(tick) { t.model.sequenced = append(t.model.sequenced, entries[0]) })
 	return h.tolerate(err)
 }
@@ -75,7 +75,7 @@ func (h *history) mirror(t target) error {
 	if config.Compact && next > 0 {
 		next += h.rng.Int64N(3)
 	}
-	entries, recs := h.newRecords(t.model, h.rng, config.Sync == log.SyncAlways)
+	entries, recs := h.ledger.newRecords(t.model, h.rng, config.Sync == log.SyncAlways)
 	encoding := batch.Encoding{LeaderEpoch: int32(h.ledger.now())}
 	stream, err := encoding.Append(nil, next, 0, recs...)
 	if err != nil {
@@ -83,7 +83,7 @@ func (h *history) mirror(t target) error {
 	}
 	h.logf("AppendBatches to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, next)
 	_, err = t.actual.AppendBatches(bytes.NewReader(slices.Clone(stream)))
-	h.appended(entries, next, err)
+	h.ledger.appended(entries, next, err)
 	if err == nil {
 		_, err = t.actual.AppendBatches(bytes.NewReader(stream))
 	}

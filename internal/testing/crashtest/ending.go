@@ -48,7 +48,7 @@ func (h *history) closeAmidAppends(t target) error {
 // behaves, the group reaches the end of every topic, and appends work.
 func (h *history) end() error {
 	// Only a failure may call for a restart.
-	if h.faulted || h.plan.SkipSync != nil {
+	if h.saboteur.hasFaulted() || h.plan.SkipSync != nil {
 		if err := h.close(); err != nil {
 			return err
 		}

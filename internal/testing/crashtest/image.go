@@ -77,25 +77,33 @@ func readWithLookups(store *log.Store, rng *rand.Rand) (contents, error) {
 	return all, err
 }
 
+// inspector holds crashed disks to the promises in a history's ledger.
+type inspector struct {
+	plan   Plan
+	focus  focus
+	ledger *ledger
+	states int // how many it has checked
+}
+
 // checkImage opens a crashed disk read-only and then writable, and sometimes
 // crashes that recovery too.
-func (h *history) checkImage(img image, rng *rand.Rand) error {
-	h.result.States++
-	if err := h.checkFiles(img); err != nil {
+func (in *inspector) checkImage(img image, rng *rand.Rand) error {
+	in.states++
+	if err := in.checkFiles(img); err != nil {
 		return err
 	}
 	seen, err := survey(img.disk, true, rng)
-	if errors.Is(err, log.ErrNotFound) && h.ledger.store.at(img.moment) != must {
+	if errors.Is(err, log.ErrNotFound) && in.ledger.store.at(img.moment) != must {
 		err = nil
 	}
 	if err == nil {
-		err = h.ledger.check(seen, img.moment, false)
+		err = in.ledger.check(seen, img.moment, false)
 	}
 	if err != nil {
 		return fmt.Errorf("read-only: %w", err)
 	}
 
-	if err := h.checkExamination(img, seen, rng); err != nil {
+	if err := in.checkExamination(img, seen, rng); err != nil {
 		return err
 	}
 
@@ -108,16 +116,16 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		// A recovery that truncates is rare, and has the most to get wrong.
 		compacting = compacting || call.Op == simfs.Create && strings.HasSuffix(call.Path, ".cleaned")
 		truncates := strings.HasSuffix(call.Path, ".lost") || call.Op == simfs.Rename && strings.Contains(call.Path, segment.Log) && !compacting
-		replays := h.focus == journaling && call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) && rng.IntN(16) == 0
+		replays := in.focus == journaling && call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) && rng.IntN(16) == 0
 		thorough = thorough || truncates || replays
 		if thorough && call.Op.Changes() && len(during) < 24 {
 			again := image{img.disk.Kill(), img.moment, describe(call)}
-			if h.focus != tearing && rng.IntN(2) > 0 {
+			if in.focus != tearing && rng.IntN(2) > 0 {
 				again.disk, again.power = img.disk.PowerCut(rng.Uint64()), true
 			}
 			during = append(during, again)
 		}
-		return h.skip(call)
+		return in.plan.skip(call)
 	})
 	var recovered contents
 	var saved map[string][]byte
@@ -132,13 +140,13 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 		if recovered, err = readWithLookups(store, rng); err != nil {
 			return err
 		}
-		if err := h.ledger.check(recovered, img.moment, true); err != nil {
+		if err := in.ledger.check(recovered, img.moment, true); err != nil {
 			return err
 		}
 		for name, want := range seen {
 			got := recovered[name]
 			for i := range min(len(got.partitions), len(want.partitions)) {
-				if h.ledger.find(name, want).partitions[i].holes { // recovery writes the markers that are missing
+				if in.ledger.find(name, want).partitions[i].holes { // recovery writes the markers that are missing
 					want.partitions[i].end = max(want.partitions[i].end, got.partitions[i].end)
 				}
 			}
@@ -146,11 +154,11 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 				return fmt.Errorf("topic %s is not what the read-only open found", name)
 			}
 		}
-		if err := cmp.Or(h.ledger.checkEpoch(store.Epoch(), img.moment), h.ledger.checkRepeats(store, recovered, img.moment)); err != nil {
+		if err := cmp.Or(in.ledger.checkEpoch(store.Epoch(), img.moment), in.ledger.checkRepeats(store, recovered, img.moment)); err != nil {
 			return err
 		}
 		if thorough {
-			return h.checkAfterwards(img, store, dir, recovered, rng)
+			return in.checkAfterwards(img, store, dir, recovered, rng)
 		}
 		return nil
 	})
@@ -159,7 +167,7 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 	}
 	rng.Shuffle(len(during), func(i, j int) { during[i], during[j] = during[j], during[i] })
 	for _, again := range during[:min(len(during), 6)] {
-		if err := h.checkInterrupted(again, img.power == again.power, recovered, saved, rng); err != nil {
+		if err := in.checkInterrupted(again, img.power == again.power, recovered, saved, rng); err != nil {
 			return fmt.Errorf("after a crash in recovery, before %s: %w", again.where, err)
 		}
 	}
@@ -168,8 +176,8 @@ func (h *history) checkImage(img image, rng *rand.Rand) error {
 
 // checkExamination now and then requires that Verify finds no damage in a disk whose journal
 // has not been replayed, and that Repair keeps every promise.
-func (h *history) checkExamination(img image, seen contents, rng *rand.Rand) error {
-	if h.focus != journaling || len(seen) == 0 || rng.IntN(6) > 0 {
+func (in *inspector) checkExamination(img image, seen contents, rng *rand.Rand) error {
+	if in.focus != journaling || len(seen) == 0 || rng.IntN(6) > 0 {
 		return nil
 	}
 	disk := img.disk.Kill()
@@ -178,7 +186,7 @@ func (h *history) checkExamination(img image, seen contents, rng *rand.Rand) err
 	if _, err := log.Verify(context.Background(), storePath(mountPoint), log.VerifyOptions{}); err != nil {
 		return fmt.Errorf("before any recovery: %w", err)
 	}
-	disk.Intercept(h.skip)
+	disk.Intercept(in.plan.skip)
 	report, err := log.Repair(context.Background(), storePath(mountPoint), log.RepairOptions{})
 	if err != nil {
 		return fmt.Errorf("repairing: %w", err)
@@ -189,17 +197,17 @@ func (h *history) checkExamination(img image, seen contents, rng *rand.Rand) err
 	m := img.moment
 	m.power = true
 	all, err := survey(disk.PowerCut(rng.Uint64()), false, rng)
-	if err = cmp.Or(err, h.ledger.check(all, m, true)); err != nil {
+	if err = cmp.Or(err, in.ledger.check(all, m, true)); err != nil {
 		return fmt.Errorf("after a repair and a power cut: %w", err)
 	}
 	return nil
 }
 
 // checkFiles checks the promises that no read would show to be broken.
-func (h *history) checkFiles(img image) error {
+func (in *inspector) checkFiles(img image) error {
 	mountPoint, unmount := img.disk.Mount()
 	defer unmount()
-	root, l := storePath(mountPoint), &h.ledger
+	root, l := storePath(mountPoint), in.ledger
 	if _, there := img.disk.Files(root)[sidefile.RecoveryCheckpoint]; there && l.kafka.at(img.moment) == mustNot {
 		return errors.New("the checkpoint that Kafka would trust is back")
 	}
@@ -246,13 +254,13 @@ func lostFiles(disk *simfs.Disk, dir string, store *log.Store) map[string][]byte
 
 // checkInterrupted checks a disk that was crashed while it was being recovered.
 // Unless that took away what the first crash had left, the outcome is the same.
-func (h *history) checkInterrupted(img image, same bool, recovered contents, saved map[string][]byte, rng *rand.Rand) error {
-	h.result.States++
-	img.disk.Intercept(h.skip)
+func (in *inspector) checkInterrupted(img image, same bool, recovered contents, saved map[string][]byte, rng *rand.Rand) error {
+	in.states++
+	img.disk.Intercept(in.plan.skip)
 	return visit(img.disk, false, func(store *log.Store, dir string) error {
 		all, err := readWithLookups(store, rng)
 		if err != nil || !same {
-			return errors.Join(err, h.ledger.check(all, img.moment, true))
+			return errors.Join(err, in.ledger.check(all, img.moment, true))
 		}
 		if !all.sameRecords(recovered) {
 			return errors.New("the log differs from what an undisturbed recovery finds")
@@ -264,7 +272,7 @@ func (h *history) checkInterrupted(img image, same bool, recovered contents, sav
 			}
 		}
 		if img.disk.Unsynced() {
-			return h.checkAfterwards(img, store, dir, all, rng)
+			return in.checkAfterwards(img, store, dir, all, rng)
 		}
 		return nil
 	})
@@ -290,9 +298,9 @@ func (c contents) sameRecords(other contents) bool {
 
 // checkAfterwards verifies a recovered store, appends to it, and cuts the power
 // again: all that recovery exposed must stay, with the new record behind it.
-func (h *history) checkAfterwards(img image, store *log.Store, dir string, recovered contents, rng *rand.Rand) error {
+func (in *inspector) checkAfterwards(img image, store *log.Store, dir string, recovered contents, rng *rand.Rand) error {
 	report, err := log.Verify(context.Background(), dir, log.VerifyOptions{})
-	if err != nil && (!errors.Is(err, log.ErrCorrupt) || h.ledger.damage.at(img.moment) == mustNot) {
+	if err != nil && (!errors.Is(err, log.ErrCorrupt) || in.ledger.damage.at(img.moment) == mustNot) {
 		return err
 	}
 	for _, t := range recovered {
@@ -307,11 +315,11 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 	tries := 0
 	dice := rand.New(rand.NewPCG(rng.Uint64(), 0))
 	// A sync was left out that had something to do.
-	atStake := h.plan.SkipSync != nil && h.focus == tearing && img.disk.Unsynced()
+	atStake := in.plan.SkipSync != nil && in.focus == tearing && img.disk.Unsynced()
 	img.disk.Intercept(func(call simfs.Call) error {
 		mu.Lock()
 		defer mu.Unlock()
-		skipped := h.skip(call)
+		skipped := in.plan.skip(call)
 		atStake = atStake || skipped != nil && img.disk.Pending(call.Path)
 		if call.Op == simfs.Write && strings.HasSuffix(call.Path, segment.Log) {
 			tries = 2
@@ -344,7 +352,7 @@ func (h *history) checkAfterwards(img image, store *log.Store, dir string, recov
 	img.disk.Intercept(nil)
 	synctest.Wait() // for any call that is still being intercepted
 	for i, disk := range append(cuts, img.disk.PowerCut(rng.Uint64())) {
-		h.result.States++
+		in.states++
 		got, err := survey(disk, rng.IntN(2) == 0, rng)
 		if i < len(cuts) {
 			got.restoreProbes(want)

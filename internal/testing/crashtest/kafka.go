@@ -30,7 +30,7 @@ func (h *history) beginAsKafka() error {
 		bases = append(bases, base)
 		var data []byte
 		for n := range 2 {
-			entries, recs := h.newRecords(p, h.rng, false)
+			entries, recs := h.ledger.newRecords(p, h.rng, false)
 			next += int64(h.rng.IntN(3) / 2)
 			b, err := batch.Encoding{}.Append(nil, next, 0, recs...)
 			if err != nil {

@@ -2,21 +2,16 @@ package crashtest
 
 import (
 	"cmp"
-	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing/synctest"
 	"time"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/internal/store/catalog"
-	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/segment/batch"
@@ -73,7 +68,7 @@ var operations = []struct {
 
 // pick chooses the next operation for an open store.
 func (h *history) pick() func() error {
-	if len(h.liveTopics()) == 0 {
+	if len(h.ledger.liveTopics()) == 0 {
 		return func() error { return h.ensureTopic(target{}) }
 	}
 	t, err := h.pickTarget()
@@ -94,7 +89,7 @@ func (h *history) pick() func() error {
 }
 
 func (h *history) pickTarget() (target, error) {
-	live := h.liveTopics()
+	live := h.ledger.liveTopics()
 	t := target{topic: live[h.rng.IntN(len(live))]}
 	t.model = t.topic.partitions[h.rng.IntN(len(t.topic.partitions))]
 	actual, err := h.store.Topic(t.topic.name)
@@ -104,8 +99,8 @@ func (h *history) pickTarget() (target, error) {
 	return t, err
 }
 
-func (h *history) liveTopics() (live []*topic) {
-	for _, t := range h.ledger.topics {
+func (l *ledger) liveTopics() (live []*topic) {
+	for _, t := range l.topics {
 		if t.acked != 0 && t.removalBegan == 0 && t.gone == 0 {
 			live = append(live, t)
 		}
@@ -115,158 +110,6 @@ func (h *history) liveTopics() (live []*topic) {
 
 // fork returns a generator for another goroutine.
 func fork(rng *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(rng.Uint64(), 0)) }
-
-func someTime(rng *rand.Rand) time.Time { return time.UnixMilli(1_000_000 + rng.Int64N(1000)) }
-
-// usualSize is that of most values, so that a stale batch can happen to line up
-// with a new one.
-const usualSize = 20
-
-// newRecords enters an append in the ledger.
-func (h *history) newRecords(p *partition, rng *rand.Rand, always bool) (entries []*record, recs []log.Record) {
-	h.ledger.note(func(now tick) {
-		for range 1 + rng.IntN(4)/3*rng.IntN(4) {
-			size := usualSize
-			if rng.IntN(4) == 0 {
-				size = rng.IntN(1 + rng.IntN(700))
-			}
-			r := &record{lifetime: lifetime{began: now}, id: len(h.ledger.records), partition: p, always: always}
-			r.Record = log.Record{Offset: -1, Time: someTime(rng), Key: []byte{byte(rng.IntN(5))}}
-			r.Value = append(binary.BigEndian.AppendUint32(nil, uint32(r.id)), seeded.Bytes(rng, size)...)
-			if rng.IntN(8) == 0 {
-				r.Headers, r.Value = []log.Header{{Key: "id", Value: r.Value[:4]}}, nil // a tombstone
-			}
-			if p.fleeting {
-				r.removalBegan = now
-			}
-			h.ledger.records, p.records = append(h.ledger.records, r), append(p.records, r)
-			entries, recs = append(entries, r), append(recs, r.Record)
-		}
-		for _, r := range entries {
-			r.mates = entries
-		}
-		p.supersede(now)
-	})
-	return entries, recs
-}
-
-// append makes one append, now and then a conditional one. It is safe beside others.
-func (h *history) append(t target, rng *rand.Rand) error {
-	entries, recs := h.newRecords(t.model, rng, t.topic.config().Sync == log.SyncAlways)
-	var first int64
-	var err error
-	if rng.IntN(6) > 0 {
-		first, err = t.actual.Append(recs...)
-	} else {
-		_, first = t.actual.Bounds()
-		err = t.actual.AppendAt(first, recs...)
-	}
-	h.appended(entries, first, err)
-	h.logf("Append to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, first)
-	if errors.Is(err, log.ErrConflict) || errors.Is(err, log.ErrFull) && h.options.MaxBytes > 0 {
-		return nil
-	}
-	return h.tolerate(err)
-}
-
-// appended enters the outcome of an append.
-func (h *history) appended(entries []*record, first int64, err error) {
-	h.ledger.note(func(now tick) {
-		for i, r := range entries {
-			switch {
-			case err == nil:
-				r.Offset, r.acked = first+int64(i), now
-				if r.always {
-					r.durable = cmp.Or(r.durable, now)
-				}
-			case !errors.Is(err, log.ErrFailed):
-				r.gone = now
-			}
-		}
-	})
-}
-
-func (h *history) appendOnce(t target) error { return h.append(t, h.rng) }
-
-// appendMany is a stream busy enough for the mapped path.
-func (h *history) appendMany(t target) error {
-	for range 3 + h.rng.IntN(10) {
-		if err := h.append(t, h.rng); err != nil {
-			return err
-		}
-		synctest.Wait() // for the helper that prepares the mapping
-	}
-	return nil
-}
-
-func (h *history) appendConcurrently(t target) error {
-	h.logf("concurrently:")
-	ctx, cancel := context.WithCancel(context.Background())
-	errs := make([]error, 4+h.rng.IntN(4))
-	var writers, followers sync.WaitGroup
-	followers.Go(func() { errs[0] = h.follow(ctx, t, false) })
-	followers.Go(func() { errs[1] = h.follow(ctx, t, true) })
-	writers.Go(func() { errs[2] = h.sync(t) })
-	for i := 3; i < len(errs); i++ {
-		rng := fork(h.rng)
-		writers.Go(func() { errs[i] = cmp.Or(h.append(t, rng), h.append(t, rng)) })
-	}
-	writers.Wait()
-	synctest.Wait()
-	cancel()
-	followers.Wait()
-	return cmp.Or(errs...)
-}
-
-// appendEverywhere has appends to any partitions, and a transaction, share their syncs.
-func (h *history) appendEverywhere(first target) error {
-	h.logf("concurrently:")
-	targets := []target{first}
-	for range 2 + h.rng.IntN(5) {
-		t, err := h.pickTarget()
-		if err != nil {
-			return err
-		}
-		targets = append(targets, t)
-	}
-	errs := make([]error, len(targets))
-	var writers sync.WaitGroup
-	for i, t := range targets {
-		rng := fork(h.rng)
-		if i == 0 && rng.IntN(2) == 0 {
-			writers.Go(func() { errs[i] = h.transact(targets[:3], nil, rng) })
-		} else {
-			writers.Go(func() { errs[i] = h.append(t, rng) })
-		}
-	}
-	writers.Wait()
-	return cmp.Or(errs...)
-}
-
-// follow checks the records as they appear. Seeing one is a promise too.
-func (h *history) follow(ctx context.Context, t target, durableOnly bool) error {
-	for got, err := range t.actual.NewReader(log.Newest, log.ReadOptions{DurableOnly: durableOnly}).Follow(ctx) {
-		if errors.Is(err, context.Canceled) || errors.Is(err, log.ErrOutOfRange) && t.model.fleeting {
-			return nil
-		}
-		if err != nil {
-			return h.tolerate(err)
-		}
-		h.ledger.note(func(now tick) {
-			var r *record
-			if r, err = h.ledger.identify(t.model, got); err == nil {
-				r.Offset, r.acked = got.Offset, cmp.Or(r.acked, now)
-				if durableOnly || r.always {
-					r.durable = cmp.Or(r.durable, now)
-				}
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 func (h *history) sync(t target) error {
 	h.logf("Sync %v", t)
@@ -287,10 +130,10 @@ func (h *history) wait(target) error {
 	began := h.ledger.now()
 	time.Sleep(pause)
 	synctest.Wait()
-	if pause < longestInterval || h.faulted {
+	if pause < longestInterval || h.saboteur.hasFaulted() {
 		return nil
 	}
-	for _, t := range h.liveTopics() {
+	for _, t := range h.ledger.liveTopics() {
 		h.ledger.note(func(now tick) {
 			for _, p := range t.partitions {
 				if t.config().Sync == log.SyncPeriodic {
@@ -407,7 +250,7 @@ func (h *history) deleteTopic(t target) error {
 
 // damage garbles a batch of a closed store. The next step repairs it.
 func (h *history) damage(t target) error {
-	if err := cmp.Or(h.close(), h.checkImages()); err != nil || h.faulted || h.death != nil || t.model.changed {
+	if err := cmp.Or(h.close(), h.checkImages()); err != nil || h.saboteur.hasFaulted() || h.saboteur.hasDied() || t.model.changed {
 		return err
 	}
 	dir := filepath.Join(h.dir, t.String())
@@ -434,7 +277,7 @@ func (h *history) damage(t target) error {
 	b[checksummed+h.rng.IntN(len(b)-checksummed)] ^= 0x10
 
 	h.disk.Intercept(nil)
-	defer h.disk.Intercept(h.intercept)
+	defer h.disk.Intercept(h.saboteur.intercept)
 	err := vfs.With(h.disk, filepath.Join(dir, name), vfs.Write, func(f vfs.File) error {
 		_, err := f.WriteAt(b, position)
 		return cmp.Or(err, f.Sync())

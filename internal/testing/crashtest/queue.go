@@ -49,10 +49,7 @@ type queue struct {
 	watch      *watch
 	stream     []byte // a transaction, as a mirror would be sent it
 
-	disk    *simfs.Disk
-	dir     string
-	unmount func()
-
+	mounted
 	store     *log.Store
 	jobs      []*log.Partition
 	dead, out *log.Topic
@@ -112,15 +109,6 @@ func newQueue(seed uint64) *queue {
 	}
 	q.use(simfs.New(traits, seed))
 	return q
-}
-
-func (q *queue) use(disk *simfs.Disk) {
-	if q.unmount != nil {
-		q.unmount()
-	}
-	var mountPoint string
-	mountPoint, q.unmount = disk.Mount()
-	q.disk, q.dir = disk, storePath(mountPoint)
 }
 
 func (q *queue) logf(format string, args ...any) {
@@ -333,157 +321,4 @@ func (q *queue) checkLeftAlone() error {
 		return fmt.Errorf("%d handles outlive Close", n)
 	}
 	return q.disk.Misuse()
-}
-
-func (q *queue) appendJob(p *log.Partition, size int) error {
-	j, rec := q.queueModel.newJob(p.ID(), size)
-	offset, err := p.Append(rec)
-	if err == nil {
-		q.queueModel.stored(j, offset)
-	}
-	return err
-}
-
-// jobSize is several times what finishing a job writes, so that a queue can drain.
-func jobSize(rng *rand.Rand) int { return 3000 + rng.IntN(3000) }
-
-func (q *queue) produce(_ context.Context, rng *rand.Rand) {
-	p := oneOf(rng, q.jobs...)
-	for range 1 + rng.IntN(3) {
-		q.fits("Append", q.appendJob(p, jobSize(rng)))
-	}
-}
-
-// fill appends until not even a small job fits, if there is a limit.
-func (q *queue) fill() {
-	if q.limit == noLimit {
-		return
-	}
-	for _, size := range []int{jobSize(q.rng), 100} {
-		for q.fits("Append", q.appendJob(oneOf(q.rng, q.jobs...), size)) {
-		}
-	}
-	q.logf("the store is full")
-}
-
-// truncate removes jobs from either end of a partition, and appends more.
-func (q *queue) truncate(ctx context.Context, rng *rand.Rand) {
-	p := oneOf(rng, q.jobs...)
-	start, end := p.Bounds()
-	next := max(start, end-rng.Int64N(6))
-	r := removal{partition: p.ID(), from: next, to: endless}
-	name, call := "TruncateAfter", func() error { return p.TruncateAfter(next - 1) }
-	switch rng.IntN(8) {
-	case 0:
-		next += rng.Int64N(4)
-		r.from, r.start = 0, next
-		name, call = "Reset", func() error { return p.Reset(next) }
-	case 1:
-		next = min(start+rng.Int64N(3), end)
-		r.from, r.to, r.start = 0, next, next
-		name, call = "TruncateBefore", func() error { return p.TruncateBefore(next) }
-	}
-	q.logf("%s in jobs-%d, which has %d to %d, at %d", name, p.ID(), start, end, next)
-	q.fits(name, q.queueModel.remove(r, call), log.ErrOutOfRange) // retention moves the start
-	q.produce(ctx, rng)
-}
-
-// requireProgress has every group work off all that it must see, and then appends,
-// with no restart.
-func (q *queue) requireProgress() error {
-	const patience = time.Hour
-	q.resumeAll()
-	q.logf("the groups drain the queue")
-	ctx, stop := context.WithTimeout(context.Background(), patience)
-	defer stop()
-	var workers sync.WaitGroup
-	for _, g := range q.groups {
-		rng := fork(q.rng)
-		working, done := context.WithCancel(ctx)
-		workers.Go(func() {
-			defer done()
-			q.work(working, g, rng)
-		})
-		workers.Go(func() {
-			defer done()
-			q.awaitEnd(working, g)
-		})
-	}
-	workers.Wait()
-	if q.failed() {
-		return nil
-	}
-	if err := q.checkDeliveries(); err != nil {
-		return err
-	}
-	for _, p := range q.jobs {
-		err := q.appendJob(p, jobSize(q.rng))
-		for try := 0; try < 60 && errors.Is(err, log.ErrFull); try++ {
-			time.Sleep(time.Second) // for retention
-			err = q.appendJob(p, jobSize(q.rng))
-		}
-		if err != nil {
-			return fmt.Errorf("a minute after the groups have finished, Append fails: %w", err)
-		}
-	}
-	return nil
-}
-
-func (q *queue) awaitEnd(ctx context.Context, g *consumerGroup) {
-	stored, err := q.store.Group(g.name)
-	if !q.succeeds("Group", err) {
-		return
-	}
-	for _, p := range q.jobs {
-		if start, end := p.Bounds(); start < end {
-			q.succeeds(fmt.Sprintf("waiting for %v to reach the end of jobs-%d", g, p.ID()), stored.Wait(ctx, p, end))
-		}
-	}
-}
-
-// checkDeliveries holds what the groups have done against what they had to see.
-func (q *queue) checkDeliveries() error {
-	kept, keptErr := jobsIn(q.jobs...)
-	letters, lettersErr := jobsIn(q.dead.Partitions()...)
-	results, resultsErr := jobsIn(q.out.Partitions()...)
-	if err := errors.Join(keptErr, lettersErr, resultsErr); err != nil {
-		return err
-	}
-	buriers := 0
-	for _, g := range q.groups {
-		if g.style == burying {
-			buriers++
-		}
-	}
-	for _, g := range q.groups {
-		for _, j := range q.queueModel.requiredJobs(g.name, kept) {
-			switch written := results[entry{g.name, j.id}]; {
-			case !q.queueModel.wasSeen(g.name, j.id):
-				return fmt.Errorf("%v is at the end, and has skipped %v", g, j)
-			case g.style == transacting && written != 1:
-				return fmt.Errorf("%v has %d results for %v", g, written, j)
-			case slices.Contains(g.discarded, j.id):
-			case g.style == burying && isBad(j.id) && (letters[entry{id: j.id}] == 0 || letters[entry{id: j.id}] > buriers):
-				return fmt.Errorf("%d groups have made %d dead letters of %v", buriers, letters[entry{id: j.id}], j)
-			}
-		}
-	}
-	return nil
-}
-
-// jobsIn counts the records of each key and job. Retention may be at work.
-func jobsIn(partitions ...*log.Partition) (map[entry]int, error) {
-	found := map[entry]int{}
-	for _, p := range partitions {
-		for rec, err := range p.Records(log.Oldest) {
-			if errors.Is(err, log.ErrOutOfRange) {
-				break
-			}
-			if err != nil {
-				return nil, err
-			}
-			found[entry{string(rec.Key), jobID(rec)}]++
-		}
-	}
-	return found, nil
 }

@@ -181,7 +181,7 @@ func (h *history) compact(t target) error {
 	c, err := readPartition(t.actual)
 	seen := map[byte]bool{}
 	for _, r := range c.records {
-		if seen[r.Key[0]] && !h.faulted {
+		if seen[r.Key[0]] && !h.saboteur.hasFaulted() {
 			return fmt.Errorf("key %d is there twice after Compact", r.Key[0])
 		}
 		seen[r.Key[0]] = true

@@ -159,7 +159,7 @@ func (h *history) transact(targets []target, c *log.Claim, rng *rand.Rand) error
 	err := h.store.Update(func(tx *log.Tx) (err error) {
 		for i, t := range targets {
 			h.ledger.note(func(tick) { t.model.holes, t.model.changed = true, true })
-			entries, recs := h.newRecords(t.model, rng, true)
+			entries, recs := h.ledger.newRecords(t.model, rng, true)
 			h.ledger.note(func(tick) {
 				for _, r := range entries {
 					r.txn, txn.records = txn, append(txn.records, r)
