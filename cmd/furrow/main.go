@@ -5,6 +5,7 @@
 //	furrow produce DIR TOPIC [FILE...]
 //	furrow consume DIR TOPIC
 //	furrow stat DIR
+//	furrow serve DIR
 //
 // Run furrow help for all the commands and their flags.
 package main

@@ -199,5 +199,14 @@ func TestSignalsStopInOrder(t *testing.T) {
 		producer.wantExit(t, 1, "furrow: standard input, line 2: interrupted\n1 record stored before that line\n")
 		check(t, follower.Process.Signal(sig))
 		follower.wantExit(t, 0, "")
+
+		server := start(t, dir, "serve", ".", "--listen", "127.0.0.1:0")
+		_, err := server.lines.ReadString('\n')
+		check(t, err)
+		check(t, server.Process.Signal(sig))
+		server.wantExit(t, 0, "")
+		if _, err := os.Stat(filepath.Join(dir, "furrow.sock")); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("the socket is left: %v", err)
+		}
 	}
 }

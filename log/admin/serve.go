@@ -2,12 +2,8 @@ package admin
 
 import (
 	"context"
-	"fmt"
-	"net"
 
 	"github.com/furrow/furrow/internal/command/cli"
-	"github.com/furrow/furrow/internal/command/link"
-	"github.com/furrow/furrow/internal/store"
 	"github.com/furrow/furrow/log"
 )
 
@@ -24,19 +20,9 @@ import (
 // [log.ErrReadOnly] for a read-only store, and with [log.ErrConflict] while another Serve of
 // the same store is running.
 func Serve(ctx context.Context, s *log.Store, opts Options) error {
-	inner := store.StoreBehind(s)
-	var l net.Listener
-	stop, err := inner.Serve(func() (stop func(), err error) {
-		l, err = link.Listen(inner.Dir())
-		return func() { _ = l.Close() }, err // a socket that stays is as one left by a crash
-	})
+	serve, err := cli.ListenForCommands(s)
 	if err != nil {
-		return fmt.Errorf("serve %s: %w", inner.Dir(), err)
+		return err
 	}
-	defer context.AfterFunc(ctx, stop)()
-	link.Serve(l, s.Options().Logger, cli.Handler(s))
-	if ctx.Err() != nil {
-		return nil
-	}
-	return fmt.Errorf("serve %s: %w", inner.Dir(), log.ErrClosed)
+	return serve(ctx)
 }

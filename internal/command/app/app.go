@@ -10,5 +10,5 @@ import (
 
 // Run is [cli.Run] with all of the command's parts.
 func Run(ctx context.Context, args []string, streams cli.Streams) int {
-	return cli.Run(ctx, args, streams, cli.Parts{Forward: forward})
+	return cli.Run(ctx, args, streams, cli.Parts{Forward: forward, Serve: serve})
 }

@@ -6,15 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/furrow/furrow/internal/command/recordio"
 )
 
 // passwordVariable holds the SASL password. No flag does, since others can read a
@@ -55,10 +50,8 @@ type Cluster struct {
 func (f *brokerFlags) describe(cmd *cobra.Command, stderr io.Writer) (c Cluster, err error) {
 	// An empty shell variable must not turn TLS off, or widen whom it trusts.
 	secured := givenAmong(cmd, "tls-ca-file", "tls-cert-file", "tls-key-file", "tls-server-name")
-	for _, name := range append(givenAmong(cmd, "sasl-user", "sasl-password-file"), secured...) {
-		if cmd.Flag(name).Value.String() == "" {
-			return c, usageError{fmt.Errorf("--%s is empty", name)}
-		}
+	if err := refuseEmpty(cmd, append(secured, "sasl-user", "sasl-password-file")...); err != nil {
+		return c, usageError{err}
 	}
 	if err := f.check(); err != nil {
 		return c, usageError{err}
@@ -78,8 +71,7 @@ func (f *brokerFlags) describe(cmd *cobra.Command, stderr io.Writer) (c Cluster,
 func (f *brokerFlags) check() error {
 	for i, broker := range f.brokers {
 		f.brokers[i] = strings.TrimSpace(broker)
-		host, port, err := net.SplitHostPort(f.brokers[i])
-		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host == "" {
+		if host, _, ok := parseAddress(f.brokers[i]); !ok || host == "" {
 			return fmt.Errorf("--brokers has %q; want HOST:PORT, such as kafka-1:9092", broker)
 		}
 	}
@@ -111,14 +103,9 @@ func (f *brokerFlags) tlsConfig() (*tls.Config, error) {
 		}
 	}
 	if f.certFile != "" {
-		cert, certErr := readText(f.certFile)
-		key, keyErr := readText(f.keyFile)
-		if err := errors.Join(certErr, keyErr); err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+		pair, err := readKeyPair(f.certFile, f.keyFile)
 		if err != nil {
-			return nil, fmt.Errorf("%s and %s: %w", f.certFile, f.keyFile, err)
+			return nil, err
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
@@ -136,29 +123,4 @@ func (f *brokerFlags) password() (password string, err error) {
 		}
 	}
 	return password, nil
-}
-
-// readText returns a small file's lines that are not blank, joined by LF, whatever
-// encoding and line ends an editor has given them.
-func readText(path string) (string, error) {
-	const maxBytes = 16 << 20
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = file.Close() }() // only read, so a failed close loses nothing
-	limited := &io.LimitedReader{R: file, N: maxBytes}
-	var lines []string
-	for reader := recordio.NewReader(limited, recordio.ReaderOptions{MaxRecordBytes: maxBytes}); ; {
-		switch line, err := reader.Read(); {
-		case limited.N == 0:
-			return "", fmt.Errorf("cannot read %s: it is over %s", path, exactSize(maxBytes))
-		case errors.Is(err, io.EOF):
-			return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }), "\n"), nil
-		case err != nil:
-			return "", fmt.Errorf("cannot read %s: %w", path, err)
-		default:
-			lines = append(lines, strings.Split(string(line.Value), "\r")...)
-		}
-	}
 }

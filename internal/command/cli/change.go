@@ -103,14 +103,13 @@ func (f *changeFlags) preview(streams Streams, dir string, plan planner) (change
 func (f *changeFlags) agree(ctx context.Context, streams Streams, dir string, plan planner, c change) error {
 	warnings := c.warnings
 	warn(streams.Err, warnings)
-	switch {
-	case len(warnings) == 0 || f.yes:
+	if len(warnings) == 0 || f.yes {
 		return nil
-	case !canAsk(streams):
-		return errors.New("nothing was changed; there is no terminal to ask on, so give --yes to go ahead")
-	case !agrees(ctx, streams, "Go ahead?"):
-		return errors.New("nothing was changed")
-	case streams.host != nil && !c.grows:
+	}
+	if err := askConsent(ctx, streams); err != nil {
+		return err
+	}
+	if streams.host != nil && !c.grows {
 		return nil // the figures of a running store never stand still
 	}
 	// The store was not locked while the question stood.

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,9 +38,10 @@ type Streams struct {
 	host *host // nil in the command's own process
 }
 
-// Parts are what this package must not import: so far, the Kafka client.
+// Parts are what this package must not import: the Kafka client, and the server.
 type Parts struct {
 	Forward func(context.Context, *log.Store, Forwarding) error
+	Serve   func(context.Context, *log.Store, net.Listener, Serving) error
 }
 
 // Run carries out a command line, given without the program's name, and returns
@@ -126,7 +128,7 @@ func addCommands(root *cobra.Command, streams Streams, parts Parts) {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams), newGetCommand(streams)}},
+		{"Records:", []*cobra.Command{newProduceCommand(streams), newConsumeCommand(streams), newGetCommand(streams), newServeCommand(streams, parts)}},
 		{"Reports:", []*cobra.Command{newStatCommand(streams), newDumpCommand(streams), newVerifyCommand(streams), newUICommand(streams), newBenchCommand(streams)}},
 		{"Upkeep:", []*cobra.Command{
 			newTopicsCommand(streams), newGroupsCommand(streams), newCompactCommand(streams), newTruncateCommand(streams),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,6 +45,23 @@ func exactArgs(names ...string) cobra.PositionalArgs {
 // givenAmong returns those of the flags named that are on the command line.
 func givenAmong(cmd *cobra.Command, names ...string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !cmd.Flags().Changed(name) })
+}
+
+// refuseEmpty catches a shell variable that is not set, in any of the flags named.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range givenAmong(cmd, names...) {
+		if cmd.Flag(name).Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// parseAddress reads HOST:PORT, in which HOST may be empty.
+func parseAddress(text string) (host string, port uint16, ok bool) {
+	host, digits, err := net.SplitHostPort(text)
+	n, badPort := strconv.ParseUint(digits, 10, 16)
+	return host, uint16(n), err == nil && badPort == nil
 }
 
 // parseKey returns the key that an argument stands for, which is never nil.

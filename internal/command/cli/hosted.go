@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,28 @@ import (
 type host struct {
 	store   *log.Store
 	session *link.Session
+}
+
+// ListenForCommands is admin.Serve in two steps. Commands can connect once it has returned,
+// and serve carries them out.
+func ListenForCommands(store *log.Store) (serve func(context.Context) error, err error) {
+	inner := engine.StoreBehind(store)
+	var l net.Listener
+	stop, err := inner.Serve(func() (stop func(), err error) {
+		l, err = link.Listen(inner.Dir())
+		return func() { _ = l.Close() }, err // a socket that stays is as one left by a crash
+	})
+	if err != nil {
+		return nil, fmt.Errorf("serve %s: %w", inner.Dir(), err)
+	}
+	return func(ctx context.Context) error {
+		defer context.AfterFunc(ctx, stop)()
+		link.Serve(l, store.Options().Logger, Handler(store))
+		if ctx.Err() != nil {
+			return nil
+		}
+		return fmt.Errorf("serve %s: %w", inner.Dir(), log.ErrClosed)
+	}, nil
 }
 
 // Handler carries out the command lines that are handed over to a program, on its store.
