@@ -20,5 +20,6 @@ func OpenWhenFree(ctx context.Context, dir string, opts Options) (*Store, error)
 
 // Epoch returns how often a writer has taken the store over, by [Open] or
 // [OpenWhenFree], since it was created. It only rises, so it can fence off a former
-// owner elsewhere. Each batch has the epoch of its writer as Kafka's leader epoch.
+// owner elsewhere. Each batch has the epoch of its writer as Kafka's leader epoch,
+// except in a partition that a broker has had, which keeps the broker's.
 func (s *Store) Epoch() int { return s.inner.Topics.Epoch() }

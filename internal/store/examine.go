@@ -90,6 +90,7 @@ func (e *examination) run(ctx context.Context) error {
 	for _, c := range root.Copies {
 		e.Notes = append(e.Notes, fmt.Sprintf("%s looks like a copy of a partition: %s", c.Path, c.Reason))
 	}
+	e.Notes = append(e.Notes, root.BrokerNotes...)
 	if err := e.disks.attach(root); err != nil {
 		return err
 	}
@@ -143,7 +144,10 @@ func (e *examination) takeJournals(root *catalog.Root) (err error) {
 	}
 	lost, err := replayJournals(e.env.FS, root)
 	e.SetAside = append(e.SetAside, lost...)
-	return err
+	if err != nil {
+		return err
+	}
+	return root.RestoreStrayed()
 }
 
 // absences reports the disks that are missing and of which nothing more is known.

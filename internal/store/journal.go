@@ -139,6 +139,28 @@ func setJournalAside(fsys vfs.FS, dir string) (lost []string, err error) {
 	return lost, vfs.SyncDir(fsys, dir)
 }
 
+// replayStrays comes before the partitions that a broker has set aside get their names
+// back. After a crash they would pass for the broker's, in which nothing is replayed.
+// The state log never does.
+func replayStrays(fsys vfs.FS, root *catalog.Root) error {
+	contents, err := readJournals(fsys, root, false)
+	if err != nil {
+		return err
+	}
+	for tp := range root.Strayed {
+		if tp.Topic == catalog.StateTopic {
+			continue
+		}
+		entry, _ := root.Catalog.Find(tp.Topic)
+		source := root.Source(entry, tp.Partition, false)
+		source.FS, source.Journal = fsys, contents[source.ID]
+		if _, err := recovery.ReplayOnly(source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // replayJournals is for a repair, which must find all records in the segments.
 func replayJournals(fsys vfs.FS, root *catalog.Root) (lost []string, err error) {
 	contents, err := readJournals(fsys, root, false)

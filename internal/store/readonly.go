@@ -1,6 +1,9 @@
 package store
 
 import (
+	"path/filepath"
+	"slices"
+
 	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/store/catalog"
 )
@@ -21,9 +24,12 @@ func (s *topicSet) openReadOnly() error {
 func noID() catalog.ID { return catalog.ID{} }
 
 // isCurrent reports whether the open topic of that name is the one that entry describes.
-func (s *topicSet) isCurrent(entry catalog.Topic) bool {
+func (s *topicSet) isCurrent(root *catalog.Root, entry catalog.Topic) bool {
 	t := s.topics[entry.Name]
-	return t != nil && (t.ID == entry.ID || t.ID == noID()) && len(t.Layout().Partitions) == len(entry.Existing())
+	return t != nil && (t.ID == entry.ID || t.ID == noID()) &&
+		slices.EqualFunc(t.Layout().Partitions, entry.Existing(), func(p *Partition, id int) bool {
+			return filepath.Base(p.Engine.Dir().Path) == root.DirName(entry.Name, id)
+		})
 }
 
 // surveyChanged surveys the topics that are not current.
@@ -33,7 +39,7 @@ func (s *topicSet) surveyChanged() (*catalog.Root, []surveyed, error) {
 		return nil, nil, err
 	}
 	s.catalog.Epoch = root.Catalog.Epoch
-	topics, err := survey(s.env.FS, root, true, s.isCurrent)
+	topics, err := survey(s.env.FS, root, true, func(entry catalog.Topic) bool { return s.isCurrent(root, entry) })
 	return root, topics, err
 }
 
@@ -51,7 +57,7 @@ func (s *topicSet) reload() (*catalog.Root, error) {
 	}
 	for name, t := range s.topics {
 		entry, ok := root.Catalog.Find(name)
-		if !ok || entry.Deleting || !s.isCurrent(entry) {
+		if !ok || entry.Deleting || !s.isCurrent(root, entry) {
 			delete(s.topics, name)
 			delete(s.byID, t.ID)
 			s.retired = append(s.retired, t)

@@ -59,6 +59,9 @@ func survey(fsys vfs.FS, root *catalog.Root, readOnly bool, skip func(catalog.To
 }
 
 func warnOfCopies(logger *slog.Logger, root *catalog.Root) {
+	for _, note := range root.BrokerNotes {
+		logger.Warn("a Kafka broker has changed the store", "change", note)
+	}
 	for _, c := range root.Copies {
 		logger.Warn("a directory looks like a copy of a partition", "directory", c.Path, "reason", c.Reason)
 	}

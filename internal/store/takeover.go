@@ -36,6 +36,7 @@ func takeOver(set *topicSet) error {
 		o.lock,
 		o.disks.recoverBackup,
 		o.survey,
+		o.restoreStrays,
 		o.replayUncounted,
 		o.prepareDisks,
 		o.raiseFormat,
@@ -88,6 +89,21 @@ func (o *takeover) lock() error {
 func (o *takeover) survey() (err error) {
 	o.root, err = o.disks.discover(catalog.NewID)
 	if err != nil {
+		return err
+	}
+	o.topics, err = survey(o.env.FS, o.root, false, func(catalog.Topic) bool { return false })
+	return err
+}
+
+// restoreStrays plans anew the partitions that it gives their names back.
+func (o *takeover) restoreStrays() (err error) {
+	if len(o.root.Strayed) == 0 {
+		return nil
+	}
+	if err := replayStrays(o.env.Space.FS, o.root); err != nil {
+		return err
+	}
+	if err := o.root.RestoreStrayed(); err != nil {
 		return err
 	}
 	o.topics, err = survey(o.env.FS, o.root, false, func(catalog.Topic) bool { return false })
@@ -269,6 +285,10 @@ func (o *takeover) recoverState() error {
 		return err
 	}
 	for _, p := range engines {
+		if err := p.FollowBroker(); err != nil {
+			o.env.Logger.Warn("cannot record that the groups and producers have followed Kafka, so the next open takes them back again",
+				"partition", p.String(), "error", err)
+		}
 		for _, open := range p.OpenTransactions() {
 			o.env.Logger.Warn("a transaction is open, and readers and retention stop there until it ends or is aborted",
 				"partition", p.String(), "producer", open.Producer.ID, "offset", open.First)

@@ -57,6 +57,7 @@ func (p *Plan) list() ([]file, error) {
 	}
 	var files []file
 	for _, e := range entries {
+		p.hasBrokersFiles = p.hasBrokersFiles || e.Name == sidefile.EpochCheckpoint || e.Name == sidefile.PartitionMetadata
 		if base, suffix, ok := segment.ParseName(e.Name); ok && !e.IsDir {
 			files = append(files, file{base, suffix})
 		}

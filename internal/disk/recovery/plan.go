@@ -5,6 +5,7 @@ package recovery
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/sidefile"
@@ -79,6 +80,8 @@ type Plan struct {
 	// Snapshot is the offset of Kafka's newest record of its producers, or 0.
 	Snapshot int64
 
+	Broker sidefile.Broker
+
 	// LastSegmentShort means that the last segment has lost bytes before the recovery
 	// point. It is left as it is, and appends go to a new one at End.Offset.
 	LastSegmentShort bool
@@ -101,6 +104,11 @@ type Plan struct {
 	obsolete   []string // files that describe data beyond the log's end
 	truncating bool     // the stages finish a truncation
 	create     bool     // the last segment has no file yet
+
+	found           *sidefile.State // the state as a broker found it, if that has had the log since
+	resetUnfinished bool            // it tells of an emptying of the log that the broker has not seen
+	hasBrokersFiles bool
+	epochs          []sidefile.EpochStart
 }
 
 // TornRange is the end of a log file, or all of one, that recovery sets aside.
@@ -122,7 +130,8 @@ type unsyncedTail struct {
 
 // clean reports whether the directory is already as the plan would leave it.
 func (p *Plan) clean() bool {
-	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.TornTail) == 0 && !p.create && p.State.Recovery == p.End
+	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.TornTail) == 0 && !p.create &&
+		p.State.Recovery == p.End && p.State.Broker == p.Broker
 }
 
 // NewState returns the state that goes with the planned log.
@@ -130,11 +139,16 @@ func (p *Plan) NewState() (state sidefile.State) {
 	if p.State != nil {
 		state = *p.State
 	}
+	if p.found != nil && p.found.ForeignBelow == math.MaxInt64 {
+		state.ForeignBelow = math.MaxInt64
+	} else if p.found != nil {
+		state.ForeignBelow = min(p.found.ForeignBelow, p.keptBelow())
+	}
 	if state.Recovery.Segment != p.End.Segment {
 		state.FirstAppendTime = 0
 	}
 	state.Identity, state.Start, state.Recovery, state.GapsBelow = p.Source.ID, p.Start, p.End, p.GapsBelow
-	state.BatchBounds, state.FirstOpenTxn = p.BatchBounds, p.FirstOpenTxn
+	state.BatchBounds, state.FirstOpenTxn, state.Broker = p.BatchBounds, p.FirstOpenTxn, p.Broker
 	return state
 }
 

@@ -2,12 +2,8 @@ package recovery
 
 import (
 	"math"
-	"strconv"
-	"strings"
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
-	"github.com/furrow/furrow/internal/disk/vfs"
-	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/segment/batch"
 )
 
@@ -49,7 +45,7 @@ func (p *Plan) summarize(files []file) error {
 		p.Add(BatchSummary{p.State.BatchBounds, p.State.FirstOpenTxn})
 	case p.Source.Kafka != nil:
 		p.BatchBounds = p.Join(unknownBounds)
-		return p.readKafkaFiles()
+		return p.readSnapshot()
 	case p.Source.New:
 	default:
 		p.BatchBounds = p.Join(unknownBounds)
@@ -61,26 +57,3 @@ func (p *Plan) summarize(files []file) error {
 }
 
 var unknownBounds = sidefile.BatchBounds{AbortedBelow: math.MaxInt64, HolesBelow: math.MaxInt64, SequencedBelow: math.MaxInt64}
-
-// readKafkaFiles learns from a broker's files what would take a scan of the whole log.
-func (p *Plan) readKafkaFiles() error {
-	epochs, err := vfs.ReadText(p.Source.FS, p.file("leader-epoch-checkpoint"))
-	if vfs.IgnoreWrongKind(vfs.IgnoreMissing(err)) != nil {
-		return err
-	}
-	for line := range strings.Lines(string(epochs)) {
-		text, _, isEntry := strings.Cut(line, " ")
-		if epoch, err := strconv.ParseInt(text, 10, 32); isEntry && err == nil {
-			p.Epoch = max(p.Epoch, epoch)
-		}
-	}
-	snapshot, err := sidefile.ReadSnapshot(p.Source.FS, p.file(segment.Name(p.Snapshot, Snapshot)))
-	_, open, ok := sidefile.ParseSnapshot(snapshot)
-	p.Add(BatchSummary{FirstOpenTxn: open})
-	if ok {
-		p.FirstOpenTxn.Note(p.Snapshot)
-	} else {
-		p.FirstOpenTxn.Note(p.Start)
-	}
-	return vfs.IgnoreMissing(err)
-}

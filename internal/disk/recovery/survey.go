@@ -52,7 +52,7 @@ func newPlan(source Source) (*Plan, error) {
 	switch state, ok := file.State(); {
 	case !ok || state.Identity != source.ID:
 	case source.Kafka != nil:
-		p.Source.Start = max(source.Start, min(state.Start, source.Kafka.RecoveryPoint))
+		p.found = &state
 	default:
 		p.State = &state
 	}
@@ -104,6 +104,9 @@ func (p *Plan) read() error {
 	if err != nil {
 		return err
 	}
+	if err := p.readBrokersEpochs(); err != nil {
+		return err
+	}
 	switch {
 	case p.State != nil:
 		err = p.fromState(*p.State)
@@ -124,7 +127,11 @@ func (p *Plan) read() error {
 	}
 	p.limitReplay()
 	p.findObsolete(files)
-	return p.summarize(files)
+	if err := p.summarize(files); err != nil {
+		return err
+	}
+	p.noteBroker()
+	return nil
 }
 
 // find returns the index of the first segment whose base is at least offset.
@@ -203,7 +210,7 @@ func (p *Plan) fromKafka(point int64) error {
 	if err := p.scanFrom(i, segment.Span{Offset: p.Segments[i].Base, GapsBelow: math.MaxInt64}, point); err != nil {
 		return err
 	}
-	p.Start, p.GapsBelow = max(p.Source.Start, p.Segments[0].Base), p.End.Offset
+	p.Start, p.GapsBelow = max(p.Source.Start, p.earlierStart(), p.Segments[0].Base), p.End.Offset
 	p.Durable = max(point, p.Start)
 	if p.Durable > p.End.Offset {
 		p.beginAt(p.Durable) // what lies between is missing, or before the start

@@ -22,6 +22,9 @@ func IsTruncationSuffix(suffix string) bool {
 // the files of any that was not. The empty segment is renamed last, so while it
 // has its suffix the truncation is unfinished, and afterwards nothing repeats it.
 func (p *Plan) planTruncation(files *[]file) {
+	if s := p.found; s != nil && s.Start == s.TruncatedTo {
+		p.resetUnfinished = slices.Contains(*files, file{s.TruncatedTo, TruncationSuffix(s.Truncations)})
+	}
 	var last file
 	if p.State != nil {
 		last = file{p.State.TruncatedTo, TruncationSuffix(p.State.Truncations)}

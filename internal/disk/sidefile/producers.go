@@ -109,30 +109,37 @@ func ParseProducers(data []byte) (Producers, bool, error) {
 	return Producers{header.Identity, header.Next, all}, err == nil && n+used == end && header.Next >= 0, nil
 }
 
+// snapshotEntry is a producer in Kafka's snapshot.
+type snapshotEntry struct {
+	ID           int64
+	_            int16
+	LastSequence int32
+	LastOffset   int64
+	OffsetDelta  int32
+	Time         int64
+	_            int32
+	Open         int64
+}
+
+func parseSnapshotEntries(data []byte) ([]snapshotEntry, bool) {
+	if len(data) < snapshotEntriesAt || be.Uint16(data) != 1 ||
+		be.Uint32(data[snapshotChecksumAt:]) != crc32.Checksum(data[snapshotCountAt:], castagnoli) {
+		return nil, false
+	}
+	count, body := be.Uint32(data[snapshotCountAt:]), data[snapshotEntriesAt:]
+	if int64(count)*int64(binary.Size(snapshotEntry{})) != int64(len(body)) {
+		return nil, false
+	}
+	entries := make([]snapshotEntry, count)
+	_, _ = binary.Decode(body, be, entries) // the length is right
+	return entries, true
+}
+
 // ParseSnapshot reads Kafka's .snapshot of its producers, and returns them with
 // the first offset of their oldest open transaction. It reports false for a file
 // that is garbled, or of an unknown version.
 func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn MinOffset, ok bool) {
-	type entry struct {
-		ID           int64
-		_            int16
-		LastSequence int32
-		LastOffset   int64
-		OffsetDelta  int32
-		Time         int64
-		_            int32
-		Open         int64
-	}
-	if len(data) < snapshotEntriesAt || be.Uint16(data) != 1 ||
-		be.Uint32(data[snapshotChecksumAt:]) != crc32.Checksum(data[snapshotCountAt:], castagnoli) {
-		return nil, 0, false
-	}
-	count, body := be.Uint32(data[snapshotCountAt:]), data[snapshotEntriesAt:]
-	if int64(count)*int64(binary.Size(entry{})) != int64(len(body)) {
-		return nil, 0, false
-	}
-	entries := make([]entry, count)
-	_, _ = binary.Decode(body, be, entries) // the length is right
+	entries, ok := parseSnapshotEntries(data)
 	for _, e := range entries {
 		if e.Open >= 0 {
 			firstOpenTxn.Note(e.Open)
@@ -142,5 +149,18 @@ func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn MinOffset, ok bool
 			all = append(all, Producer{ID: e.ID, Sequence: int64(e.LastSequence) + 1, LastAppendTime: e.Time, Recent: [5]Sequenced{last}})
 		}
 	}
-	return all, firstOpenTxn, true
+	return all, firstOpenTxn, ok
+}
+
+// ParseOpenTransactions is ParseSnapshot for the first offset of each producer's open
+// transaction.
+func ParseOpenTransactions(data []byte) (open map[int64]int64, ok bool) {
+	entries, ok := parseSnapshotEntries(data)
+	open = map[int64]int64{}
+	for _, e := range entries {
+		if e.Open >= 0 {
+			open[e.ID] = e.Open
+		}
+	}
+	return open, ok
 }

@@ -72,6 +72,8 @@ type State struct {
 	// Purged is the offset below which no record has replaced a value that is still in a
 	// segment or the journal. The records from there on were committed after PurgeTime.
 	Purged, PurgeTime int64
+
+	Broker Broker
 }
 
 type slot struct {

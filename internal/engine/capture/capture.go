@@ -111,7 +111,7 @@ func (c *Capture) makeDurable() error {
 		state.Truncations, state.TruncatedTo = saved.Truncations, saved.TruncatedTo
 		state.GapsBelow = min(max(saved.GapsBelow, c.dir.GapsBelow.Load()), end.Offset)
 		state.Cleaned, state.DeleteHorizon = min(saved.Cleaned, end.Offset), saved.DeleteHorizon
-		state.Repacked = min(saved.Repacked, end.Offset)
+		state.Repacked, state.Broker = min(saved.Repacked, end.Offset), saved.Broker.Below(end.Offset)
 		return nil
 	})
 }

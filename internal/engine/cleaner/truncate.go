@@ -1,6 +1,7 @@
 package cleaner
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -170,7 +171,7 @@ func refuseInTransaction(log Log, next, start, end int64) error {
 	// Those are suspect that end after next and are not seen to begin there.
 	begun, suspects := map[int64]bool{}, map[int64]bool{}
 	c := view.NewCursor(log.View.View, next)
-	err := c.Each(min(end, log.Txns.Marks().HolesBelow), true, func(b batch.Batch) {
+	err := c.Each(min(end, log.Txns.Marks().HolesBelow), false, func(b batch.Batch) {
 		switch producer := b.Producer(); {
 		case b.IsControl() && !begun[producer.ID]:
 			suspects[producer.ID] = false
@@ -180,12 +181,13 @@ func refuseInTransaction(log Log, next, start, end int64) error {
 			begun[producer.ID] = true
 		}
 	})
-	if err != nil || len(suspects) == 0 {
+	damaged := errors.Is(err, logerr.ErrCorrupt) // that may be anyone's marker
+	if !damaged && (err != nil || len(suspects) == 0) {
 		return err
 	}
 	c.MoveTo(start)
 	err = c.Each(next, true, func(b batch.Batch) {
-		if _, suspect := suspects[b.ProducerID()]; suspect && b.IsTransactional() {
+		if _, suspect := suspects[b.ProducerID()]; (suspect || damaged) && b.IsTransactional() {
 			suspects[b.ProducerID()] = !b.IsControl()
 		}
 	})

@@ -3,6 +3,7 @@ package mirror
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"reflect"
@@ -43,6 +44,9 @@ func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request
 		if err := m.compare(c, batches[0], next); err != nil {
 			return nil, err
 		}
+		if batches[0].NextOffset() >= next && m.Writer.IsPromoted(next) {
+			m.Writer.NoteMirrored(next)
+		}
 		if batches[0].NextOffset() > next {
 			rest, err := m.restOf(batches[0], next)
 			if err != nil {
@@ -52,6 +56,9 @@ func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request
 			break
 		}
 	}
+	if len(batches) > 0 && m.Writer.IsPromoted(next) {
+		return nil, m.diverged(next, "this log has been promoted, and the source has not sent its last batch")
+	}
 	requests, err := m.followOn(batches, next)
 	if len(requests) > 0 && slices.ContainsFunc(batches, batch.Batch.IsTransactional) {
 		if err := m.enter(); err != nil {
@@ -59,6 +66,12 @@ func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request
 		}
 	}
 	return requests, err
+}
+
+// setEpoch changes a batch's leader epoch, which its checksum does not cover.
+func setEpoch(b batch.Batch, epoch int32) {
+	const atLeaderEpoch = 12
+	binary.BigEndian.PutUint32(b[atLeaderEpoch:], uint32(epoch))
 }
 
 // isGap reports whether b may stand for any number of batches that compaction removed.
@@ -92,6 +105,9 @@ func (m Mirror) compare(c *view.Cursor, theirs batch.Batch, next int64) error {
 		}
 		inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
 		c.Advance()
+		if m.Writer.IsBrokers() {
+			setEpoch(theirs, ours.LeaderEpoch()) // ours may have been limited
+		}
 		if !inGap && !sameBatch(ours, theirs) && !repack.Agree(ours, theirs) {
 			return m.diverged(base, "it has other records there")
 		}
@@ -170,6 +186,7 @@ func (m Mirror) followOn(batches []batch.Batch, next int64) (requests []*writer.
 		}
 	}
 	add := func(b batch.Batch) {
+		setEpoch(b, m.Writer.LimitEpoch(b.LeaderEpoch()))
 		requests, next = append(requests, &writer.Request{Batch: b, Cond: writer.Condition{Set: true, Next: next}, Now: now}), b.NextOffset()
 	}
 	for _, b := range batches {

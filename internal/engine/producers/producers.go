@@ -19,7 +19,6 @@ import (
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/view"
 	"github.com/furrow/furrow/internal/engine/writer"
-	"github.com/furrow/furrow/segment/batch"
 )
 
 // Producers is safe for concurrent use.
@@ -34,9 +33,10 @@ type Producers struct {
 	loaded atomic.Bool  // changes under mu
 
 	// mu is read-locked to use the writer's table of sequences, and write-locked to load
-	// or drop it. It guards snapshot.
+	// or drop it. It guards snapshot and broker.
 	mu       sync.RWMutex
 	snapshot int64 // see recovery.Plan
+	broker   sidefile.Broker
 
 	// saveMu allows one save at a time, or an older table could replace a newer one's
 	// file. It comes after mu.
@@ -45,7 +45,7 @@ type Producers struct {
 
 // New returns the producers of the log that a plan has recovered.
 func New(plan *recovery.Plan, v *view.View, w *writer.Writer, txns *txn.Tracker, room *space.Space) *Producers {
-	return &Producers{id: plan.Source.ID, dir: v.Dir(), view: v, writer: w, txns: txns, space: room, snapshot: plan.Snapshot}
+	return &Producers{id: plan.Source.ID, dir: v.Dir(), view: v, writer: w, txns: txns, space: room, snapshot: plan.Snapshot, broker: plan.Broker}
 }
 
 func (p *Producers) path() string { return filepath.Join(p.dir.Path, sidefile.ProducersName) }
@@ -95,13 +95,12 @@ func (p *Producers) load() error {
 		return nil
 	}
 	end := min(p.txns.Marks().SequencedBelow, p.view.End())
-	stored, err := p.read()
+	stored, _, err := p.read()
 	if err != nil {
 		return p.dir.Name(err)
 	}
 	sequences, now := txn.NewSequences(stored.All), time.Now().UnixMilli()
-	c := view.NewCursor(p.view, max(stored.Next, p.view.Start()))
-	if err := c.Each(end, true, func(b batch.Batch) { sequences.Observe(b, now) }); err != nil {
+	if err := p.catchUp(sequences, stored.Next, end, now); err != nil {
 		return err
 	}
 	if sequences.Len() == 0 && stored.Next == 0 {
@@ -114,27 +113,21 @@ func (p *Producers) load() error {
 	return nil
 }
 
-// read returns what the file says, or Kafka's snapshot if that is newer.
-func (p *Producers) read() (sidefile.Producers, error) {
+// read returns what the file says of the log as it is, and whether it says more.
+func (p *Producers) read() (stored sidefile.Producers, rewound bool, err error) {
 	data, readErr := sidefile.ReadProducers(p.dir.FS, p.path())
 	stored, ok, parseErr := sidefile.ParseProducers(data)
 	if err := cmp.Or(vfs.IgnoreMissing(readErr), parseErr); err != nil {
-		return stored, fmt.Errorf("%s: %w", sidefile.ProducersName, err)
+		return stored, false, fmt.Errorf("%s: %w", sidefile.ProducersName, err)
 	}
-	if !ok || stored.Identity != p.id || stored.Next > p.view.End() {
-		stored = sidefile.Producers{}
-		if readErr == nil {
-			p.dir.Logger.Warn("the file of producers is garbled, so only those with appends in the log are known", "file", p.path())
-		}
+	stored, rewound = p.rewindToBroker(stored)
+	if ok && stored.Identity == p.id && stored.Next <= p.view.End() {
+		return stored, rewound, nil
 	}
-	if p.snapshot <= stored.Next {
-		return stored, nil
+	if readErr == nil {
+		p.dir.Logger.Warn("the file of producers is garbled, so only those with appends in the log are known", "file", p.path())
 	}
-	data, err := sidefile.ReadSnapshot(p.dir.FS, p.dir.File(p.snapshot, recovery.Snapshot))
-	if all, _, ok := sidefile.ParseSnapshot(data); ok {
-		stored = sidefile.Producers{Next: p.snapshot, All: all}
-	}
-	return stored, vfs.IgnoreMissing(err)
+	return sidefile.Producers{}, false, nil
 }
 
 // Save makes the file cover the batches below an offset, so that they can be removed.
@@ -206,7 +199,7 @@ func (r Rewinder) Rewind(log writer.Paused, next int64) error {
 	for i := range all {
 		all[i] = txn.Rewind(all[i], next)
 	}
-	p.snapshot = 0
+	p.snapshot, p.broker.Diverged = 0, 0
 	return p.write(all, min(next, log.Next()))
 }
 

@@ -43,7 +43,7 @@ func TestWhichFileIsTrusted(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		got, err := p.read()
+		got, _, err := p.read()
 		if err != nil || (len(got.All) == 1) != c.trusted || (got.Next > 0) != c.trusted || (logged.Len() > 0) != c.warns {
 			t.Errorf("%s: got %+v, %v, and the warning %q", name, got, err, &logged)
 		}

@@ -106,7 +106,7 @@ func (k *Keeper) load(_ txn.Turn, partitions []*partition.Writable) error {
 	// Clamping comes first, since the markers use offsets up.
 	ends := map[sidefile.Identity]int64{}
 	for _, p := range partitions {
-		ends[p.ID()] = p.End()
+		ends[p.ID()] = p.KeptBelow()
 	}
 	err = k.clamp(func(t *Table) entries { return t.all }, func(id sidefile.Identity) (int64, bool) { end, ok := ends[id]; return end, ok })
 	if err != nil {

@@ -22,6 +22,7 @@ func (c *checkpoint) state() sidefile.State {
 		state.FirstAppendTime = c.firstAppendTime.Load()
 	}
 	state.FirstOpenTxn = c.txns.FirstOpenAt(c.point.Offset)
+	state.Broker.MirroredBelow = c.mirroredBelow.Load()
 	state.BatchBounds = c.txns.Marks().Below(c.point.Offset)
 	return state
 }

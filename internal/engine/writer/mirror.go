@@ -37,11 +37,29 @@ func (a *appender) writeMirrored(requests []*Request, durable bool) {
 	for _, r := range requests {
 		if r.Err == nil {
 			marks.Note(r.Batch)
+			a.NoteMirrored(r.Batch.NextOffset())
 			// What is appended here from now on fences the source off.
 			a.leaderEpoch.Store(max(a.leaderEpoch.Load(), min(r.Batch.LeaderEpoch(), math.MaxInt32-1)+1))
 		}
 	}
 	a.txns.RaiseMarks(marks)
+}
+
+// IsBrokers reports whether a Kafka broker has had the partition.
+func (s *shared) IsBrokers() bool { return s.broker.Known }
+
+// NoteMirrored says that a mirror's source has the log as far as end.
+func (s *shared) NoteMirrored(end int64) {
+	if s.broker.Known {
+		s.mirroredBelow.Store(end)
+	}
+}
+
+// IsPromoted reports whether a broker's partition that ends at next has been a mirror,
+// and has taken other appends since.
+func (s *shared) IsPromoted(next int64) bool {
+	mirrored := s.mirroredBelow.Load()
+	return mirrored > 0 && mirrored < next
 }
 
 // SetMirroring says whether the transactions that begin from now on are another store's,

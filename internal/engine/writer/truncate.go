@@ -69,6 +69,7 @@ func (p Paused) commit(start, next int64) error {
 	}
 	w.log.closeFiles()
 	w.truncations.Store(state.Truncations)
+	w.mirroredBelow.Store(state.Broker.MirroredBelow)
 	return nil
 }
 
@@ -81,7 +82,7 @@ func truncatedState(state sidefile.State, start, next int64) sidefile.State {
 	if state.ForeignBelow != txn.MaxOffset {
 		state.ForeignBelow = min(state.ForeignBelow, next)
 	}
-	state.BatchBounds = state.Below(next)
+	state.BatchBounds, state.Broker = state.Below(next), state.Broker.Below(next)
 	state.Start, state.Recovery = start, sidefile.Point{Offset: next, Segment: next}
 	state.GapsBelow, state.Cleaned, state.FirstAppendTime = min(state.GapsBelow, next), min(state.Cleaned, next), 0
 	state.Repacked, state.Purged = min(state.Repacked, next), min(state.Purged, next)

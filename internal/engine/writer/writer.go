@@ -12,6 +12,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/disk/segfile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/disk/tail"
 	"github.com/furrow/furrow/internal/engine/config"
@@ -37,10 +38,12 @@ type shared struct {
 	txns     *txn.Tracker
 	settings *config.Current
 	gate     *gate
+	broker   sidefile.Broker // as it was at the start
 
 	leaderEpoch     atomic.Int32 // it changes only under the append lock
 	firstAppendTime atomic.Int64 // of the active segment, in Unix milliseconds; 0 if none or unknown
 	truncations     atomic.Int64 // see sidefile.State
+	mirroredBelow   atomic.Int64 // see sidefile.Broker
 	inUse           atomic.Bool  // the program has tried to append
 }
 
@@ -68,7 +71,8 @@ type Writer struct {
 // onProgress, with any lock held, when retention or compaction may have become due.
 func Open(env Env, room *space.Space, v view.Editor, plan *recovery.Plan, txns *txn.Tracker, settings *config.Current, onProgress func()) (*Writer, error) {
 	state := plan.NewState()
-	s := &shared{env: env, space: room, view: v, dir: v.Dir(), txns: txns, settings: settings, gate: newGate(v)}
+	s := &shared{env: env, space: room, view: v, dir: v.Dir(), txns: txns, settings: settings, gate: newGate(v), broker: state.Broker}
+	s.mirroredBelow.Store(state.Broker.MirroredBelow)
 	s.leaderEpoch.Store(env.LeaderEpoch)
 	s.firstAppendTime.Store(state.FirstAppendTime)
 	s.truncations.Store(state.Truncations)
@@ -94,8 +98,11 @@ func (w *Writer) Check() error { return w.gate.check() }
 // Encoding returns how to encode a batch for this partition now.
 func (s *shared) Encoding() batch.Encoding {
 	settings := s.settings.Get()
-	return batch.Encoding{Codec: settings.Compression, MaxSize: settings.MaxAppendBytes, LeaderEpoch: s.leaderEpoch.Load()}
+	return batch.Encoding{Codec: settings.Compression, MaxSize: settings.MaxAppendBytes, LeaderEpoch: s.LimitEpoch(s.leaderEpoch.Load())}
 }
+
+// LimitEpoch returns the leader epoch to stamp in place of one that may be above a broker's.
+func (s *shared) LimitEpoch(epoch int32) int32 { return s.broker.Limit(epoch) }
 
 // SegmentBytes returns the size at which a segment ends.
 func (s *shared) SegmentBytes() int64 {

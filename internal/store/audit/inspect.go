@@ -32,6 +32,7 @@ type Findings struct {
 	segments  []finding
 	strays    []recovery.Segment    // named for offsets that the log already has
 	beyond    recovery.BatchSummary // past the end that recovery would give the log
+	markers   []marker              // in the place of those that are lost
 	gapsBelow int64
 	end       int64 // the offset after the last that is intact or known to be lost
 }
@@ -44,7 +45,11 @@ type finding struct {
 	unsynced bool                   // it reaches past the recovery point
 	damage   []*logerr.CorruptError // holes and unfinished tails too
 	bad      []extent               // the bytes that are not intact batches, in order
+	markers  []marker               // that a repair adds
 }
+
+// isReplaced reports whether a repair writes the segment anew.
+func (f finding) isReplaced() bool { return f.missing || len(f.bad)+len(f.markers) > 0 }
 
 type extent struct {
 	from, to int64
@@ -61,6 +66,7 @@ func Inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 // inspect is Inspect for the segments that are wanted.
 func inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progress func(int64), wanted func(*segfile.Segment) bool) (*Findings, error) {
 	in := inspection{Findings: &Findings{plan: plan, end: plan.End.Offset}, dir: dir, progress: progress}
+	in.txns.open, in.remains = map[int64][]piece{}, map[int64][]byte{}
 	if plan.State == nil && plan.Source.Kafka == nil {
 		in.note("the state file is missing or garbled, so a loss at either end of the log would not show")
 	}
@@ -102,7 +108,7 @@ func inspect(ctx context.Context, plan *recovery.Plan, dir *segfile.Dir, progres
 		in.note(fmt.Sprintf("the indexes of %d segments are missing or wrong, and will be rebuilt at their first use", in.staleIndexes))
 	}
 	in.classify()
-	return in.Findings, nil
+	return in.Findings, in.findMarkers()
 }
 
 type inspection struct {
@@ -113,6 +119,8 @@ type inspection struct {
 	decoder      batch.Decoder
 	intact       int64 // the offset after the last intact batch
 	staleIndexes int
+	txns         transactions
+	remains      map[int64][]byte // see evidence
 }
 
 func (in *inspection) note(text string) {
@@ -181,6 +189,7 @@ func (in *inspection) read(ctx context.Context, seg *segfile.Segment, f *finding
 		if err != nil {
 			return err
 		}
+		in.keepRemains(seg, damage)
 		padding := end == damage.Position && damage.Next == damage.First
 		f.bad = append(f.bad, extent{damage.Position, damage.Position + damage.Length, padding})
 		if !padding && damage.First == span.Limit && span.Limit != 0 {
@@ -228,6 +237,7 @@ func (in *inspection) batch(seg *segfile.Segment) (*logerr.CorruptError, error) 
 		}, nil
 	}
 	in.Bytes, in.intact = in.Bytes+b.Size(), scan.Offset
+	in.txns.observe(b, place{seg.Base, before.Position})
 	if !b.IsControl() {
 		in.Records += int64(b.Count())
 	}

@@ -1,13 +1,18 @@
 package audit
 
 import (
+	"bytes"
+	"cmp"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment"
+	"github.com/furrow/furrow/segment/batch"
 )
 
 // replacementSuffix ends the name of a segment's replacement. Recovery and Kafka both
@@ -15,13 +20,13 @@ import (
 const replacementSuffix = segment.Log + recovery.CleanedSuffix
 
 // Repair keeps every intact batch at its offset, moves all other bytes to .lost
-// files, whose paths it returns, and records the lost offsets as a gap. The
-// caller holds the store's lock, and has not opened the partition.
+// files, whose paths it returns, and records the lost offsets as a gap, in which
+// it puts the markers that intact batches lack. The caller holds the store's lock, and has not opened the partition.
 //
 // After a crash every intact batch is still readable, and Repair can be run again.
 func (f *Findings) Repair() (lost []string, err error) {
 	m := repairer{Findings: f, fsys: f.plan.Source.FS}
-	if len(f.Losses()) > 0 {
+	if len(f.Losses())+len(f.markers) > 0 {
 		if err := m.repair(); err != nil {
 			return m.lost, err
 		}
@@ -34,6 +39,7 @@ func (m *repairer) repair() error {
 	if err := m.plan.FinishSwaps(); err != nil {
 		return err
 	}
+	m.assignMarkers()
 	if err := m.prepare(); err != nil {
 		return err
 	}
@@ -48,6 +54,9 @@ func (m *repairer) repair() error {
 	state.BatchBounds = state.Join(m.beyond.BatchBounds)
 	if offset, ok := m.beyond.FirstOpenTxn.Offset(); ok {
 		state.FirstOpenTxn.Note(offset)
+	}
+	for _, added := range m.markers {
+		state.Note(added.encode(state.Broker))
 	}
 	for _, d := range m.Losses() {
 		state.GapsBelow = max(state.GapsBelow, d.Next)
@@ -93,8 +102,11 @@ func (m *repairer) prepare() error {
 				return err
 			}
 		}
-		if len(seg.bad) == 0 && !seg.missing {
+		if !seg.isReplaced() {
 			continue
+		}
+		if err := m.listAborts(seg); err != nil {
+			return err
 		}
 		if err := m.setAside(seg); err != nil {
 			return err
@@ -127,28 +139,88 @@ func (m *repairer) setAside(seg finding) error {
 	return nil
 }
 
+// assignMarkers gives each marker to the segment that its offset is in.
+func (m *repairer) assignMarkers() {
+	i := 0
+	for _, added := range m.markers {
+		for i+1 < len(m.segments) && m.segments[i+1].base <= added.offset {
+			i++
+		}
+		m.segments[i].markers = append(m.segments[i].markers, added)
+	}
+}
+
+// listAborts makes a segment's .txnindex agree with its replacement. Given an entry without
+// its marker, Kafka's consumers would pass over the producer's later transactions too.
+func (m *repairer) listAborts(seg finding) error {
+	path := m.path(seg.base, sidefile.TxnIndexSuffix)
+	old, err := sidefile.ReadAborts(m.fsys, path)
+	if err != nil {
+		return vfs.IgnoreWrongKind(err)
+	}
+	aborts := slices.DeleteFunc(slices.Clone(old), func(a sidefile.Abort) bool {
+		return slices.ContainsFunc(seg.damage, func(d *logerr.CorruptError) bool { return d.First <= a.Marker && a.Marker < d.Next }) ||
+			slices.ContainsFunc(seg.markers, func(added marker) bool { return added.offset == a.Marker })
+	})
+	for _, added := range seg.markers {
+		if p := added.piece; added.outcome == batch.Abort {
+			aborts = append(aborts, sidefile.Abort{Producer: p.producer.ID, First: p.first, Marker: added.offset, Stable: added.gap.oldestOpen})
+		}
+	}
+	slices.SortStableFunc(aborts, func(a, b sidefile.Abort) int { return cmp.Compare(a.Marker, b.Marker) })
+	if slices.Equal(aborts, old) {
+		return nil
+	}
+	return vfs.Replace(m.fsys, path, sidefile.MarshalAborts(aborts))
+}
+
+// edit puts some bytes in place of a range of a segment.
+type edit struct {
+	from, to int64
+	bytes    []byte
+}
+
+// edits returns the changes to a segment in order, and last an empty one at its end.
+func (m *repairer) edits(seg finding) (all []edit) {
+	for _, added := range seg.markers {
+		position := seg.size
+		if added.gap.resume.segment == seg.base {
+			position = added.gap.resume.position
+		}
+		all = append(all, edit{position, position, added.encode(m.plan.Broker)})
+	}
+	for _, bad := range seg.bad {
+		all = append(all, edit{from: bad.from, to: bad.to})
+	}
+	slices.SortStableFunc(all, func(a, b edit) int { return cmp.Compare(a.from, b.from) })
+	return append(all, edit{from: seg.size})
+}
+
 func (m *repairer) writeReplacement(seg finding) error {
 	if seg.missing {
-		return vfs.Touch(m.fsys, m.path(seg.base, replacementSuffix))
+		return m.writeEdited(seg, bytes.NewReader(nil))
 	}
-	return vfs.With(m.fsys, m.path(seg.base, segment.Log), vfs.Read, func(old vfs.File) error {
-		return vfs.With(m.fsys, m.path(seg.base, replacementSuffix), vfs.CreateNew, func(file vfs.File) error {
-			out, from := io.NewOffsetWriter(file, 0), int64(0)
-			for _, bad := range append(seg.bad, extent{from: seg.size}) {
-				if _, err := io.CopyN(out, io.NewSectionReader(old, from, bad.from-from), bad.from-from); err != nil {
-					return err
-				}
-				from = bad.to
+	return vfs.With(m.fsys, m.path(seg.base, segment.Log), vfs.Read, func(old vfs.File) error { return m.writeEdited(seg, old) })
+}
+
+func (m *repairer) writeEdited(seg finding, old io.ReaderAt) error {
+	return vfs.With(m.fsys, m.path(seg.base, replacementSuffix), vfs.CreateNew, func(file vfs.File) error {
+		out, from := io.NewOffsetWriter(file, 0), int64(0)
+		for _, e := range m.edits(seg) {
+			kept := io.MultiReader(io.NewSectionReader(old, from, e.from-from), bytes.NewReader(e.bytes))
+			if _, err := io.CopyN(out, kept, e.from-from+int64(len(e.bytes))); err != nil {
+				return err
 			}
-			return file.Sync()
-		})
+			from = e.to
+		}
+		return file.Sync()
 	})
 }
 
 // install replaces the segments, and removes the seals that tell of the loss.
 func (m *repairer) install() error {
 	for _, seg := range m.segments {
-		if len(seg.bad) > 0 || seg.missing {
+		if seg.isReplaced() {
 			if err := m.fsys.Rename(m.path(seg.base, replacementSuffix), m.path(seg.base, segment.Log)); err != nil {
 				return err
 			}

@@ -180,10 +180,11 @@ func (t Topic) holding(ids []int) Topic {
 
 // directory is what a partition's directory says about itself.
 type directory struct {
-	isLog    bool // and not just somebody's folder with a number in its name
-	isOurs   bool
-	segments []string        // the names of the log files, oldest first
-	state    *sidefile.State // nil if it is missing or garbled
+	isLog     bool // and not just somebody's folder with a number in its name
+	isOurs    bool
+	isBrokers bool            // it has a broker's files
+	segments  []string        // the names of the log files, oldest first
+	state     *sidefile.State // nil if it is missing or garbled
 }
 
 // topicID is zero if unknown.
@@ -204,6 +205,7 @@ func inspect(fsys vfs.FS, path string) (directory, error) {
 		_, suffix, _ := segment.ParseName(e.Name)
 		d.isLog = d.isLog || suffix == segment.Log || suffix == segment.Log+".swap"
 		d.isOurs = d.isOurs || suffix == sidefile.SealSuffix
+		d.isBrokers = d.isBrokers || e.Name == sidefile.EpochCheckpoint || e.Name == sidefile.PartitionMetadata
 		if suffix == segment.Log {
 			d.segments = append(d.segments, e.Name)
 		}

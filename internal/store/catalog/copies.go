@@ -116,6 +116,9 @@ func (r *Root) beginAlike(a, b string) bool {
 // noteIfCopy looks into a directory whose name is no partition's, such as
 // orders-0.bak. What cannot be read there shows nothing.
 func (r *Root) noteIfCopy(dir, name string) {
+	if strings.HasSuffix(name, deleteSuffix) || r.isStrayed(name) {
+		return
+	}
 	path := filepath.Join(dir, name)
 	isLog, _ := vfs.Exists(r.fsys, filepath.Join(path, sidefile.StateName))
 	if !isLog && !isBrokers(name) && r.Catalog.hasNamesake(name) {
@@ -129,7 +132,7 @@ func (r *Root) noteIfCopy(dir, name string) {
 
 // isBrokers reports whether Kafka gives that name to a partition on its way in or out.
 func isBrokers(name string) bool {
-	return strings.HasSuffix(name, "-delete") || strings.HasSuffix(name, "-future") || strings.HasSuffix(name, "-stray")
+	return strings.HasSuffix(name, deleteSuffix) || strings.HasSuffix(name, "-future") || strings.HasSuffix(name, straySuffix)
 }
 
 // Strays returns the listed partitions that are copies which an earlier version has

@@ -21,8 +21,13 @@ type Root struct {
 	Changed bool
 
 	// KafkaFiles are the files that show Kafka to have been here since Furrow
-	// last was. With any, every partition is imported.
+	// last was. With any, every partition that it may have written to is imported.
 	KafkaFiles []string
+
+	// Strayed are the partitions that a broker has set aside, with their directories' names.
+	// BrokerNotes tell of those, and of what else it has done to the store's topics.
+	Strayed     map[sidefile.TopicPartition]string
+	BrokerNotes []string
 
 	Dirs   []Dir    // those found, the main one first
 	Fresh  []string // named, and not yet the store's
@@ -34,6 +39,7 @@ type Root struct {
 	probeErrs      map[string]error                 // why a path is not among Dirs
 	forgotten      []Disk                           // known only from the main directory's marker
 	foreign        map[sidefile.TopicPartition]bool // unlisted, and with no trace of Furrow
+	untouched      map[sidefile.TopicPartition]bool // no broker has appended to them
 	recoveryPoints sidefile.Checkpoint
 }
 
@@ -51,7 +57,8 @@ func (r *Root) Source(t Topic, id int, live bool) recovery.Source {
 	source := t.Source(r.fsys, r.Catalog.Home(r.Dirs[0].Path, t, id), id)
 	tp := sidefile.TopicPartition{Topic: t.Name, Partition: id}
 	home, _ := r.found(t.Placed[id])
-	if len(r.KafkaFiles) > 0 && home.IsMain() || r.foreign[tp] {
+	source.Path = filepath.Join(filepath.Dir(source.Path), r.DirName(t.Name, id))
+	if len(r.KafkaFiles) > 0 && home.IsMain() && !r.untouched[tp] || r.foreign[tp] {
 		source.Kafka = &recovery.Import{RecoveryPoint: r.recoveryPoints[tp]}
 	}
 	_, hasState := r.Catalog.Find(StateTopic)
@@ -102,6 +109,9 @@ func discover(fsys vfs.FS, dir string, named []string, newID func() ID, garbled 
 		if r.Dirs[0].Has(name) {
 			r.KafkaFiles = append(r.KafkaFiles, name)
 		}
+	}
+	if err := r.followBroker(); err != nil {
+		return nil, err
 	}
 	if err := r.adoptAll(newID); err != nil {
 		return nil, err
