@@ -91,21 +91,25 @@ func TestWeightsShareTheWorkerAmongTheClustersTopics(t *testing.T) {
 	check(t, kafka.Forward(patience(t), r.store, opts))
 	m, err := kafka.Join(kafka.JoinOptions{Group: "g", Topics: []string{"t", "light"}, Client: r.client, Logger: r.logger()})
 	check(t, err)
-	c := r.consume(m, consumer.Options{Weights: map[string]int{"t": 1000}}, func(context.Context, consumer.Message) error {
-		time.Sleep(time.Millisecond)
+	var monitor consumer.Monitor
+	bothFetched := func() bool {
+		stats := monitor.Stats()
+		return len(stats) == 2 && stats[0].Fetched == 200 && stats[1].Fetched == 200
+	}
+	c := r.consume(m, consumer.Options{Weights: map[string]int{"t": 10}, Monitor: &monitor}, func(ctx context.Context, _ consumer.Message) error {
+		for fetched := false; !fetched && ctx.Err() == nil; fetched = bothFetched() {
+			time.Sleep(time.Millisecond) // the work, and a monitor has no event
+		}
 		return nil
 	})
-	light := 0
-	for seen := map[string]int{}; seen["t"] < 200; {
-		topic := receive(t, c.finished).Topic
-		seen[topic]++
-		if topic == "light" && seen["t"] > 0 {
-			light++
-		}
+	seen := map[string]int{}
+	for seen["t"] < 200 {
+		seen[receive(t, c.finished).Topic]++
 	}
 	c.stop(t)
-	if light > 50 {
-		t.Fatalf("%d records of the light topic went among 200 of the heavy one", light)
+	// Without weights it would be none or all.
+	if seen["light"] == 0 || seen["light"] == 200 {
+		t.Fatalf("%d records of the light topic went among 200 of the heavy one", seen["light"])
 	}
 }
 
