@@ -19,6 +19,7 @@ func init() {
 	store.StoreBehind = func(public any) *store.Store { return public.(*Store).inner }
 	store.PartitionBehind = func(public any) *store.Partition { return public.(*Partition).inner }
 	store.CheckConfig = func(public any) error { return public.(Config).forStore().Validate() }
+	store.ConfigBehind = func(public any) store.Config { return public.(Config).forStore() }
 }
 
 // Topic returns the topic of that name, or [ErrNotFound]. A read-only store

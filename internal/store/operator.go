@@ -8,12 +8,13 @@ import (
 	"github.com/furrow/furrow/log/logerr"
 )
 
-// StoreBehind and PartitionBehind return what a *log.Store and a *log.Partition are the
-// fronts of, for what the command may do and the public API may not. Package log, which
-// this one cannot import, sets them.
+// StoreBehind, PartitionBehind and ConfigBehind return what a *log.Store, a *log.Partition and a
+// log.Config are the fronts of, for what the command and the server may do and the public API may
+// not. Package log, which this one cannot import, sets them.
 var (
 	StoreBehind     func(public any) *Store
 	PartitionBehind func(public any) *Partition
+	ConfigBehind    func(public any) Config
 )
 
 // CheckConfig returns why no topic can have a log.Config, if that is so. Package log sets it.

@@ -11,6 +11,9 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
+// NodeID is the id by which clients know the one node.
+const NodeID = 0
+
 // Operation is what a client wants to do with a topic or a group.
 type Operation int
 
