@@ -18,7 +18,6 @@ type Store struct {
 func init() {
 	store.StoreBehind = func(public any) *store.Store { return public.(*Store).inner }
 	store.PartitionBehind = func(public any) *store.Partition { return public.(*Partition).inner }
-	store.CheckConfig = func(public any) error { return public.(Config).forStore().Validate() }
 	store.ConfigBehind = func(public any) store.Config { return public.(Config).forStore() }
 }
 

@@ -75,7 +75,7 @@ func (c Config) complete(st *log.Store) (Config, error) {
 	if _, _, ok := splitAddress(c.Advertise); !ok && c.Advertise != "" {
 		return c, fmt.Errorf("%w: Advertise is %q, and must be a host and a port, such as \"example.com:9092\"", log.ErrInvalid, c.Advertise)
 	}
-	if err := store.CheckConfig(c.TopicDefaults); err != nil {
+	if err := store.ConfigBehind(c.TopicDefaults).Validate(); err != nil {
 		return c, fmt.Errorf("TopicDefaults: %w", err)
 	}
 	return c, nil

@@ -17,7 +17,7 @@ import (
 
 const (
 	// nodeID is that of the only broker.
-	nodeID = 0
+	nodeID = access.NodeID
 
 	// noEpoch is every partition's leader epoch. With none, clients neither look for a truncation
 	// after a restart nor take metadata for stale, whatever epochs the batches carry.
@@ -84,14 +84,14 @@ func (s *server) findTopic(client *access.Client, name string, create bool) (*lo
 	case !create || client.CheckTopic(name, access.Manage) != 0:
 		return nil, code
 	}
-	topic, err := s.store.CreateTopic(name, s.TopicDefaults)
+	err := s.topics.CreateMissing(name)
 	switch {
 	case errors.Is(err, log.ErrReadOnly):
 		return nil, code
-	case errors.Is(err, log.ErrInvalid):
-		return nil, kerr.InvalidTopicException.Code
+	case err != nil:
+		return nil, s.code(err)
 	default:
-		return topic, s.code(err)
+		return client.Topic(name, access.Describe)
 	}
 }
 

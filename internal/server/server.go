@@ -18,6 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/furrow/furrow/internal/server/access"
+	"github.com/furrow/furrow/internal/server/groups"
+	"github.com/furrow/furrow/internal/server/topics"
 	"github.com/furrow/furrow/internal/store"
 	"github.com/furrow/furrow/log"
 )
@@ -29,6 +31,8 @@ type server struct {
 	apis      map[kmsg.Key]api
 	clusterID string
 	readOnly  bool
+	groups    *groups.Coordinator
+	topics    *topics.Manager
 
 	buffers   *budget // for requests and responses
 	unpacking *budget // for batches that are decompressed to be checked
@@ -51,6 +55,8 @@ func Serve(ctx context.Context, st *log.Store, l net.Listener, cfg Config) error
 		Config: cfg, store: st, clusterID: clusterID(inner.Dir()), readOnly: st.Options().ReadOnly,
 		buffers: newBudget(cfg.MaxBufferedBytes - cfg.MaxBufferedBytes/4), unpacking: newBudget(cfg.MaxBufferedBytes / 4),
 	}
+	s.groups, s.topics = groups.New(st, s.Logger), topics.New(st, cfg.TopicDefaults)
+	defer s.groups.Close()
 	s.apis = s.table()
 
 	var running sync.WaitGroup

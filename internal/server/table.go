@@ -36,6 +36,25 @@ func (s *server) table() map[kmsg.Key]api {
 		{kmsg.InitProducerID, 0, 4, handle(initProducerID)},
 		{kmsg.Fetch, 4, 12, answerFetch},
 		{kmsg.ListOffsets, 1, 6, handle(s.listOffsets)},
+
+		{kmsg.JoinGroup, 0, 9, handle(s.groups.Join)},
+		{kmsg.SyncGroup, 0, 5, handle(s.groups.Sync)},
+		{kmsg.Heartbeat, 0, 4, handle(s.groups.Heartbeat)},
+		{kmsg.LeaveGroup, 0, 5, handle(s.groups.Leave)},
+		{kmsg.OffsetCommit, 0, 8, handle(s.groups.Commit)},
+		{kmsg.OffsetFetch, 0, 7, handle(s.groups.FetchOffsets)},
+		{kmsg.OffsetDelete, 0, 0, handle(s.groups.DeleteOffsets)},
+		{kmsg.ListGroups, 0, 5, handle(s.groups.List)},
+		{kmsg.DescribeGroups, 0, 5, handle(s.groups.Describe)},
+		{kmsg.DeleteGroups, 0, 2, handle(s.groups.Delete)},
+
+		{kmsg.CreateTopics, 0, 6, handle(s.topics.Create)},
+		{kmsg.CreatePartitions, 0, 3, handle(s.topics.AddPartitions)},
+		{kmsg.DeleteTopics, 0, 5, handle(s.topics.Delete)},
+		{kmsg.DeleteRecords, 0, 2, handle(s.topics.DeleteRecords)},
+		{kmsg.DescribeConfigs, 0, 4, handle(s.topics.DescribeConfigs)},
+		{kmsg.AlterConfigs, 0, 2, handle(s.topics.ReplaceConfigs)},
+		{kmsg.IncrementalAlterConfigs, 0, 1, handle(s.topics.ChangeConfigs)},
 	}
 	table := map[kmsg.Key]api{}
 	for _, a := range list {

@@ -36,7 +36,7 @@ func (r *Registry) Configure(name string, dryRun bool, change func(config.Settin
 			return err
 		}
 		cfg := Config{Settings: settings}
-		if err := cfg.validate(); err != nil || dryRun {
+		if err := cfg.Validate(); err != nil || dryRun {
 			return err
 		}
 		return s.ensure(name, cfg)

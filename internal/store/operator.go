@@ -17,9 +17,6 @@ var (
 	ConfigBehind    func(public any) Config
 )
 
-// CheckConfig returns why no topic can have a log.Config, if that is so. Package log sets it.
-var CheckConfig func(public any) error
-
 // Dir returns the absolute path of the store's main directory.
 func (s *Store) Dir() string { return s.Topics.set.disks.main }
 

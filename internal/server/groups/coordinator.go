@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -31,10 +30,8 @@ type Coordinator struct {
 }
 
 // New returns a coordinator without members. Close it before the store.
-func New(s *log.Store) *Coordinator { return newWithLimits(s, defaultLimits) }
-
-func newWithLimits(s *log.Store, l limits) *Coordinator {
-	return &Coordinator{store: s, logger: s.Options().Logger, limits: l, memory: &budget{limit: l.memberBytes}, groups: map[string]*group{}}
+func New(s *log.Store, logger *slog.Logger) *Coordinator {
+	return &Coordinator{store: s, logger: logger, limits: defaultLimits, groups: map[string]*group{}, memory: &budget{limit: maxHeldBytes}}
 }
 
 // Close removes all members, and so leaves their groups free for the process to use.
@@ -49,7 +46,6 @@ func (c *Coordinator) Close() {
 
 // stored returns the store's group of that name, which need not have any progress.
 func (c *Coordinator) stored(name string) (*store.Group, error) {
-	name = strings.Clone(name)                     // the store keeps it
 	if _, err := c.store.Group(name); err != nil { // which checks the name
 		return nil, err
 	}

@@ -13,21 +13,21 @@ const (
 	minSession = 100 * time.Millisecond
 	maxSession = 30 * time.Minute
 
-	maxProtocols       = 32      // that one member offers
-	maxMemberBytes     = 1 << 20 // of a member's subscription, and of its assignment
-	maxOffsetMetadata  = 4096    // as in Kafka
-	bytesForEachMember = 1024    // about what one takes besides what it has sent
+	maxProtocols       = 32       // that one member offers
+	maxMemberBytes     = 1 << 20  // of a member's subscription, and of its assignment
+	maxHeldBytes       = 64 << 20 // by the members of all groups
+	maxOffsetMetadata  = 4096     // as in Kafka
+	bytesForEachMember = 1024     // about what one takes besides what it has sent
 )
 
 // limits bound what clients can make the process hold.
 type limits struct {
 	groups      int   // with members, and likewise stored
 	members     int   // of one group
-	memberBytes int64 // of all groups' members, with their subscriptions and assignments
 	storedBytes int64 // of all groups' progress, with its metadata
 }
 
-var defaultLimits = limits{groups: 10_000, members: 1000, memberBytes: 64 << 20, storedBytes: 32 << 20}
+var defaultLimits = limits{groups: 10_000, members: 1000, storedBytes: 32 << 20}
 
 // budget counts bytes against a limit. It is safe for concurrent use.
 type budget struct {

@@ -37,13 +37,13 @@ type profile struct {
 	rebalanceTimeout time.Duration
 }
 
-// profileOf keeps no reference to the request.
+// profileOf keeps no reference to the request's buffer.
 func profileOf(client *access.Client, req *kmsg.JoinGroupRequest) profile {
 	p := profile{
-		instance:         strings.Clone(orEmpty(req.InstanceID)),
-		clientID:         strings.Clone(client.ID),
+		instance:         orEmpty(req.InstanceID),
+		clientID:         client.ID,
 		host:             client.Host,
-		protocolType:     strings.Clone(req.ProtocolType),
+		protocolType:     req.ProtocolType,
 		sessionTimeout:   time.Duration(req.SessionTimeoutMillis) * time.Millisecond,
 		rebalanceTimeout: time.Duration(req.RebalanceTimeoutMillis) * time.Millisecond,
 	}
@@ -51,7 +51,7 @@ func profileOf(client *access.Client, req *kmsg.JoinGroupRequest) profile {
 		p.rebalanceTimeout = p.sessionTimeout
 	}
 	for _, offered := range req.Protocols {
-		p.protocols = append(p.protocols, kmsg.JoinGroupRequestProtocol{Name: strings.Clone(offered.Name), Metadata: bytes.Clone(offered.Metadata)})
+		p.protocols = append(p.protocols, kmsg.JoinGroupRequestProtocol{Name: offered.Name, Metadata: bytes.Clone(offered.Metadata)})
 	}
 	return p
 }

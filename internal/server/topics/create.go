@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,20 +36,16 @@ func (m *Manager) Create(ctx context.Context, client *access.Client, req *kmsg.C
 	return resp
 }
 
-// CreateMissing creates a topic with the defaults, unless it exists. It returns Kafka's error code.
-func (m *Manager) CreateMissing(client *access.Client, name string) int16 {
-	err := allow(client, name, access.Manage)
-	if err == nil {
-		m.grow(func(room *room) { err = m.create(room, name, m.defaults, false) })
-	}
+// CreateMissing creates a topic with the defaults, unless it exists, for a client that may.
+func (m *Manager) CreateMissing(name string) (err error) {
+	m.grow(func(room *room) { err = m.create(room, name, m.defaults, false) })
 	if errors.Is(err, kerr.TopicAlreadyExists) {
-		return 0
+		return nil
 	}
-	return access.Code(err)
+	return err
 }
 
 func (m *Manager) create(room *room, name string, cfg store.Config, dryRun bool) error {
-	name = strings.Clone(name) // the store keeps it
 	err := m.topics.CreateNew(name, cfg, true)
 	if err == nil && dryRun {
 		err = room.take(cfg.Partitions, func() error { return nil })
