@@ -47,6 +47,7 @@ const (
 	jobRead      = "read"
 	jobWritable  = "open writable and read"
 	jobOverspend = "overspend"
+	jobServe     = "serve"
 )
 
 func TestCapStopsOverspending(t *testing.T) {
@@ -224,9 +225,12 @@ func TestCappedChild(t *testing.T) {
 		t.Skip("runs only as a child process")
 	}
 	noError(t, syscall.Setrlimit(syscall.RLIMIT_DATA, &syscall.Rlimit{Cur: memoryCap, Max: memoryCap}))
-	if job == jobOverspend {
+	switch job {
+	case jobOverspend:
 		runtime.KeepAlive(make([]byte, overCap))
-	} else {
+	case jobServe:
+		serveCrowd(t, os.Getenv(cappedStoreVariable))
+	default:
 		noError(t, withPartition(t, os.Getenv(cappedStoreVariable), job == jobRead, func(p *log.Partition) {
 			zeros := 0
 			for r, err := range p.Records(log.Oldest) {

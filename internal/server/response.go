@@ -48,7 +48,7 @@ func (c *conn) beginWrite(r *request, memory int) error {
 }
 
 // fillNulls gives a struct an empty list for each that is nil. kmsg would send some of those as
-// null in versions that allow none, at which Kafka's Java client throws.
+// null, and Kafka's Java client throws at a null that it does not expect.
 func fillNulls(v reflect.Value) {
 	for i := range v.NumField() {
 		switch field := v.Field(i); {

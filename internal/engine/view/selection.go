@@ -51,6 +51,9 @@ func (v *View) Select(from int64, limits Limits, hasHoles func(from int64) bool)
 	if from < 0 {
 		return Selection{}, v.OutOfRange(from, v.Start(), v.End())
 	}
+	if from < v.Stable() { // otherwise the reader looks for news by itself
+		v.Refresh()
+	}
 	g := v.NewGetter()
 	defer g.Release()
 	for r, relisted := g.r, 0; ; {
@@ -146,6 +149,9 @@ func (s *Selection) jump(r *Reader, room int64) {
 // nextHeader is Next for a caller that needs only the batch's header. It reads and checks the rest
 // only where the headers do not simply follow on.
 func (c *Cursor) nextHeader(end int64) (batch.Batch, error) {
+	if scan := &c.scan; c.segment != nil && scan.Position == scan.End && scan.Offset == scan.Limit {
+		c.MoveTo(c.offset) // to the next segment
+	}
 	if c.segment == nil && c.offset < end {
 		seg := c.v.SegmentOf(c.offset)
 		if c.offset < c.v.Start() {
