@@ -30,12 +30,18 @@ func FuzzRequests(f *testing.F) {
 			continue
 		}
 		populate(reflect.ValueOf(req).Elem())
-		var frames []byte
+		// A version that is not offered ends the connection, so they go outward from one that is.
+		var older, newer []byte
 		for version := range req.MaxVersion() + 1 {
 			req.SetVersion(version)
-			frames = append(frames, requestFrame(req)...)
+			if version < 4 {
+				older = append(requestFrame(req), older...)
+			} else {
+				newer = append(newer, requestFrame(req)...)
+			}
 		}
-		f.Add(frames, false)
+		f.Add(older, false)
+		f.Add(newer, false)
 	}
 	fetch := &kmsg.FetchRequest{Version: 12, MaxWaitMillis: 500, MinBytes: 1 << 20, MaxBytes: 1 << 20, Topics: []kmsg.FetchRequestTopic{
 		{Topic: sampleTopic, Partitions: []kmsg.FetchRequestTopicPartition{{PartitionMaxBytes: 1 << 20}}},
