@@ -109,10 +109,10 @@ func ParseProducers(data []byte) (Producers, bool, error) {
 	return Producers{header.Identity, header.Next, all}, err == nil && n+used == end && header.Next >= 0, nil
 }
 
-// snapshotEntry is a producer in Kafka's snapshot.
-type snapshotEntry struct {
+// SnapshotEntry is a producer in Kafka's snapshot.
+type SnapshotEntry struct {
 	ID           int64
-	_            int16
+	Epoch        int16
 	LastSequence int32
 	LastOffset   int64
 	OffsetDelta  int32
@@ -121,16 +121,17 @@ type snapshotEntry struct {
 	Open         int64
 }
 
-func parseSnapshotEntries(data []byte) ([]snapshotEntry, bool) {
+// ParseSnapshotEntries is [ParseSnapshot] for the entries as they are stored.
+func ParseSnapshotEntries(data []byte) ([]SnapshotEntry, bool) {
 	if len(data) < snapshotEntriesAt || be.Uint16(data) != 1 ||
 		be.Uint32(data[snapshotChecksumAt:]) != crc32.Checksum(data[snapshotCountAt:], castagnoli) {
 		return nil, false
 	}
 	count, body := be.Uint32(data[snapshotCountAt:]), data[snapshotEntriesAt:]
-	if int64(count)*int64(binary.Size(snapshotEntry{})) != int64(len(body)) {
+	if int64(count)*int64(binary.Size(SnapshotEntry{})) != int64(len(body)) {
 		return nil, false
 	}
-	entries := make([]snapshotEntry, count)
+	entries := make([]SnapshotEntry, count)
 	_, _ = binary.Decode(body, be, entries) // the length is right
 	return entries, true
 }
@@ -139,7 +140,7 @@ func parseSnapshotEntries(data []byte) ([]snapshotEntry, bool) {
 // the first offset of their oldest open transaction. It reports false for a file
 // that is garbled, or of an unknown version.
 func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn MinOffset, ok bool) {
-	entries, ok := parseSnapshotEntries(data)
+	entries, ok := ParseSnapshotEntries(data)
 	for _, e := range entries {
 		if e.Open >= 0 {
 			firstOpenTxn.Note(e.Open)
@@ -155,7 +156,7 @@ func ParseSnapshot(data []byte) (all []Producer, firstOpenTxn MinOffset, ok bool
 // ParseOpenTransactions is ParseSnapshot for the first offset of each producer's open
 // transaction.
 func ParseOpenTransactions(data []byte) (open map[int64]int64, ok bool) {
-	entries, ok := parseSnapshotEntries(data)
+	entries, ok := ParseSnapshotEntries(data)
 	open = map[int64]int64{}
 	for _, e := range entries {
 		if e.Open >= 0 {

@@ -3,7 +3,6 @@ package mirror
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"reflect"
@@ -68,12 +67,6 @@ func (m Mirror) Prepare(_ txn.NoRound, batches []batch.Batch) ([]*writer.Request
 	return requests, err
 }
 
-// setEpoch changes a batch's leader epoch, which its checksum does not cover.
-func setEpoch(b batch.Batch, epoch int32) {
-	const atLeaderEpoch = 12
-	binary.BigEndian.PutUint32(b[atLeaderEpoch:], uint32(epoch))
-}
-
 // isGap reports whether b may stand for any number of batches that compaction removed.
 func isGap(b batch.Batch) bool { return b.Count() == 0 && b.ProducerID() < 0 }
 
@@ -106,7 +99,7 @@ func (m Mirror) compare(c *view.Cursor, theirs batch.Batch, next int64) error {
 		inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
 		c.Advance()
 		if m.Writer.IsBrokers() {
-			setEpoch(theirs, ours.LeaderEpoch()) // ours may have been limited
+			theirs.SetLeaderEpoch(ours.LeaderEpoch()) // ours may have been limited
 		}
 		if !inGap && !sameBatch(ours, theirs) && !repack.Agree(ours, theirs) {
 			return m.diverged(base, "it has other records there")
@@ -186,7 +179,7 @@ func (m Mirror) followOn(batches []batch.Batch, next int64) (requests []*writer.
 		}
 	}
 	add := func(b batch.Batch) {
-		setEpoch(b, m.Writer.LimitEpoch(b.LeaderEpoch()))
+		b.SetLeaderEpoch(m.Writer.LimitEpoch(b.LeaderEpoch()))
 		requests, next = append(requests, &writer.Request{Batch: b, Cond: writer.Condition{Set: true, Next: next}, Now: now}), b.NextOffset()
 	}
 	for _, b := range batches {

@@ -17,12 +17,12 @@ import (
 
 // readSnapshot returns the producers in the broker's snapshot, if that is intact and
 // reaches beyond an offset.
-func (p *Producers) readSnapshot(after int64) (all []sidefile.Producer, ok bool, err error) {
+func (p *Producers) readSnapshot(after int64) (all []sidefile.SnapshotEntry, ok bool, err error) {
 	if p.snapshot <= after {
 		return nil, false, nil
 	}
 	data, err := sidefile.ReadSnapshot(p.dir.FS, p.dir.File(p.snapshot, recovery.Snapshot))
-	all, _, ok = sidefile.ParseSnapshot(data)
+	all, ok = sidefile.ParseSnapshotEntries(data)
 	return all, ok, p.dir.Name(vfs.IgnoreMissing(err))
 }
 
@@ -47,19 +47,21 @@ func (p *Producers) catchUp(sequences *txn.Sequences, from, end, now int64) erro
 }
 
 // merge takes in the appends of a snapshot that are their producers' newest.
-func merge(sequences *txn.Sequences, snapshot []sidefile.Producer, now int64) {
+func merge(sequences *txn.Sequences, snapshot []sidefile.SnapshotEntry, now int64) {
 	newest := map[int64]sidefile.Sequenced{}
 	for _, known := range sequences.All() {
 		newest[known.ID] = known.Recent[0]
 	}
 	var header batch.Batch
 	for _, theirs := range snapshot {
-		last, ours := theirs.Recent[0], newest[theirs.ID]
-		if theirs.ID >= txn.FirstID || ours.Count > 0 && ours.Offset >= last.Offset {
+		delta, ours := theirs.OffsetDelta, newest[theirs.ID]
+		first := theirs.LastOffset - int64(delta)
+		isTransaction := theirs.ID >= txn.FirstID && theirs.ID < txn.FirstRemoteID
+		if isTransaction || theirs.LastSequence < 0 || delta < 0 || delta == math.MaxInt32 || ours.Count > 0 && ours.Offset >= first {
 			continue
 		}
-		header = batch.Encoding{}.AppendEmpty(header[:0], last.Offset, last.Count)
-		header.SetProducer(batch.Producer{ID: theirs.ID, Sequence: int32(last.Sequence & math.MaxInt32)})
+		header = batch.Encoding{}.AppendEmpty(header[:0], first, delta+1)
+		header.SetProducer(batch.Producer{ID: theirs.ID, Epoch: theirs.Epoch, Sequence: (theirs.LastSequence - delta) & math.MaxInt32})
 		sequences.Observe(header, now)
 	}
 }

@@ -36,14 +36,16 @@ func planMarkers(t *transactions, e *evidence) (markers []marker, undecided []pi
 		for i, p := range r.pieces {
 			gaps := r.gapsAfter(i, t.gaps)
 			p.first = began
-			if m, ok := e.find(p, gaps); ok {
+			switch m, found := e.find(p, gaps); {
+			case len(gaps) == 0:
+			case found:
 				markers = append(markers, m)
-			} else if len(gaps) > 0 && e.hasEnded(r, i, t.lastEnded) {
+			case e.hasEnded(r, i, t.lastEnded):
 				commits = append(commits, commitsIn(gaps, p))
-			} else if len(gaps) > 0 && i == len(r.pieces)-1 && r.marker == txn.MaxOffset {
+			case r.offsetAfter(i) == txn.MaxOffset:
 				undecided = append(undecided, p)
-			} else {
-				continue
+			default:
+				continue // the next piece is of the same transaction
 			}
 			began = r.offsetAfter(i)
 		}
