@@ -16,9 +16,10 @@ type Claim struct {
 }
 
 // Claim claims all of the partitions or none, and returns the claims in the same
-// order. It fails with [ErrConflict] if one is claimed already. In a partition that
-// is new to it, the group is durably put where [Store.Group] says. It waits for a
-// [Partition.TruncateAfter] or [Partition.Reset] that is under way in their topics.
+// order. It fails with [ErrConflict] if one is claimed already, or the group is in use
+// through package server. In a partition that is new to it, the group is durably put where
+// [Store.Group] says. It waits for a [Partition.TruncateAfter] or [Partition.Reset] that is
+// under way in their topics.
 func (g *Group) Claim(partitions ...*Partition) (claims []*Claim, err error) {
 	inner := make([]*store.Partition, len(partitions))
 	for i, p := range partitions {

@@ -52,7 +52,7 @@ func (s *Store) Groups() ([]*Group, error) {
 
 // DeleteGroup durably forgets all of a group's progress. It fails with
 // [ErrNotFound] if there is none, and with [ErrConflict] while a partition is
-// claimed.
+// claimed, or the group is in use through package server.
 func (s *Store) DeleteGroup(name string) error {
 	g, err := s.Group(name)
 	if err != nil {
@@ -93,8 +93,8 @@ func (g *Group) Wait(ctx context.Context, p *Partition, offset int64) error {
 
 // Reset durably makes the group go on from an offset, [Oldest] or [Newest], and
 // forgets what it has finished beyond. It fails with [ErrOutOfRange] outside the
-// bounds, and with [ErrConflict] while the partition is claimed. Once it has succeeded,
-// [Config.RetainUntilConsumed] keeps the records from that offset on.
+// bounds, and with [ErrConflict] while the partition is claimed, or the group is in use through
+// package server. Once it has succeeded, [Config.RetainUntilConsumed] keeps the records from that offset on.
 //
 // The command's 'furrow groups reset' also moves a running group; see package admin.
 func (g *Group) Reset(p *Partition, offset int64) error {

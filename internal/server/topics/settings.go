@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,6 +76,9 @@ var moot = []string{
 
 func format(n int64) string { return strconv.FormatInt(n, 10) }
 
+// formatDuration returns whole milliseconds, and never 0, which has a meaning of its own.
+func formatDuration(d time.Duration) string { return format(max(d.Milliseconds(), 1)) }
+
 func parse(value string, lowest, highest int64) (int64, error) {
 	n, err := strconv.ParseInt(value, 10, 64)
 	if err != nil || n < lowest || n > highest {
@@ -95,7 +99,7 @@ func duration(name string, none int64, field func(*config.Settings) *time.Durati
 		if *field(s) == 0 {
 			return format(none)
 		}
-		return format(field(s).Milliseconds())
+		return formatDuration(*field(s))
 	}
 	set := func(s *config.Settings, value string) error {
 		n, err := parse(value, min(none, 0), never)
@@ -144,13 +148,11 @@ func getPolicy(s *config.Settings) string {
 
 // setPolicy leaves it to reconcile what the lack of "delete" means.
 func setPolicy(s *config.Settings, value string) error {
-	s.Compact = false
-	for _, policy := range splitList(value) {
-		if policy != "compact" && policy != "delete" {
-			return errors.New("it must be delete, compact or both")
-		}
-		s.Compact = s.Compact || policy == "compact"
+	policies := splitList(value)
+	if len(policies) == 0 || slices.ContainsFunc(policies, func(p string) bool { return p != "compact" && p != "delete" }) {
+		return errors.New("it must be delete, compact or both")
 	}
+	s.Compact = slices.Contains(policies, "compact")
 	return nil
 }
 
@@ -177,7 +179,7 @@ func setCodec(s *config.Settings, value string) error {
 
 func getFlushMs(s *config.Settings) string {
 	if s.Sync == config.SyncPeriodic {
-		return format(s.WithDefaults().SyncInterval.Milliseconds())
+		return formatDuration(s.WithDefaults().SyncInterval)
 	}
 	return format(never)
 }
