@@ -19,7 +19,7 @@ type Claim struct {
 	keeper    *Keeper
 	partition *partition.Writable
 	gate      *gate
-	revoked   error // why it no longer holds; guarded by the keeper's mu
+	revoked   error // why it no longer holds; guarded by the claimSet's mu
 	lent      bool  // it gives way to the next claim; guarded likewise
 	inbox     inbox
 }
@@ -34,13 +34,12 @@ func (paused Paused) Claim(group string, p *partition.Writable) (c *Claim, err e
 	if gate == nil {
 		return nil, fmt.Errorf("%v: %w: removals are not paused in its topic", p, logerr.ErrInvalid)
 	}
-	if held, lent := k.claimAt(at); lent {
+	if held, lent := k.claims.find(at); lent {
 		k.evict(held, fmt.Errorf("%v: %w", p, errClaimed))
 	}
 	err = k.View(func(*Table) {
-		if k.claims[at] == nil {
-			c = k.hold(at, p)
-			c.gate = gate
+		if !k.claims.has(at) {
+			c = k.claims.add(&Claim{place: at, keeper: k, partition: p, gate: gate})
 		}
 	})
 	if err == nil && c == nil {
@@ -59,40 +58,27 @@ func closed(p *partition.Writable) error {
 	}
 }
 
-// hold needs mu.
-func (k *Keeper) hold(at place, p *partition.Writable) *Claim {
-	k.claims[at] = &Claim{place: at, keeper: k, partition: p}
-	return k.claims[at]
-}
-
-// withEntry calls read with what is stored for a place, even if the state is unusable.
-func (k *Keeper) withEntry(at place, read func(stored *entry, exists bool)) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	read(k.table.entry(at))
-}
-
 // Position returns the group's position in the partition, if it has any progress there.
 func (c *Claim) Position() (at Position, stored bool) {
-	c.keeper.withEntry(c.place, func(e *entry, exists bool) { at, stored = Position{e.offset, e.label}, exists })
+	c.keeper.stored.withEntry(c.place, func(e *entry, exists bool) { at, stored = Position{e.offset, e.label}, exists })
 	return at, stored
 }
 
 // Finished reports whether all offsets of a range are stored as finished.
 func (c *Claim) Finished(r Range) (finished bool) {
-	c.keeper.withEntry(c.place, func(stored *entry, _ bool) { finished = stored.covers(r) })
+	c.keeper.stored.withEntry(c.place, func(stored *entry, _ bool) { finished = stored.covers(r) })
 	return finished
 }
 
 // Progress returns a copy of what is stored.
 func (c *Claim) Progress() (progress Progress) {
-	c.keeper.withEntry(c.place, func(stored *entry, _ bool) { progress = stored.progress() })
+	c.keeper.stored.withEntry(c.place, func(stored *entry, _ bool) { progress = stored.progress() })
 	return progress
 }
 
 // Note returns a copy of the stored note.
 func (c *Claim) Note() (note []byte) {
-	c.keeper.withEntry(c.place, func(stored *entry, _ bool) { note = bytes.Clone(stored.note) })
+	c.keeper.stored.withEntry(c.place, func(stored *entry, _ bool) { note = bytes.Clone(stored.note) })
 	return note
 }
 
@@ -100,16 +86,10 @@ func (c *Claim) Note() (note []byte) {
 // is under way, since readers see that before the claims are voided.
 func (c *Claim) Err() error {
 	c.gate.awaitTruncation(c.partition)
-	if err := c.keeper.whyRevoked(c); err != nil {
+	if err := c.keeper.claims.whyRevoked(c); err != nil {
 		return err
 	}
 	return closed(c.partition)
-}
-
-func (k *Keeper) whyRevoked(c *Claim) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return c.revoked
 }
 
 // Release gives the claim up. It first waits for the round under way, so that the
@@ -123,7 +103,7 @@ func (k *Keeper) Release(claims ...*Claim) {
 	}
 	_ = k.BetweenRounds(func(txn.NoRound) error {
 		for _, c := range claims {
-			k.release(c)
+			k.claims.release(c)
 		}
 		return nil
 	})
@@ -131,22 +111,14 @@ func (k *Keeper) Release(claims ...*Claim) {
 
 // CheckIdle returns an ErrConflict if the group has a claim that would not give way.
 func (k *Keeper) CheckIdle(group string) error {
-	isHeld := func(at place) bool { return k.claims[at] != nil && !k.claims[at].lent }
+	isHeld := func(at place) bool {
+		c, lent := k.claims.find(at)
+		return c != nil && !lent
+	}
 	var held bool
 	err := k.View(func(t *Table) { held = slices.ContainsFunc(t.placesOf(group), isHeld) })
 	if held {
 		return errClaimed
 	}
 	return err
-}
-
-func (k *Keeper) release(c *Claim) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if c.revoked == nil { // a handler that is still running is to hear of a truncation
-		c.revoked = fmt.Errorf("%w: the claim has been released", logerr.ErrClosed)
-	}
-	if k.claims[c.place] == c {
-		delete(k.claims, c.place)
-	}
 }

@@ -18,7 +18,7 @@ type Control struct {
 	Changed   <-chan struct{}
 }
 
-// inbox is what a claim's holder has yet to hear of. The keeper's mu guards it.
+// inbox is what a claim's holder has yet to hear of. The claimSet's mu guards it.
 type inbox struct {
 	retryNow, discarded []int64
 	changed             chan struct{} // nil unless the holder has been given one that is still open
@@ -32,24 +32,17 @@ func (in *inbox) notify() {
 }
 
 // Control empties the claim's inbox.
-func (c *Claim) Control() Control { return c.keeper.takeControl(c) }
-
-func (k *Keeper) takeControl(c *Claim) Control {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	in := c.inbox
-	if in.changed == nil {
-		in.changed = make(chan struct{})
-	}
-	c.inbox = inbox{changed: in.changed}
-	return Control{k.table.IsPaused(c.group), in.retryNow, in.discarded, in.changed}
+func (c *Claim) Control() Control {
+	// The inbox comes first, so that a pause which is missed here closes its channel.
+	in := c.keeper.claims.emptyInbox(c)
+	return Control{c.keeper.stored.isPaused(c.group), in.retryNow, in.discarded, in.changed}
 }
 
 // control calls do between rounds, so that it finds all that has been committed, and
 // nothing is committed until it has stored its change and told the holders.
 func (k *Keeper) control(do func() error) (err error) {
 	k.rounds.WithTurn(func(turn txn.Turn) {
-		k.snapshotIfDue(turn)
+		k.stored.snapshotIfDue(turn)
 		err = do()
 	})
 	return err
@@ -68,14 +61,12 @@ func (k *Keeper) SetPaused(group string, paused bool) error {
 		case was == paused:
 			return nil
 		}
-		if err := k.write([]batch.Record{pauseRecord(group, paused)}); err != nil {
+		if err := k.stored.write([]batch.Record{pauseRecord(group, paused)}); err != nil {
 			return err
 		}
 		return k.View(func(t *Table) {
 			for _, at := range t.placesOf(group) {
-				if c := k.claims[at]; c != nil {
-					c.inbox.notify()
-				}
+				k.claims.tell(at, func(*inbox) {})
 			}
 		})
 	})
@@ -109,30 +100,25 @@ func (k *Keeper) changeWaiting(group string, p *partition.Writable, offset int64
 		if err := closed(p); err != nil {
 			return err
 		}
-		retry, err := k.waiting(at, offset)
+		retry, err := k.stored.waiting(at, offset)
 		if err != nil {
 			return fmt.Errorf("%v: %w", p, err)
 		}
 		var recs []batch.Record
-		if rec, changed := k.recordOf(at, []Progress{change(retry)}); changed {
+		if rec, changed := k.stored.recordOf(at, []Progress{change(retry)}); changed {
 			recs = append(recs, rec)
 		}
-		if err := k.write(recs); err != nil {
+		if err := k.stored.write(recs); err != nil {
 			return err
 		}
-		return k.View(func(*Table) {
-			if c := k.claims[at]; c != nil {
-				tell(&c.inbox)
-				c.inbox.notify()
-			}
-		})
+		return k.View(func(*Table) { k.claims.tell(at, tell) })
 	})
 }
 
 // waiting returns the stored retry of an offset, or says why there is none.
-func (k *Keeper) waiting(at place, offset int64) (retry Retry, err error) {
+func (s *storedTable) waiting(at place, offset int64) (retry Retry, err error) {
 	var why string
-	err = k.View(func(t *Table) {
+	err = s.view(func(t *Table) {
 		stored, exists := t.entry(at)
 		var found bool
 		retry, found = stored.retries.atOrAfter(offset)

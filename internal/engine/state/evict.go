@@ -21,44 +21,26 @@ func (voidedError) Unwrap() error { return logerr.ErrTruncated }
 // Evict voids the group's claim on p, if there is one, so that the group can be moved.
 func (paused Paused) Evict(group string, p *partition.Writable) {
 	k := paused.keeper
-	if c, _ := k.claimAt(place{group, p.ID()}); c != nil {
+	if c, _ := k.claims.find(place{group, p.ID()}); c != nil {
 		k.evict(c, voidedError{p})
 	}
 }
 
 // Lend makes the group's present claim on p give way to the next who wants one.
-func (k *Keeper) Lend(group string, p *partition.Writable) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if c := k.claims[place{group, p.ID()}]; c != nil {
-		c.lent = true
-	}
-}
+func (k *Keeper) Lend(group string, p *partition.Writable) { k.claims.lend(place{group, p.ID()}) }
 
 // Unclaimed returns an ErrConflict if the group has a claim on p, even one that would give way.
 func (k *Keeper) Unclaimed(group string, p *partition.Writable) error {
-	if c, _ := k.claimAt(place{group, p.ID()}); c != nil {
+	if k.claims.has(place{group, p.ID()}) {
 		return fmt.Errorf("%v: %w", p, errClaimed)
 	}
 	return nil
 }
 
-func (k *Keeper) claimAt(at place) (c *Claim, lent bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	c = k.claims[at]
-	return c, c != nil && c.lent
-}
-
 // evict waits for the round under way, as Release does.
 func (k *Keeper) evict(c *Claim, why error) {
 	_ = k.BetweenRounds(func(txn.NoRound) error {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		if k.claims[c.place] == c {
-			c.revoked = why
-			delete(k.claims, c.place)
-		}
+		k.claims.evict(c, why)
 		return nil
 	})
 }

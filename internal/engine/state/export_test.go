@@ -2,7 +2,7 @@ package state
 
 // CountGates returns how many topics have a gate.
 func (k *Keeper) CountGates() int {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return len(k.gates)
+	k.gates.mu.Lock()
+	defer k.gates.mu.Unlock()
+	return len(k.gates.byTopic)
 }

@@ -50,28 +50,40 @@ func (g *gate) awaitTruncation(p *partition.Writable) {
 	}
 }
 
-// gateOf returns the gate of p's topic. No new one is kept for a closed partition: its
+// gateSet is the gates of a store's topics. It is safe for concurrent use.
+type gateSet struct {
+	mu      sync.Mutex
+	byTopic map[[16]byte]*gate
+}
+
+// of returns the gate of p's topic. No new one is kept for a closed partition: its
 // topic may have been forgotten, and then nothing would remove the gate.
-func (k *Keeper) gateOf(p *partition.Writable) *gate {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	g := k.gates[p.ID().Topic]
+func (s *gateSet) of(p *partition.Writable) *gate {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.byTopic[p.ID().Topic]
 	if g != nil {
 		return g
 	}
 	g = new(gate)
 	if closed(p) == nil {
-		k.gates[p.ID().Topic] = g
+		s.byTopic[p.ID().Topic] = g
 	}
 	return g
 }
 
 // isPinned reports whether removals are paused in a topic.
-func (k *Keeper) isPinned(topic [16]byte) bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	g := k.gates[topic]
+func (s *gateSet) isPinned(topic [16]byte) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.byTopic[topic]
 	return g != nil && g.pins.Load() > 0
+}
+
+func (s *gateSet) forget(topic [16]byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byTopic, topic)
 }
 
 // Paused is the right to claim in some topics, during one call of [Keeper.PauseRemovals].
@@ -89,7 +101,7 @@ func (k *Keeper) PauseRemovals(
 ) error {
 	paused := Paused{k, map[[16]byte]*gate{}}
 	for _, p := range partitions {
-		paused.gates[p.ID().Topic] = k.gateOf(p)
+		paused.gates[p.ID().Topic] = k.gates.of(p)
 	}
 	// One order for all, or two callers could each wait behind a truncation that waits for the other.
 	topics := slices.SortedFunc(maps.Keys(paused.gates), func(a, b [16]byte) int { return bytes.Compare(a[:], b[:]) })

@@ -3,11 +3,9 @@
 package state
 
 import (
-	"cmp"
 	"errors"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/furrow/furrow/internal/base/groupcommit"
@@ -16,32 +14,22 @@ import (
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/txn"
-	"github.com/furrow/furrow/internal/engine/writer"
 	"github.com/furrow/furrow/log/logerr"
 	"github.com/furrow/furrow/segment/batch"
 )
 
-// Keeper is a writable store's state. It is safe for concurrent use.
+// Keeper is a writable store's state. It carries out the rounds, and keeps the claims in
+// step with what is stored. It is safe for concurrent use.
 type Keeper struct {
-	space  *space.Space
 	lastID atomic.Int64
 	queue  *groupcommit.Queue[*Txn]
 
-	rounds    txn.Rounds // a turn guards decisions and snapshotAt
+	rounds    txn.Rounds // a turn guards decisions
 	decisions []decision // whose markers may not be on disk
 
-	// snapshotAt is what the log's count of appended bytes was, or would have been,
-	// at its oldest batch.
-	snapshotAt int64
-
-	mu          sync.Mutex // guards the rest
-	log         *partition.Writable
-	table       *Table
-	claims      map[place]*Claim
-	gates       map[[16]byte]*gate // by topic id
-	watchers    watchers
-	snapshotErr error // why the last snapshot failed
-	unusable    error // why the state cannot be used
+	stored storedTable
+	claims claimSet
+	gates  gateSet
 }
 
 // decision is a record of commits, and where their markers go.
@@ -52,7 +40,11 @@ type decision struct {
 
 // NewKeeper returns an empty state.
 func NewKeeper(room *space.Space) *Keeper {
-	k := &Keeper{space: room, table: NewTable(), claims: map[place]*Claim{}, gates: map[[16]byte]*gate{}, watchers: watchers{}}
+	k := &Keeper{
+		stored: storedTable{space: room, table: NewTable(), watchers: watchers{}},
+		claims: claimSet{held: map[place]*Claim{}},
+		gates:  gateSet{byTopic: map[[16]byte]*gate{}},
+	}
 	k.queue = groupcommit.New(maxRound, k.commit)
 	// A random start keeps ids apart from those of earlier writers, and of other
 	// stores, whatever has become of the files that a counter would be kept in.
@@ -62,18 +54,10 @@ func NewKeeper(room *space.Space) *Keeper {
 
 // Attach gives the state its partition, once there is one. It must be empty, or
 // be followed by [Keeper.Recover].
-func (k *Keeper) Attach(log *partition.Writable) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.log = log
-}
+func (k *Keeper) Attach(log *partition.Writable) { k.stored.attach(log) }
 
 // Attached reports whether there is a partition to write to.
-func (k *Keeper) Attached() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.log != nil
-}
+func (k *Keeper) Attached() bool { return k.stored.stateLog() != nil }
 
 // Recover reads the state, ends the transactions that the last writer left open in
 // the store's other partitions, and clamps the groups to what those still hold.
@@ -85,30 +69,18 @@ func (k *Keeper) Recover(partitions []*partition.Writable) (err error) {
 	return err
 }
 
-func (k *Keeper) load(_ txn.Turn, partitions []*partition.Writable) error {
-	table, err := NewTable(), error(nil)
-	if k.log != nil {
-		k.snapshotAt = -k.log.Bytes()
-		table, err = Read(k.log.View)
-	}
-	k.mu.Lock()
-	k.unusable = err
-	if err == nil {
-		k.table = table
-	}
-	k.mu.Unlock()
+func (k *Keeper) load(turn txn.Turn, partitions []*partition.Writable) error {
+	table, err := k.stored.load(turn)
 	if err != nil {
 		return err
 	}
-
-	k.space.ExpectState(table.bytes)
 
 	// Clamping comes first, since the markers use offsets up.
 	ends := map[sidefile.Identity]int64{}
 	for _, p := range partitions {
 		ends[p.ID()] = p.KeptBelow()
 	}
-	err = k.clamp(func(t *Table) entries { return t.all }, func(id sidefile.Identity) (int64, bool) { end, ok := ends[id]; return end, ok })
+	err = k.stored.clamp(func(t *Table) entries { return t.all }, func(id sidefile.Identity) (int64, bool) { end, ok := ends[id]; return end, ok })
 	if err != nil {
 		return err
 	}
@@ -133,31 +105,17 @@ func (k *Keeper) load(_ txn.Turn, partitions []*partition.Writable) error {
 }
 
 // Close waits for the round under way, and refuses all later work.
-func (k *Keeper) Close() {
-	k.rounds.WithTurn(func(txn.Turn) {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		k.unusable = logerr.ErrClosed
-		k.wake()
-	})
-}
+func (k *Keeper) Close() { k.rounds.WithTurn(k.stored.close) }
 
 // Usable returns why the state cannot be used, if that is so.
 func (k *Keeper) Usable() error { return k.View(func(*Table) {}) }
 
 // View calls read with the table, which it must not keep.
-func (k *Keeper) View(read func(*Table)) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.unusable == nil {
-		read(k.table)
-	}
-	return k.unusable
-}
+func (k *Keeper) View(read func(*Table)) error { return k.stored.view(read) }
 
 // Consumed is for cleaner.Env.
 func (k *Keeper) Consumed(id sidefile.Identity) (offset int64, hasGroups bool) {
-	pinned := k.isPinned(id.Topic)
+	pinned := k.gates.isPinned(id.Topic)
 	_ = k.View(func(t *Table) { offset, hasGroups = t.consumed(id) }) // then nothing counts as consumed
 	if pinned {
 		return 0, hasGroups // a group may be about to be put lower
@@ -166,36 +124,10 @@ func (k *Keeper) Consumed(id sidefile.Identity) (offset int64, hasGroups bool) {
 }
 
 // LastErr returns why the state's partition has failed, or cannot be kept short.
-func (k *Keeper) LastErr() error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.log == nil {
-		return nil
-	}
-	return cmp.Or(k.log.LastErr(), k.snapshotErr)
-}
+func (k *Keeper) LastErr() error { return k.stored.lastErr() }
 
 // BetweenRounds calls do while no commit is under way.
 func (k *Keeper) BetweenRounds(do func(txn.NoRound) error) error { return k.rounds.Between(do) }
-
-// clamp takes the chosen entries back to the ends of their partitions, and forgets those
-// whose partitions have none.
-func (k *Keeper) clamp(choose func(*Table) entries, endOf func(sidefile.Identity) (int64, bool)) error {
-	var recs []batch.Record
-	err := k.View(func(t *Table) {
-		for at, e := range choose(t) {
-			if end, ok := endOf(at.Identity); !ok {
-				recs = append(recs, batch.Record{Key: at.key()})
-			} else if e.reach() > end {
-				recs = append(recs, progressRecord(at, e.progress().below(end)))
-			}
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return k.write(recs)
-}
 
 // PauseCommits calls do while no commit, truncation or other change to the state is under
 // way. It returns how many records a writable open would then append to the state, to
@@ -224,11 +156,9 @@ func (k *Keeper) countStrays(exists func(topic [16]byte) bool) (strays int64) {
 
 // ForgetTopic removes the groups' progress in a topic that has been deleted.
 func (k *Keeper) ForgetTopic(topic [16]byte) error {
-	k.mu.Lock()
-	delete(k.gates, topic)
-	k.mu.Unlock()
+	k.gates.forget(topic)
 	return k.BetweenRounds(func(txn.NoRound) error {
-		return k.clamp(func(t *Table) entries { return t.inTopic(topic) }, func(sidefile.Identity) (int64, bool) { return 0, false })
+		return k.stored.clamp(func(t *Table) entries { return t.inTopic(topic) }, func(sidefile.Identity) (int64, bool) { return 0, false })
 	})
 }
 
@@ -250,69 +180,19 @@ func (k *Keeper) deleteGroup(_ txn.Turn, group string) error {
 		places := t.placesOf(group)
 		if len(places) == 0 && !t.IsPaused(group) {
 			failure = logerr.ErrNotFound
-		} else if slices.ContainsFunc(places, func(at place) bool { return k.claims[at] != nil }) {
+		} else if slices.ContainsFunc(places, k.claims.has) {
 			failure = errClaimed
 		}
 		for i := 0; i < len(places) && failure == nil; i++ {
-			held = append(held, k.hold(places[i], nil))
+			held = append(held, k.claims.add(&Claim{place: places[i], keeper: k}))
 		}
 	})
 	for _, c := range held {
-		defer k.release(c)
+		defer k.claims.release(c)
 		recs = append(recs, batch.Record{Key: c.key()})
 	}
 	if err := errors.Join(err, failure); err != nil {
 		return err
 	}
-	return k.write(recs)
-}
-
-// write makes records durable, all or none, and then takes them into the table.
-func (k *Keeper) write(recs []batch.Record) error {
-	if len(recs) == 0 {
-		return nil
-	}
-	_, err := k.stateLog().Append(writer.Condition{}, recs)
-	return k.written(recs, err)
-}
-
-var errSyncFirst = errors.New("the records cannot share a sync with those that they depend on")
-
-// writeAfter is write with the same sync as some earlier appends. After errSyncFirst
-// nothing has been written.
-func (k *Keeper) writeAfter(turn txn.Turn, earlier []writer.Pending, recs []batch.Record) error {
-	if len(earlier) == 0 {
-		return k.write(recs)
-	}
-	if len(recs) == 0 {
-		return errSyncFirst
-	}
-	taken, err := k.stateLog().Writer.AppendAfter(turn, earlier, recs)
-	if !taken {
-		return errSyncFirst
-	}
-	return k.written(recs, err)
-}
-
-func (k *Keeper) stateLog() *partition.Writable {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.log
-}
-
-// written takes in the outcome of an append to the state log.
-func (k *Keeper) written(recs []batch.Record, err error) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if errors.Is(err, logerr.ErrFailed) {
-		k.unusable = err // or else each later transaction would take its partitions down too
-		k.wake()
-	}
-	for i := 0; i < len(recs) && err == nil; i++ {
-		err = k.table.Apply(recs[i])
-		if at, ok := parsePlace(recs[i].Key); ok {
-			k.watchers.wake(at)
-		}
-	}
-	return err
+	return k.stored.write(recs)
 }

@@ -37,7 +37,7 @@ func (k *Keeper) ForgetUncommitted(group string, topic [16]byte) (err error) {
 		var recs []batch.Record
 		err = k.View(func(t *Table) { recs = t.uncommittedRemovals(group, topic) })
 		if err == nil {
-			err = k.write(recs)
+			err = k.stored.write(recs)
 		}
 	})
 	return err
@@ -54,10 +54,10 @@ func (t *Table) uncommittedRemovals(group string, topic [16]byte) (recs []batch.
 }
 
 // setRecord returns the record of a move by Set, and whether it changes anything.
-func (k *Keeper) setRecord(m Move) (rec batch.Record, changed bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	stored, exists := k.table.entry(m.Claim.place)
+func (s *storedTable) setRecord(m Move) (rec batch.Record, changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stored, exists := s.table.entry(m.Claim.place)
 	progress := m.Progress
 	if progress.Offset >= stored.offset {
 		progress = progress.Merge(stored.progress())

@@ -22,9 +22,9 @@ func (r *round) progressRecords() (recs []batch.Record) {
 		case Replace:
 			rec = progressRecord(c.place, m.Progress)
 		case Set:
-			rec, changed = r.setRecord(m)
+			rec, changed = r.stored.setRecord(m)
 		default:
-			rec, changed = r.recordOf(c.place, all)
+			rec, changed = r.stored.recordOf(c.place, all)
 		}
 		if changed {
 			recs = append(recs, rec)
@@ -35,10 +35,10 @@ func (r *round) progressRecords() (recs []batch.Record) {
 
 // recordOf returns the record that merges moves into what is stored, and whether it
 // changes anything. Its size does not depend on what is stored.
-func (k *Keeper) recordOf(at place, moves []Progress) (rec batch.Record, changed bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	stored, exists := k.table.entry(at)
+func (s *storedTable) recordOf(at place, moves []Progress) (rec batch.Record, changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stored, exists := s.table.entry(at)
 	change, changed := stored.news(moves)
 	if stored.isPlain() {
 		return progressRecord(at, change), changed || !exists

@@ -49,7 +49,7 @@ func (k *Keeper) commit(txns []*Txn) {
 }
 
 func (k *Keeper) runRound(turn txn.Turn, txns []*Txn) {
-	k.snapshotIfDue(turn)
+	k.stored.snapshotIfDue(turn)
 	var writes []*partition.Write
 	for _, t := range txns {
 		writes = append(writes, t.Writes...)
@@ -96,11 +96,11 @@ func (r *round) Decide(ends map[*partition.Writable]int64) (committed []int64, e
 	r.below = ends
 	r.startSyncs()
 	r.dropFailed()
-	committed, r.err = r.storeDecision(func(recs []batch.Record) error { return r.writeAfter(r.turn, r.pending, recs) })
+	committed, r.err = r.storeDecision(func(recs []batch.Record) error { return r.stored.writeAfter(r.turn, r.pending, recs) })
 	if errors.Is(r.err, errSyncFirst) {
 		r.awaitSyncs()
 		r.dropFailed()
-		committed, r.err = r.storeDecision(r.write)
+		committed, r.err = r.storeDecision(r.stored.write)
 	}
 	slices.Sort(committed)
 	return committed, r.err
@@ -119,9 +119,9 @@ func (r *round) checkMove(table *Table, m Move) error {
 	c, reach := m.Claim, m.Progress.reach()
 	var err error
 	stored, _ := table.entry(c.place)
-	switch {
-	case c.revoked != nil:
-		err = c.revoked
+	switch revoked := r.claims.whyRevoked(c); {
+	case revoked != nil:
+		err = revoked
 	case reach > c.partition.End():
 		err = fmt.Errorf("%w: %d, where the next offset is %d", logerr.ErrOutOfRange, reach, c.partition.End())
 	case m.How != Once:

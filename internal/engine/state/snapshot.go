@@ -12,39 +12,39 @@ import (
 
 // snapshotIfDue keeps the state's partition within a few times the size of the table.
 // The committer does this itself, so no amount of other work can delay it.
-func (k *Keeper) snapshotIfDue(txn.Turn) {
+func (s *storedTable) snapshotIfDue(txn.Turn) {
 	var log *partition.Writable
 	var live int64
-	if k.View(func(t *Table) { log, live = k.log, t.bytes }) != nil || log == nil {
+	if s.view(func(t *Table) { log, live = s.log, t.bytes }) != nil || log == nil {
 		return
 	}
-	k.space.ExpectState(live)
+	s.space.ExpectState(live)
 	_, appended := log.Writer.CountAppends()
-	if appended-k.snapshotAt <= k.space.StateSlack()+2*live {
+	if appended-s.snapshotAt <= s.space.StateSlack()+2*live {
 		return
 	}
-	err := k.snapshot(log)
+	err := s.snapshot(log)
 	if err == nil {
-		k.snapshotAt = appended
+		s.snapshotAt = appended
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if err != nil && k.snapshotErr == nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && s.snapshotErr == nil {
 		log.Dir().Logger.Warn("cannot shorten the log of groups' progress; will keep trying", "partition", log.String(), "error", err)
 	}
-	k.snapshotErr = err
+	s.snapshotErr = err
 	if errors.Is(err, logerr.ErrFailed) {
-		k.unusable = err
-		k.wake()
+		s.unusable = err
+		s.watchers.wakeAll()
 	}
 }
 
 // snapshot writes the table to a new segment, and deletes the older ones. Each record
 // repeats what is stored, so a crash at any step leaves the same table.
-func (k *Keeper) snapshot(log *partition.Writable) error {
+func (s *storedTable) snapshot(log *partition.Writable) error {
 	const batchBytes = 1 << 20
 	var recs []batch.Record
-	if err := k.View(func(t *Table) { recs = t.records() }); err != nil {
+	if err := s.view(func(t *Table) { recs = t.records() }); err != nil {
 		return err
 	}
 	first, err := log.Writer.Roll()

@@ -7,13 +7,12 @@ import (
 	"github.com/furrow/furrow/internal/engine/cleaner"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/txn"
-	"github.com/furrow/furrow/log/logerr"
 )
 
 // Truncate truncates p, takes the groups back to its new end, and revokes their claims.
 // No claim is taken and no commit made meanwhile.
 func (k *Keeper) Truncate(p *partition.Writable, choose cleaner.Truncation) error {
-	return k.gateOf(p).truncate(p, func() error {
+	return k.gates.of(p).truncate(p, func() error {
 		return k.BetweenRounds(func(noRound txn.NoRound) error { return k.truncate(noRound, p, choose) })
 	})
 }
@@ -25,7 +24,7 @@ func (k *Keeper) truncate(noRound txn.NoRound, p *partition.Writable, choose cle
 	before := p.End()
 	err := p.Cleaner.Truncate(noRound, choose, func(end int64) error {
 		k.revokeClaims(p, end)
-		return k.clamp(func(t *Table) entries { return t.inPartition(p.ID()) }, func(sidefile.Identity) (int64, bool) { return end, true })
+		return k.stored.clamp(func(t *Table) entries { return t.inPartition(p.ID()) }, func(sidefile.Identity) (int64, bool) { return end, true })
 	})
 	if end := p.End(); err != nil && end < before {
 		// Readers see the truncation, and the partition has failed. It takes no appends
@@ -38,12 +37,6 @@ func (k *Keeper) truncate(noRound txn.NoRound, p *partition.Writable, choose cle
 
 // revokeClaims also wakes those who wait for an end that is no more.
 func (k *Keeper) revokeClaims(p *partition.Writable, end int64) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for at, c := range k.claims {
-		if at.Identity == p.ID() {
-			c.revoked = fmt.Errorf("%w: %v was truncated at offset %d after the group had claimed it", logerr.ErrTruncated, p, end)
-		}
-	}
-	k.wake()
+	k.claims.revokeTruncated(p, end)
+	k.stored.wakeWatchers()
 }

@@ -15,8 +15,8 @@ func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Writable, 
 		_, offset = p.Bounds()
 	}
 	at, changed := place{group, p.ID()}, make(chan struct{}, 1)
-	k.watch(at, changed)
-	defer k.unwatch(at, changed)
+	k.stored.watch(at, changed)
+	defer k.stored.unwatch(at, changed)
 	for {
 		var reached bool
 		err := k.View(func(t *Table) {
@@ -42,21 +42,21 @@ func (k *Keeper) Wait(ctx context.Context, group string, p *partition.Writable, 
 // watchers is the channels of those who wait for a place, so that a commit wakes no others.
 type watchers map[place]map[chan struct{}]struct{}
 
-func (k *Keeper) watch(at place, changed chan struct{}) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.watchers[at] == nil {
-		k.watchers[at] = map[chan struct{}]struct{}{}
+func (s *storedTable) watch(at place, changed chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.watchers[at] == nil {
+		s.watchers[at] = map[chan struct{}]struct{}{}
 	}
-	k.watchers[at][changed] = struct{}{}
+	s.watchers[at][changed] = struct{}{}
 }
 
-func (k *Keeper) unwatch(at place, changed chan struct{}) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	delete(k.watchers[at], changed)
-	if len(k.watchers[at]) == 0 {
-		delete(k.watchers, at)
+func (s *storedTable) unwatch(at place, changed chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.watchers[at], changed)
+	if len(s.watchers[at]) == 0 {
+		delete(s.watchers, at)
 	}
 }
 
@@ -69,9 +69,15 @@ func (w watchers) wake(at place) {
 	}
 }
 
-// wake wakes all who wait. It needs mu.
-func (k *Keeper) wake() {
-	for at := range k.watchers {
-		k.watchers.wake(at)
+func (w watchers) wakeAll() {
+	for at := range w {
+		w.wake(at)
 	}
+}
+
+// wakeWatchers has all who wait look again.
+func (s *storedTable) wakeWatchers() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watchers.wakeAll()
 }
