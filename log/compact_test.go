@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/testing/recordtest"
 	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment/batch"
@@ -387,7 +388,7 @@ func compactBesideReaders(t *testing.T, readOnly bool) {
 			repeat("Records of "+name, func() error {
 				recs, err := drain(view.Records(log.Oldest))
 				for i, r := range recs {
-					if !fixtureEqual(r, at(r.Offset)) || i > 0 && r.Offset <= recs[i-1].Offset {
+					if !recordtest.Equal(r, at(r.Offset)) || i > 0 && r.Offset <= recs[i-1].Offset {
 						return fmt.Errorf("record %d is %+v", i, r)
 					}
 				}
@@ -396,7 +397,7 @@ func compactBesideReaders(t *testing.T, readOnly bool) {
 			newest := int64(0)
 			repeat("Latest of "+name, func() error {
 				r, err := view.Latest([]byte("0"))
-				if err == nil && (r.Offset < newest || !fixtureEqual(r, at(r.Offset))) {
+				if err == nil && (r.Offset < newest || !recordtest.Equal(r, at(r.Offset))) {
 					return fmt.Errorf("%+v after offset %d", r, newest)
 				}
 				newest = r.Offset

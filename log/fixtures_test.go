@@ -18,10 +18,10 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/furrow/furrow/internal/testing/recordtest"
 	"github.com/furrow/furrow/log"
 )
 
@@ -200,41 +200,18 @@ func fixtureSameFiles(t *testing.T, got, want map[string]string) {
 	}
 }
 
-func fixtureEqual(a, b log.Record) bool {
-	same := func(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
-	return a.Offset == b.Offset && a.Time.Equal(b.Time) && same(a.Key, b.Key) && same(a.Value, b.Value) &&
-		slices.EqualFunc(a.Headers, b.Headers, func(a, b log.Header) bool {
-			return a.Key == b.Key && same(a.Value, b.Value)
-		})
-}
-
-func fixtureDescribe(r log.Record) string {
-	show := func(b []byte) string {
-		if b == nil {
-			return "null"
-		}
-		return fmt.Sprintf("%.32q (%d bytes)", b, len(b))
-	}
-	parts := []string{fmt.Sprintf("offset %d, time %s, key %s, value %s",
-		r.Offset, r.Time.UTC().Format(time.RFC3339Nano), show(r.Key), show(r.Value))}
-	for _, h := range r.Headers {
-		parts = append(parts, fmt.Sprintf("header %q %s", h.Key, show(h.Value)))
-	}
-	return strings.Join(parts, ", ")
-}
-
 func fixtureSameRecords(t *testing.T, what string, got, want []log.Record) {
 	t.Helper()
 	for i := range min(len(got), len(want)) {
-		if !fixtureEqual(got[i], want[i]) {
-			t.Fatalf("%s: record %d:\n got %s\nwant %s", what, i, fixtureDescribe(got[i]), fixtureDescribe(want[i]))
+		if !recordtest.Equal(got[i], want[i]) {
+			t.Fatalf("%s: record %d:\n got %s\nwant %s", what, i, recordtest.Describe(got[i]), recordtest.Describe(want[i]))
 		}
 	}
 	if len(got) > len(want) {
-		t.Fatalf("%s: %d records, want %d; the first extra is %s", what, len(got), len(want), fixtureDescribe(got[len(want)]))
+		t.Fatalf("%s: %d records, want %d; the first extra is %s", what, len(got), len(want), recordtest.Describe(got[len(want)]))
 	}
 	if len(got) < len(want) {
-		t.Fatalf("%s: %d records, want %d; the first missing is %s", what, len(got), len(want), fixtureDescribe(want[len(got)]))
+		t.Fatalf("%s: %d records, want %d; the first missing is %s", what, len(got), len(want), recordtest.Describe(want[len(got)]))
 	}
 }
 

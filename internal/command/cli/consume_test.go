@@ -1,7 +1,6 @@
 package cli_test
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -165,14 +164,7 @@ func TestInterruptEndsAWriteThatNobodyReads(t *testing.T) {
 }
 
 func TestDamageIsReportedAfterTheGoodRecords(t *testing.T) {
-	dir := t.TempDir()
-	for _, line := range []string{"first", "second", "third"} {
-		succeed(t, line, "produce", dir, "t")
-	}
-	path := filepath.Join(dir, "t-0", "00000000000000000000.log")
-	segment, err := os.ReadFile(path)
-	check(t, err)
-	check(t, os.WriteFile(path, bytes.Replace(segment, []byte("second"), []byte("sec0nd"), 1), 0o600))
+	dir, _ := damagedStore(t)
 
 	r := run(t, "", "consume", dir, "t")
 	r.wantExit(t, 1, "damaged", "00000000000000000000.log")

@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/furrow/furrow/internal/command/app"
 	"github.com/furrow/furrow/internal/command/cli"
@@ -67,21 +65,7 @@ func TestHostedGroupSkipsNothingAtAClosedPipe(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, "aaa\nbbb\nccc\n")
 	o.serve()
-	r, w, err := os.Pipe()
-	check(t, err)
-	defer w.Close()
-	done := make(chan int, 1)
-	go func() {
-		done <- app.Run(t.Context(), o.args("consume DIR t --group g"), cli.Streams{Out: w, Err: io.Discard})
-	}()
-	check(t, r.SetReadDeadline(time.Now().Add(patience)))
-	_, err = io.ReadFull(r, make([]byte, len("aaa\nbbb\n")))
-	check(t, err)
-	check(t, r.Close())
-	if code := <-done; code != 0 {
-		t.Errorf("exit %d, want 0", code)
-	}
-	wantConsumed(t, "aaa\nbbb\nccc\n", o.dir, "--group", "g")
+	o.wantNothingSkippedAtAClosedPipe(t)
 }
 
 func TestHostedProgressShowsOnTheCommandsTerminal(t *testing.T) {

@@ -70,6 +70,11 @@ func TestOnlyYesGoesAheadAndOnlyWithWhatWasShown(t *testing.T) {
 
 func TestGroupSkipsNothingAtAClosedPipe(t *testing.T) {
 	o := newOperator(t, "aaa\nbbb\nccc\n")
+	o.wantNothingSkippedAtAClosedPipe(t)
+}
+
+func (o operator) wantNothingSkippedAtAClosedPipe(t *testing.T) {
+	t.Helper()
 	r, w, err := os.Pipe()
 	check(t, err)
 	defer w.Close()

@@ -8,8 +8,10 @@ import (
 	"testing"
 )
 
-func TestFromDamageToRepair(t *testing.T) {
-	dir := t.TempDir()
+// damagedStore has three batches in the topic t, of which the second is garbled.
+func damagedStore(t *testing.T) (dir, segmentPath string) {
+	t.Helper()
+	dir = t.TempDir()
 	for _, line := range []string{"first", "second", "third"} {
 		succeed(t, line, "produce", dir, "t")
 	}
@@ -17,6 +19,11 @@ func TestFromDamageToRepair(t *testing.T) {
 	segment, err := os.ReadFile(path)
 	check(t, err)
 	check(t, os.WriteFile(path, bytes.Replace(segment, []byte("second"), []byte("sec0nd"), 1), 0o600))
+	return dir, path
+}
+
+func TestFromDamageToRepair(t *testing.T) {
+	dir, path := damagedStore(t)
 
 	for _, c := range []struct {
 		line, stdout, stderr string

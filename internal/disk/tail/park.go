@@ -21,7 +21,7 @@ var ErrParked = errors.New("cannot open the log file again")
 // one, unless it has dropped the file from its cache, and then the pages have gone too. So
 // the next Sync reads those bytes back.
 func (w *Writer) Park(synced int64) {
-	w.CloseWindow()
+	w.closeWindow()
 	w.sizeMu.Lock()
 	defer w.sizeMu.Unlock()
 	vfs.CloseQuietly(w.file) // the next Sync reports whatever this would

@@ -97,7 +97,7 @@ func (w *Writer) adjustWindow(n, now int64) {
 	} else {
 		w.pace.adjust(w.size-w.window.asked, now)
 		if w.pace.span == 0 || w.window.failure.Load() != nil {
-			w.CloseWindow()
+			w.closeWindow()
 			w.pace.span = 0
 			return
 		}
@@ -106,7 +106,7 @@ func (w *Writer) adjustWindow(n, now int64) {
 	// fraction of what has been written.
 	w.pace.span = min(w.pace.span, max((w.size-w.opened)/4, w.pace.minWindow))
 	if win := w.window; win != nil && w.isWindowUsedUp() {
-		w.CloseWindow()
+		w.closeWindow()
 		if win.failure.Load() != nil || w.capacity-w.size < w.pace.minWindow {
 			w.pace.span = 0
 			return
@@ -167,8 +167,8 @@ func (w *Writer) openWindow() {
 	go w.prefault(w.window, w.pace.step())
 }
 
-// CloseWindow closes the window and stops its helper. A busy stream opens another.
-func (w *Writer) CloseWindow() {
+// closeWindow closes the window and stops its helper. A busy stream opens another.
+func (w *Writer) closeWindow() {
 	win := w.window
 	if win == nil {
 		return

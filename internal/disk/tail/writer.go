@@ -89,7 +89,7 @@ func (w *Writer) HasReserved(n int) bool {
 
 // SetCapacity changes how far ahead of the writes the file may be extended.
 func (w *Writer) SetCapacity(capacity int64) {
-	w.CloseWindow()
+	w.closeWindow()
 	w.capacity = capacity
 }
 
@@ -137,7 +137,7 @@ func (w *Writer) undo(cause error) error {
 // allocated space is no longer reserved once a copy shares its blocks. Unless the error
 // is [ErrBroken], the file is as it was, and a [Writer.Write] will tell.
 func (w *Writer) HandleFault(fault error) error {
-	w.CloseWindow()
+	w.closeWindow()
 	w.pace.span = 0
 	err := w.undo(fault)
 	if errors.Is(err, ErrBroken) {
@@ -194,7 +194,7 @@ func (w *Writer) CheckSize() error {
 
 // Trim gives back the space beyond the last batch.
 func (w *Writer) Trim() error {
-	w.CloseWindow()
+	w.closeWindow()
 	if w.IsParked() && !w.HasAhead() {
 		return nil
 	}
@@ -234,6 +234,6 @@ func (w *Writer) Sync() error {
 
 // Close closes the file, which is not parked, without trimming or syncing it.
 func (w *Writer) Close() error {
-	w.CloseWindow()
+	w.closeWindow()
 	return w.file.Close()
 }
