@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"path/filepath"
 	"slices"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
@@ -43,7 +42,7 @@ func (p *Plan) Apply(saved func(torn TornRange, path string)) error {
 		return err
 	}
 	for _, t := range p.tails {
-		if err := Rewrite(p.Source.FS, p.path(Segment{t.base, segment.Log}), t.from, t.to); err != nil {
+		if err := Rewrite(p.Source.FS, p.Source.path(Segment{t.base, segment.Log}), t.from, t.to); err != nil {
 			return err
 		}
 	}
@@ -58,46 +57,17 @@ func (p *Plan) makeEndDurable() error {
 	if p.create || p.LastSegmentShort || last.Suffix != segment.Log || slices.ContainsFunc(p.tails, func(t unsyncedTail) bool { return t.base == last.Base }) {
 		return nil
 	}
-	return vfs.With(p.Source.FS, p.path(last), vfs.Write, func(f vfs.File) error { return f.Sync() })
+	return vfs.With(p.Source.FS, p.Source.path(last), vfs.Write, func(f vfs.File) error { return f.Sync() })
 }
 
 // FinishSwaps is the first step of Apply. It gives the segments their plain names.
 func (p *Plan) FinishSwaps() error {
-	if p.truncating {
-		if err := p.StateFile.MakeDurable(); err != nil {
-			return err
-		}
-	}
-	// Each stage builds on the one before, and the first on what the last writer
-	// did and may not have lived to sync.
-	for _, stage := range p.stages {
-		if err := vfs.SyncDir(p.Source.FS, p.Source.Path); err != nil {
-			return err
-		}
-		if err := p.change(stage); err != nil {
-			return err
-		}
+	if err := p.renames.apply(p.Source, p.StateFile); err != nil {
+		return err
 	}
 	for _, list := range [][]Segment{p.Segments, p.AfterBreak} {
 		for i := range list {
 			list[i].Suffix = segment.Log
-		}
-	}
-	return nil
-}
-
-func (p *Plan) file(name string) string { return filepath.Join(p.Source.Path, name) }
-
-func (p *Plan) change(stage []change) error {
-	for _, c := range stage {
-		var err error
-		if c.to == "" {
-			err = vfs.IgnoreMissing(p.Source.FS.Remove(p.file(c.from)))
-		} else {
-			err = p.Source.FS.Rename(p.file(c.from), p.file(c.to))
-		}
-		if err != nil {
-			return err
 		}
 	}
 	return nil
@@ -108,7 +78,7 @@ func (p *Plan) change(stage []change) error {
 func (p *Plan) arrangeNames(saved func(TornRange, string)) error {
 	fsys, end := p.Source.FS, p.End.Segment
 	for _, torn := range p.TornTail {
-		from := p.path(Segment{torn.Base, segment.Log})
+		from := p.Source.path(Segment{torn.Base, segment.Log})
 		to, err := LostName(fsys, from, torn.Position)
 		if err != nil {
 			return err
@@ -127,12 +97,12 @@ func (p *Plan) arrangeNames(saved func(TornRange, string)) error {
 		saved(torn, to)
 	}
 	for _, name := range p.obsolete {
-		if err := p.change([]change{{from: name}}); err != nil {
+		if err := p.Source.change([]change{{from: name}}); err != nil {
 			return err
 		}
 	}
 	if p.create {
-		if err := vfs.Touch(fsys, p.path(Segment{p.End.Segment, segment.Log})); err != nil {
+		if err := vfs.Touch(fsys, p.Source.path(Segment{p.End.Segment, segment.Log})); err != nil {
 			return err
 		}
 	}
@@ -143,7 +113,7 @@ func (p *Plan) arrangeNames(saved func(TornRange, string)) error {
 // and returns where its bytes are. They stay behind the segment's last batch, where
 // no reader looks once the log goes on in a new segment.
 func (p *Plan) leaveInPlace(torn TornRange, lost string) (string, error) {
-	fsys, log := p.Source.FS, p.path(Segment{torn.Base, segment.Log})
+	fsys, log := p.Source.FS, p.Source.path(Segment{torn.Base, segment.Log})
 	if err := vfs.IgnoreMissing(fsys.Remove(lost)); err != nil {
 		return "", err
 	}

@@ -89,7 +89,7 @@ func (p *Plan) lastEpoch(highest int64, isBrokers bool) int32 {
 // readSnapshot learns where transactions may be open, which would otherwise take a scan of
 // the whole log.
 func (p *Plan) readSnapshot() error {
-	snapshot, err := sidefile.ReadSnapshot(p.Source.FS, p.file(segment.Name(p.Snapshot, Snapshot)))
+	snapshot, err := sidefile.ReadSnapshot(p.Source.FS, p.Source.file(segment.Name(p.Snapshot, Snapshot)))
 	_, open, ok := sidefile.ParseSnapshot(snapshot)
 	p.Add(BatchSummary{FirstOpenTxn: open})
 	if ok {

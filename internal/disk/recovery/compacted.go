@@ -18,14 +18,14 @@ func (p *Plan) isCompacted(seg Segment, later []Segment) (bool, error) {
 	if !p.mayBeCompacted(later) {
 		return false, nil
 	}
-	seal, ok, err := sidefile.ReadSeal(p.Source.FS, p.path(Segment{seg.Base, sidefile.SealSuffix}), seg.Base)
+	seal, ok, err := sidefile.ReadSeal(p.Source.FS, p.Source.path(Segment{seg.Base, sidefile.SealSuffix}), seg.Base)
 	return ok && seal.Compacted && seal.Next == later[0].Base, err
 }
 
 // looksCompacted reads the log file, for a segment without a seal. No torn write leaves
 // batches that are all intact, rise, and end where the next segment begins.
-func (p *Plan) looksCompacted(seg Segment, limit int64) (bool, error) {
-	found, err := p.scan(seg, segment.Span{Offset: seg.Base, Limit: limit, GapsBelow: limit}, 0)
+func (s Source) looksCompacted(seg Segment, limit int64) (bool, error) {
+	found, err := s.scan(seg, segment.Span{Offset: seg.Base, Limit: limit, GapsBelow: limit}, 0)
 	return found.damage == nil && found.next == limit, err
 }
 

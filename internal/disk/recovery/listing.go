@@ -63,7 +63,10 @@ func (p *Plan) list() ([]file, error) {
 		}
 	}
 
-	p.planTruncation(&files)
+	if s := p.found; s != nil && s.Start == s.TruncatedTo {
+		p.resetUnfinished = slices.Contains(files, file{s.TruncatedTo, TruncationSuffix(s.Truncations)})
+	}
+	p.renames.planTruncation(&files, p.State)
 
 	// While a group still has a .cleaned file its old segments are untouched,
 	// so its .swap files are given up. They go first, or else a crash could
@@ -74,13 +77,13 @@ func (p *Plan) list() ([]file, error) {
 			lowestCleaned = min(lowestCleaned, f.base)
 		}
 	}
-	p.remove(&files, func(f file) bool { return strings.HasSuffix(f.suffix, SwapSuffix) && f.base >= lowestCleaned })
+	p.renames.remove(&files, func(f file) bool { return strings.HasSuffix(f.suffix, SwapSuffix) && f.base >= lowestCleaned })
 
-	from, to, err := p.swapRange(files)
+	from, to, err := p.Source.swapRange(files)
 	if err != nil {
 		return nil, err
 	}
-	p.remove(&files, func(f file) bool {
+	p.renames.remove(&files, func(f file) bool {
 		replaced := f.base >= from && f.base < to && (f.suffix == segment.Log || slices.Contains(Companions, f.suffix))
 		outdated := (f.suffix == sidefile.SealSuffix || strings.HasSuffix(f.suffix, sidefile.KeysSuffix)) && p.Source.Kafka != nil
 		return replaced || outdated || strings.HasSuffix(f.suffix, CleanedSuffix) || strings.HasSuffix(f.suffix, deleted)
@@ -95,20 +98,20 @@ func (p *Plan) list() ([]file, error) {
 				stage = append(stage, change{f.name(), strings.TrimSuffix(f.name(), SwapSuffix)})
 			}
 		}
-		p.addStage(stage)
+		p.renames.addStage(stage)
 	}
 	slices.SortStableFunc(files, func(a, b file) int { return cmp.Compare(a.base, b.base) })
 	return files, nil
 }
 
 // swapRange returns the offsets that the .log.swap files cover.
-func (p *Plan) swapRange(files []file) (from, to int64, err error) {
+func (s Source) swapRange(files []file) (from, to int64, err error) {
 	from = math.MaxInt64
 	for _, f := range files {
 		if f.suffix != segment.Log+SwapSuffix {
 			continue
 		}
-		found, err := p.scan(Segment{f.base, f.suffix}, segment.Span{Offset: f.base, GapsBelow: math.MaxInt64}, 0)
+		found, err := s.scan(Segment{f.base, f.suffix}, segment.Span{Offset: f.base, GapsBelow: math.MaxInt64}, 0)
 		if err != nil {
 			return 0, 0, err
 		}
@@ -120,24 +123,6 @@ func (p *Plan) swapRange(files []file) (from, to int64, err error) {
 		from, to = min(from, f.base), max(to, found.next, f.base+1)
 	}
 	return from, to, nil
-}
-
-// remove takes the unwanted files out of the list, as a stage of the plan.
-func (p *Plan) remove(files *[]file, unwanted func(file) bool) {
-	var stage []change
-	*files = slices.DeleteFunc(*files, func(f file) bool {
-		if unwanted(f) {
-			stage = append(stage, change{from: f.name()})
-		}
-		return unwanted(f)
-	})
-	p.addStage(stage)
-}
-
-func (p *Plan) addStage(stage []change) {
-	if len(stage) > 0 {
-		p.stages = append(p.stages, stage)
-	}
 }
 
 // findObsolete notes the files that describe data beyond the log's end.

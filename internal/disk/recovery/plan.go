@@ -4,51 +4,10 @@
 package recovery
 
 import (
-	"fmt"
 	"math"
 
-	"github.com/furrow/furrow/internal/disk/journal"
 	"github.com/furrow/furrow/internal/disk/sidefile"
-	"github.com/furrow/furrow/internal/disk/vfs"
 )
-
-// Source is a partition's directory and what the store knows about it.
-type Source struct {
-	FS    vfs.FS
-	Path  string
-	Topic string
-	ID    sidefile.Identity
-
-	// New allows the directory to be empty.
-	New bool
-
-	// Kafka is set if Kafka wrote to the directory last. With neither that nor
-	// a state file, the recovery point is lost, and only the newest segment's
-	// tail may be set aside.
-	Kafka *Import
-
-	// Start and HasGaps stand in for the state.
-	Start   int64
-	HasGaps bool
-
-	// HasTransactions allows the log to have some, although nothing says where.
-	HasTransactions bool
-
-	// Journal is what the journals hold of the partition.
-	Journal []journal.Entry
-
-	// Live says that a writer may be at work, so the plan is for reading only:
-	// a bad tail means "not yet", and is not examined.
-	Live bool
-}
-
-// String returns the name of the partition's directory.
-func (s Source) String() string { return fmt.Sprintf("%s-%d", s.Topic, s.ID.Partition) }
-
-// Import is what Kafka's checkpoints say about a partition.
-type Import struct {
-	RecoveryPoint int64
-}
 
 // Segment is a segment that the log consists of. Its file may be missing, which
 // a reader will find to be damage.
@@ -97,13 +56,12 @@ type Plan struct {
 	// is no state to tell whether it still belongs to the log, or no segment to put it in.
 	Unreplayed bool
 
-	journaled  []Segment  // those of which the journal has bytes past the recovery point
-	overlay    *overlay   // the FS of Source, if they lack any
-	stages     [][]change // on names; each stage is durable before the next
-	tails      []unsyncedTail
-	obsolete   []string // files that describe data beyond the log's end
-	truncating bool     // the stages finish a truncation
-	create     bool     // the last segment has no file yet
+	journaled []Segment // those of which the journal has bytes past the recovery point
+	overlay   *overlay  // the FS of Source, if they lack any
+	renames   renames
+	tails     []unsyncedTail
+	obsolete  []string // files that describe data beyond the log's end
+	create    bool     // the last segment has no file yet
 
 	found           *sidefile.State // the state as a broker found it, if that has had the log since
 	resetUnfinished bool            // it tells of an emptying of the log that the broker has not seen
@@ -119,9 +77,6 @@ type TornRange struct {
 	Reason   string
 }
 
-// change renames a file, or removes it if to is empty.
-type change struct{ from, to string }
-
 // unsyncedTail is a segment that reaches past the recovery point.
 type unsyncedTail struct {
 	base     int64
@@ -130,7 +85,7 @@ type unsyncedTail struct {
 
 // clean reports whether the directory is already as the plan would leave it.
 func (p *Plan) clean() bool {
-	return p.State != nil && !p.Source.New && len(p.stages)+len(p.tails)+len(p.obsolete)+len(p.TornTail) == 0 && !p.create &&
+	return p.State != nil && !p.Source.New && len(p.renames.stages)+len(p.tails)+len(p.obsolete)+len(p.TornTail) == 0 && !p.create &&
 		p.State.Recovery == p.End && p.State.Broker == p.Broker
 }
 

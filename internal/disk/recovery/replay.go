@@ -57,7 +57,7 @@ func (p *Plan) planReplay() error {
 		if compacted {
 			continue
 		}
-		lacking, err := findLacking(p.Source.FS, p.path(seg), entries)
+		lacking, err := findLacking(p.Source.FS, p.Source.path(seg), entries)
 		if err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (p *Plan) planReplay() error {
 		}
 		p.journaled = append(p.journaled, seg)
 		if len(lacking.entries) > 0 {
-			patches[p.path(seg)] = lacking
+			patches[p.Source.path(seg)] = lacking
 		}
 	}
 	// Without a state, retention may account for a segment that is gone.
@@ -128,9 +128,9 @@ func (p *Plan) limitReplay() {
 		return
 	}
 	for _, seg := range p.AfterBreak {
-		delete(p.overlay.patches, p.path(seg))
+		delete(p.overlay.patches, p.Source.path(seg))
 	}
-	if last := p.overlay.patches[p.path(Segment{p.End.Segment, segment.Log})]; last != nil {
+	if last := p.overlay.patches[p.Source.path(Segment{p.End.Segment, segment.Log})]; last != nil {
 		last.truncate(p.End.Position)
 	}
 }
@@ -150,8 +150,8 @@ func (p *Plan) Replay(fsys vfs.FS) error {
 		return nil
 	}
 	for _, seg := range p.journaled {
-		if lacking := p.overlay.patches[p.path(seg)]; lacking != nil {
-			if err := vfs.With(fsys, p.path(seg), vfs.Write, lacking.writeTo); err != nil {
+		if lacking := p.overlay.patches[p.Source.path(seg)]; lacking != nil {
+			if err := vfs.With(fsys, p.Source.path(seg), vfs.Write, lacking.writeTo); err != nil {
 				return err
 			}
 		}
@@ -189,7 +189,7 @@ func ReplayOnly(source Source) (unreplayed bool, err error) {
 		return false, err
 	}
 	for _, seg := range p.journaled {
-		info, err := source.FS.Stat(p.path(seg))
+		info, err := source.FS.Stat(p.Source.path(seg))
 		if err != nil {
 			return false, err
 		}
@@ -197,7 +197,7 @@ func ReplayOnly(source Source) (unreplayed bool, err error) {
 		if point := p.State.Recovery; seg.Base == point.Segment {
 			from = point.Position
 		}
-		if err := Rewrite(source.FS, p.path(seg), from, info.Size); err != nil {
+		if err := Rewrite(source.FS, p.Source.path(seg), from, info.Size); err != nil {
 			return false, err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
 	"github.com/furrow/furrow/log/logerr"
@@ -23,14 +22,10 @@ type scanned struct {
 	seen      BatchSummary
 }
 
-func (p *Plan) path(seg Segment) string {
-	return filepath.Join(p.Source.Path, segment.Name(seg.Base, seg.Suffix))
-}
-
 // scan reads a segment from span's position to its first bad batch, passing
 // over damage below the offset trusted.
-func (p *Plan) scan(seg Segment, span segment.Span, trusted int64) (found scanned, err error) {
-	err = vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
+func (s Source) scan(seg Segment, span segment.Span, trusted int64) (found scanned, err error) {
+	err = vfs.With(s.FS, s.path(seg), vfs.Read, func(f vfs.File) error {
 		span.End, err = f.Size()
 		if err != nil {
 			return err
@@ -39,10 +34,10 @@ func (p *Plan) scan(seg Segment, span segment.Span, trusted int64) (found scanne
 		return err
 	})
 	if errors.Is(err, logerr.ErrFormat) {
-		err = fmt.Errorf("%s: %w", p.path(seg), err)
+		err = fmt.Errorf("%s: %w", s.path(seg), err)
 	}
 	if found.damage != nil {
-		found.damage.File = p.path(seg)
+		found.damage.File = s.path(seg)
 	}
 	return found, err
 }
@@ -94,10 +89,10 @@ func Extend(file io.ReaderAt, span segment.Span) (segment.Span, BatchSummary, er
 
 // refuseLegacy looks at the oldest batch, since a log that Kafka upgraded keeps
 // its older formats at the start.
-func (p *Plan) refuseLegacy() error {
-	for _, seg := range p.Segments {
+func (s Source) refuseLegacy(segments []Segment) error {
+	for _, seg := range segments {
 		var empty bool
-		err := vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
+		err := vfs.With(s.FS, s.path(seg), vfs.Read, func(f vfs.File) error {
 			size, err := f.Size()
 			empty = size == 0
 			if err != nil || empty {
@@ -106,7 +101,7 @@ func (p *Plan) refuseLegacy() error {
 			scan := segment.Scanner{ReadSize: 4 << 10}
 			scan.Reset(f, segment.Span{End: size, Offset: seg.Base})
 			if _, err := scan.Next(); err != nil && !errors.Is(err, logerr.ErrCorrupt) {
-				return fmt.Errorf("%s: %w", p.path(seg), err)
+				return fmt.Errorf("%s: %w", s.path(seg), err)
 			}
 			return nil
 		})
@@ -117,8 +112,8 @@ func (p *Plan) refuseLegacy() error {
 	return nil
 }
 
-func (p *Plan) lastNonZero(seg Segment, from, to int64) (end int64, err error) {
-	err = vfs.With(p.Source.FS, p.path(seg), vfs.Read, func(f vfs.File) error {
+func (s Source) lastNonZero(seg Segment, from, to int64) (end int64, err error) {
+	err = vfs.With(s.FS, s.path(seg), vfs.Read, func(f vfs.File) error {
 		end, err = LastNonZero(f, from, to)
 		return err
 	})

@@ -179,7 +179,7 @@ func (p *Plan) fromState(state sidefile.State) error {
 		}
 	}
 	i := p.expect(point.Segment)
-	info, err := p.Source.FS.Stat(p.path(p.Segments[i]))
+	info, err := p.Source.FS.Stat(p.Source.path(p.Segments[i]))
 	missing := errors.Is(err, fs.ErrNotExist)
 	if err != nil && !missing {
 		return err
@@ -200,7 +200,7 @@ func (p *Plan) fromState(state sidefile.State) error {
 // fromKafka has a recovery point without a position, so it reads all of the
 // segment that holds it.
 func (p *Plan) fromKafka(point int64) error {
-	if err := p.refuseLegacy(); err != nil {
+	if err := p.Source.refuseLegacy(p.Segments); err != nil {
 		return err
 	}
 	i, exact := p.find(point)
@@ -248,10 +248,10 @@ func (p *Plan) scanFrom(i int, span segment.Span, trusted int64) error {
 		var found scanned
 		compacted, err := p.isCompacted(seg, later)
 		if err == nil && !compacted {
-			found, err = p.scan(seg, span, trusted)
+			found, err = p.Source.scan(seg, span, trusted)
 		}
 		if err == nil && found.damage != nil && p.mayBeCompacted(later) && found.next != later[0].Base {
-			compacted, err = p.looksCompacted(seg, later[0].Base)
+			compacted, err = p.Source.looksCompacted(seg, later[0].Base)
 		}
 		if err != nil {
 			return err
@@ -289,7 +289,7 @@ func (p *Plan) planTail(seg Segment, found scanned, last bool) error {
 	if found.damage == nil {
 		return nil
 	}
-	end, err := p.lastNonZero(seg, found.end, found.size)
+	end, err := p.Source.lastNonZero(seg, found.end, found.size)
 	if end > found.end {
 		p.TornTail = append(p.TornTail, TornRange{seg.Base, found.end, end - found.end, found.damage.Reason})
 	}
@@ -302,11 +302,11 @@ func (p *Plan) planAfterBreak(later []Segment) error {
 		return nil
 	}
 	for _, seg := range later {
-		info, err := p.Source.FS.Stat(p.path(seg))
+		info, err := p.Source.FS.Stat(p.Source.path(seg))
 		if err != nil {
 			return err
 		}
-		end, err := p.lastNonZero(seg, 0, info.Size)
+		end, err := p.Source.lastNonZero(seg, 0, info.Size)
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/segment"
 )
 
@@ -21,17 +22,14 @@ func IsTruncationSuffix(suffix string) bool {
 // planTruncation plans the rest of a truncation that was committed, and the removal of
 // the files of any that was not. The empty segment is renamed last, so while it
 // has its suffix the truncation is unfinished, and afterwards nothing repeats it.
-func (p *Plan) planTruncation(files *[]file) {
-	if s := p.found; s != nil && s.Start == s.TruncatedTo {
-		p.resetUnfinished = slices.Contains(*files, file{s.TruncatedTo, TruncationSuffix(s.Truncations)})
-	}
+func (r *renames) planTruncation(files *[]file, state *sidefile.State) {
 	var last file
-	if p.State != nil {
-		last = file{p.State.TruncatedTo, TruncationSuffix(p.State.Truncations)}
+	if state != nil {
+		last = file{state.TruncatedTo, TruncationSuffix(state.Truncations)}
 	}
-	p.truncating = slices.Contains(*files, last)
-	if !p.truncating {
-		p.remove(files, file.isForTruncation)
+	r.truncating = slices.Contains(*files, last)
+	if !r.truncating {
+		r.remove(files, file.isForTruncation)
 		return
 	}
 	var stage, boundary []change
@@ -39,7 +37,7 @@ func (p *Plan) planTruncation(files *[]file) {
 	prepared := slices.DeleteFunc(slices.Clone(*files), func(f file) bool { return f.suffix != last.suffix })
 	for _, f := range *files {
 		replaced := slices.Contains(prepared, file{f.base, last.suffix})
-		outside := f.base > last.base || f.base < last.base && p.State.Start == last.base
+		outside := f.base > last.base || f.base < last.base && state.Start == last.base
 		switch describes := slices.Contains(Companions, f.suffix) || f.suffix == Snapshot && outside; {
 		case f.suffix == last.suffix:
 			kept = append(kept, f)
@@ -54,7 +52,7 @@ func (p *Plan) planTruncation(files *[]file) {
 		}
 	}
 	*files = kept
-	p.addStage(stage)
-	p.addStage(boundary) // once its old seal is gone, which would call it short
-	p.addStage([]change{{last.name(), segment.Name(last.base, segment.Log)}})
+	r.addStage(stage)
+	r.addStage(boundary) // once its old seal is gone, which would call it short
+	r.addStage([]change{{last.name(), segment.Name(last.base, segment.Log)}})
 }
