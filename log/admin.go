@@ -27,7 +27,8 @@ func (s *Store) EnsureTopic(name string, cfg Config) (*Topic, error) {
 
 // CreateTopic durably creates the topic with cfg, unless it exists. It returns an existing
 // topic as it is, whatever its settings and partition count; [Topic.Config] tells them.
-// Names are as for [Store.EnsureTopic]. Of concurrent calls, one creates the topic, and all get it.
+// Names are as for [Store.EnsureTopic]. Of concurrent calls, one creates the topic, and
+// all get it.
 func (s *Store) CreateTopic(name string, cfg Config) (*Topic, error) {
 	t, err := s.inner.Topics.Create(name, cfg.forStore())
 	if err != nil {

@@ -86,7 +86,7 @@ type Config struct {
 
 	// MaxCompactionLag is how long a value stays in the store's files at most, once a
 	// newer record or a tombstone has replaced it. A topic that has been appended to is
-	// rolled and compacted each time that half of it has passed, which leaves the other
+	// rolled and compacted whenever half of this time has passed, which leaves the other
 	// half for the work. It needs Compact. The default is no limit.
 	MaxCompactionLag time.Duration
 

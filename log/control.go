@@ -1,10 +1,10 @@
 package log
 
 // Pause durably pauses the group: until [Group.Resume], its consumers begin no more
-// records, also after a restart. It does not wait for the handlers that are running,
-// and their commits go through. The group goes on holding back
-// [Config.RetainUntilConsumed]. Pausing a paused group does nothing, and one that is
-// not stored is [ErrNotFound]. [Store.DeleteGroup] forgets the pause.
+// records, also after a restart. It does not wait for the handlers that are running, and
+// their commits go through. [Config.RetainUntilConsumed] still keeps what the group has
+// not finished. Pausing a paused group does nothing. A group that has never claimed a
+// partition or been reset is [ErrNotFound]. [Store.DeleteGroup] forgets the pause.
 func (g *Group) Pause() error { return g.explain(g.inner.SetPaused(true)) }
 
 // Resume durably undoes [Group.Pause]. It does nothing to a group that is not paused, and

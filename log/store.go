@@ -40,8 +40,8 @@ func (s *Store) Topics() []*Topic {
 	return topics
 }
 
-// Options returns those that the store was opened with, for what is built on it. Their
-// Logger is never nil.
+// Options returns the options that the store was opened with, so that a package built on
+// it can follow them. Their Logger is never nil.
 func (s *Store) Options() Options {
 	opts := s.options
 	opts.Logger, opts.Dirs = cmp.Or(opts.Logger, slog.Default()), slices.Clone(opts.Dirs)

@@ -38,9 +38,9 @@ func (p *Partition) Compact(ctx context.Context) error {
 }
 
 // Erase removes every record with one of the keys that was appended before the call, and
-// returns how many there were from the start on, those of aborted and open transactions
-// included. It works on any topic, while appends and reads go on. Other records keep their
-// offsets. A nil key is [ErrInvalid].
+// returns how many it removed. The count includes those of aborted and open transactions,
+// and none from before the partition's start. It works on any topic, while appends and
+// reads go on. Other records keep their offsets. A nil key is [ErrInvalid].
 //
 // Once it has returned nil, no segment, key index or journal holds those records, and no
 // crash brings them back. After an error or a crash, a key's oldest records may be gone and

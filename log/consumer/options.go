@@ -43,9 +43,9 @@ type Options struct {
 	// that it then returns is a failed attempt. The default is no limit.
 	Timeout time.Duration
 
-	// Drain is how long the calls that are running when Run is to stop may go on
-	// before their context ends. None begins meanwhile, and one that fails has used
-	// an attempt. The default is to end their context at once.
+	// Drain is how long running calls of the handler may go on, once Run is to stop,
+	// before their context ends. No call begins meanwhile, and one that fails has used an
+	// attempt. The default is to end their context at once.
 	Drain time.Duration
 
 	// Retry says how often a record that fails is tried. The default is once.

@@ -37,8 +37,9 @@ type RedriveOptions struct {
 // the new records, also those that had no trouble with the old; see [HeaderRedriven].
 //
 // Each letter moves exactly once, whatever crashes or is repeated: the transaction that
-// appends it also finishes it for the group "furrow.redrive". The letter itself stays until
-// retention removes it. Calls for one topic take turns, so Choose and OnSkip must not make one.
+// appends it also finishes it for the group "furrow.redrive". The letter itself stays
+// until retention removes it. Calls for one topic take turns, so Choose and OnSkip must
+// not call Redrive.
 //
 // A letter cannot be moved if its topic is gone ([log.ErrNotFound]), it lacks part of its
 // record ([log.ErrTooLarge]), or it is no dead letter ([log.ErrInvalid]). After any error,

@@ -17,8 +17,8 @@ type Entry struct {
 	ID string
 
 	// At is when the record is due, from 1970 to 2261. A time that has passed means at
-	// once. Only a recurring entry may leave it zero, for now: that is first due at its
-	// first occurrence from At on.
+	// once. A recurring entry is first due at its first occurrence from At on. Only it may
+	// leave At zero, which means now.
 	At time.Time
 
 	// Cron, if set, makes the entry recur. It has crontab's five fields, or six with
@@ -26,8 +26,9 @@ type Entry struct {
 	// "@yearly" and "@every 90s". It is in UTC, unless it begins with a zone, as in
 	// "CRON_TZ=Europe/Berlin 30 2 * * *".
 	//
-	// A time of day that the clocks skip is due when they do, and one that they repeat
-	// is due the first time. An expression for every hour follows the real hours.
+	// When daylight saving time skips a time of day, the entry is due at the moment of the
+	// change. When it repeats one, the entry is due the first time. An expression for
+	// every hour follows the real hours.
 	Cron string
 
 	// Topic must exist. The record is routed as by [log.Topic.Append].
