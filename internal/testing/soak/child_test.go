@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"os"
 	"runtime/debug"
 	"sync"
@@ -22,6 +23,8 @@ type child struct {
 	store      *log.Store
 	partitions [len(parts)]*log.Partition
 	scheduler  *schedule.Scheduler
+	listener   net.Listener
+	opened     time.Time
 	secrets    chan secret // that nobody writes any more
 }
 
@@ -38,7 +41,7 @@ var jobs = []func(*worker){
 	(*worker).appendConditionally, (*worker).transact, (*worker).transact, (*worker).fillTheStore,
 	(*worker).setTimers, (*worker).deliverTimers,
 	(*worker).consumeExactlyOnce, (*worker).consumeExactlyOnce, (*worker).consumeInBatches, (*worker).awaitGroups,
-	// NETWORK
+	(*worker).serve, (*worker).produceOverNetwork, (*worker).consumeOverNetwork,
 	(*worker).compact, (*worker).erase, (*worker).backUp, (*worker).truncate,
 	(*worker).watchUpkeep, (*worker).readBeside, (*worker).verifyBeside,
 }
@@ -92,12 +95,15 @@ func openChild(p plan, rng *rand.Rand) *child {
 	c.partitions = partitionsOf(c.store)
 	c.scheduler = must(schedule.Open(c.store, schedule.Options{}))
 	check(must(c.store.Group(inBatches.String())).Resume())
+	c.listener, c.opened = listenOnLoopback(), time.Now()
 	c.end(op, nil, nil)
 	return c
 }
 
-// rest waits for up to limit, and reports whether to go on.
+// rest waits for up to limit, and reports whether to go on. A life that drags on rests longer,
+// so that on a slow machine too the groups catch up, and a backup fits between two truncations.
 func (w *worker) rest(limit time.Duration) bool {
+	limit *= 1 + time.Since(w.opened)/(5*time.Second)
 	select {
 	case <-w.ctx.Done():
 		return false

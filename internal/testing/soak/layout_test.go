@@ -61,7 +61,7 @@ var groups = [...]struct {
 }{
 	exactlyOnce: {"exactly-once", []string{queue, table}},
 	inBatches:   {"in-batches", topics},
-	// NETWORK
+	overNetwork: {"over-network", topics},
 }
 
 func (g group) String() string    { return groups[g].name }

@@ -49,6 +49,7 @@ type life struct {
 
 	model    *model
 	done     map[kind]int
+	slowest  kind     // the last to be done for the first time
 	warnings []string // the last few
 }
 
@@ -86,6 +87,9 @@ func (l *life) listen(limit time.Duration, enough func(report) bool) (inTime boo
 			}
 			for _, k := range l.model.hear(r) {
 				l.done[k]++
+				if l.done[k] == 1 {
+					l.slowest = k
+				}
 			}
 			if r.Warning != "" {
 				l.warnings = append(l.warnings[max(0, len(l.warnings)-20):], r.Warning)

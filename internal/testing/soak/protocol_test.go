@@ -61,7 +61,7 @@ const (
 var kinds = []kind{
 	plainAppend, onceAppend, onceRepeat, offsetAppend, latestAppend, transaction, failedTxn,
 	addTimer, replaceTimer, cancelTimer, timerArrival, effect, retry, deadLetter, groupsCatchUp,
-	// NETWORK
+	networkProduce, networkCommit,
 	expiry, compaction, repacking, erasure, backup, truncateBefore, truncateAfter,
 	fullStore, drainedStore, readBeside, verifyBeside, openingTheStore,
 }

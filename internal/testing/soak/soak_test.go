@@ -39,10 +39,9 @@ func TestEverythingAtOnce(t *testing.T) {
 	createStore(p.store, p.rng)
 
 	began := time.Now()
-	p.round(3, 400*time.Millisecond)
+	p.round(t, 3, 400*time.Millisecond)
 	for time.Since(began) < *duration {
-		p.round(12, pick(p.rng, 300*time.Millisecond, 2*time.Second, 5*time.Second))
-		t.Logf("%v: %d lives, %d records in the model", time.Since(began).Round(time.Second), p.model.life, len(p.model.entries))
+		p.round(t, 12, pick(p.rng, 300*time.Millisecond, 2*time.Second, 5*time.Second))
 	}
 	p.run(ending{after: 100 * time.Millisecond, closes: true})
 	t.Logf("%d lives did %v", p.model.life, p.done)
@@ -58,12 +57,14 @@ type parent struct {
 }
 
 // round runs some lives that are cut short, and one that must do every kind of work.
-func (p *parent) round(lives int, longest time.Duration) {
+func (p *parent) round(t *testing.T, lives int, longest time.Duration) {
 	for range lives {
 		p.run(chooseEnding(p.rng, longest))
 	}
 	began := time.Now()
 	p.run(ending{afterAll: true})
+	t.Logf("life %d did all in %v, %q last, and left %d records in the model",
+		p.model.life, time.Since(began).Round(time.Second/10), p.life.slowest, len(p.model.entries))
 	for _, e := range p.model.entries {
 		if e.offset == unknown && e.Due.Before(began) {
 			failf("%v is overdue, though later timers have arrived", e)

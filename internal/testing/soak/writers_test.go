@@ -218,7 +218,7 @@ func (c *child) update(k kind, items []item, finish func(*log.Tx) error, expecte
 // fillTheStore holds a group up, fills the queue to the cap, and sees that it drains again.
 func (w *worker) fillTheStore() {
 	holdsUp := must(w.store.Group(inBatches.String()))
-	for wait := time.Second; w.rest(wait); wait = 8 * time.Second {
+	for wait := time.Second; w.rest(wait); wait = 6 * time.Second {
 		w.ok(holdsUp.Pause())
 		for w.appendBallast() {
 		}
@@ -227,14 +227,12 @@ func (w *worker) fillTheStore() {
 		}
 		w.did(fullStore)
 		w.ok(holdsUp.Resume())
-		for w.store.Stats().CappedBytes > maxBytes*3/4 {
+		for w.store.Stats().CappedBytes > maxBytes*3/4 || !w.appendBallast() {
 			if !w.rest(pace) {
 				return
 			}
 		}
-		if w.appendBallast() {
-			w.did(drainedStore)
-		}
+		w.did(drainedStore)
 	}
 }
 
