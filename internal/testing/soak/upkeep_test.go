@@ -27,6 +27,9 @@ func (w *worker) erase() {
 			continue
 		}
 		s := left[0]
+		if oneIn(w.rng, 2) { // so that the journal and the active segment have the key
+			w.append(item{ID: w.newID(), Part: s.Part, Key: s.Key, Secret: true})
+		}
 		op := w.begin(request{Kind: erasure, Part: s.Part, Key: s.Key})
 		_, err := w.partitions[s.Part].Erase(w.ctx, []byte(s.Key))
 		if !w.ok(err, log.ErrFull) {
