@@ -109,7 +109,7 @@ func (l *life) undone() []kind {
 
 // live returns once the child has ended, and the model has all its reports.
 func (l *life) live(end ending) {
-	if end.afterAll && !l.listen(patience, func(report) bool { return len(l.done) == len(kinds) }) {
+	if end.afterAll && !l.listen(patience, func(report) bool { return len(l.undone()) == 0 }) {
 		l.failAsWedged("has not done %q", l.undone())
 	}
 	if end.after > 0 {
