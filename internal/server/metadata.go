@@ -71,6 +71,14 @@ func answerMetadata(_ context.Context, c *conn, r *request) error {
 		topic, code := c.findTopic(r.client, name, c.CreateTopics && (req.AllowAutoTopicCreation || r.version < 4))
 		resp.Topics = append(resp.Topics, describeTopic(name, topic, code))
 	}
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = access.ClusterOperations
+	}
+	if req.IncludeTopicAuthorizedOperations {
+		for i, topic := range resp.Topics {
+			resp.Topics[i].AuthorizedOperations = r.client.TopicOperations(*topic.Topic)
+		}
+	}
 	return c.reply(r, resp)
 }
 

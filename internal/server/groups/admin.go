@@ -46,7 +46,11 @@ func (c *Coordinator) Describe(_ context.Context, client *access.Client, req *km
 	seen := map[string]bool{}
 	for _, name := range req.Groups {
 		if !seen[name] {
-			resp.Groups = append(resp.Groups, c.describe(client, name))
+			described := c.describe(client, name)
+			if req.IncludeAuthorizedOperations {
+				described.AuthorizedOperations = client.GroupOperations(name)
+			}
+			resp.Groups = append(resp.Groups, described)
 		}
 		seen[name] = true
 	}

@@ -104,6 +104,18 @@ func TestFranzGoAdministers(t *testing.T) {
 	a.wantDeletions(t)
 }
 
+// kafka-python asks for these in most of its admin calls, and fails without them.
+func TestAuthorizedOperationsAreGivenWhenAskedFor(t *testing.T) {
+	a, ctx := administer(t), kadm.WithAuthorizedOps(patient(t))
+	admin := kadm.NewClient(must(franzGo{}.connect(a.endpoint)))
+	defer admin.Close()
+	metadata := must(admin.Metadata(ctx, "t", "furrow.schedule"))
+	wantEqual(t, "cluster", fmt.Sprint(metadata.AuthorizedOperations), "[DESCRIBE IDEMPOTENT_WRITE]")
+	wantEqual(t, "topic", fmt.Sprint(metadata.Topics["t"].AuthorizedOperations), "[READ WRITE CREATE DELETE ALTER DESCRIBE DESCRIBE_CONFIGS ALTER_CONFIGS]")
+	wantEqual(t, "scheduler's topic", fmt.Sprint(metadata.Topics["furrow.schedule"].AuthorizedOperations), "[READ DESCRIBE DESCRIBE_CONFIGS]")
+	wantEqual(t, "group", fmt.Sprint(must(admin.DescribeGroups(ctx, "g"))["g"].AuthorizedOperations), "[READ DELETE DESCRIBE]")
+}
+
 func TestSaramaAdministers(t *testing.T) {
 	a := administer(t)
 	cl := must(sarama.NewClient([]string{a.address}, saramaClient{}.config(a.endpoint)))
