@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,6 +33,9 @@ var (
 	noTransactions = kerr.TransactionalIDAuthorizationFailed
 	onlyNode       = []int32{nodeID}
 )
+
+// kafkasOwn are the topics that a broker leaves in its directory. Clients keep them out of lists and patterns.
+var kafkasOwn = []string{"__consumer_offsets", "__transaction_state", "__share_group_state"}
 
 // clusterID returns an id in Kafka's form that stays the same when the store is opened again.
 func clusterID(dir string) string {
@@ -107,6 +111,7 @@ func (s *server) findTopic(client *access.Client, name string, create bool) (*lo
 func describeTopic(name string, topic *log.Topic, code int16) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.ErrorCode = &name, code
+	described.IsInternal = slices.Contains(kafkasOwn, name)
 	if code != 0 {
 		return described
 	}

@@ -116,6 +116,14 @@ func TestAuthorizedOperationsAreGivenWhenAskedFor(t *testing.T) {
 	wantEqual(t, "group", fmt.Sprint(must(admin.DescribeGroups(ctx, "g"))["g"].AuthorizedOperations), "[READ DELETE DESCRIBE]")
 }
 
+func TestTopicsThatABrokerHasLeftAreInternal(t *testing.T) {
+	t.Parallel()
+	server := serve(t, storeWith(t, log.Config{}, "__consumer_offsets", "__mine", "t"))
+	admin := kadm.NewClient(must(franzGo{}.connect(server.endpoint)))
+	defer admin.Close()
+	wantEqual(t, "topics", fmt.Sprint(must(admin.ListTopics(patient(t))).Names()), "[__mine t]")
+}
+
 func TestSaramaAdministers(t *testing.T) {
 	a := administer(t)
 	cl := must(sarama.NewClient([]string{a.address}, saramaClient{}.config(a.endpoint)))
