@@ -84,7 +84,7 @@ func sendRequests(t *testing.T, data []byte, needsLogin bool) {
 		}
 	})
 	socket := l.dial()
-	running.Go(func() { socket.Write(data) }) // the server may hang up first
+	running.Go(func() { _, _ = socket.Write(data) }) // the server may hang up first
 	noError(t, socket.SetReadDeadline(time.Now().Add(10*time.Minute)))
 	responses, _ := io.ReadAll(socket) // a group may wait longer than that
 	synctest.Wait()

@@ -49,8 +49,8 @@ func serveCrowd(t *testing.T, dir string) {
 		if err != nil {
 			return err
 		}
-		t.Cleanup(func() { socket.Close() })
-		socket.Write(frame) // the server may hang up first
+		t.Cleanup(func() { _ = socket.Close() })
+		_, _ = socket.Write(frame) // the server may hang up first
 		_, err = io.ReadFull(socket, make([]byte, 4))
 		return err
 	}
@@ -75,7 +75,7 @@ func serveCrowd(t *testing.T, dir string) {
 	} {
 		var asking sync.WaitGroup
 		for range c.count {
-			asking.Go(func() { ask(c.frame) }) // a refusal is as good as an answer
+			asking.Go(func() { _ = ask(c.frame) }) // a refusal is as good as an answer
 		}
 		asking.Wait()
 	}

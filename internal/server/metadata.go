@@ -24,14 +24,15 @@ const (
 	// after a restart nor take metadata for stale, whatever epochs the batches carry.
 	noEpoch = -1
 
-	// noTransactions refuses a transactional producer. Of the codes that fit, it is the one at
-	// which all clients give up at once.
 	noTransactionsText = "Furrow does not offer transactions over Kafka's protocol"
 )
 
 var (
-	noTransactions = kerr.TransactionalIDAuthorizationFailed
-	onlyNode       = []int32{nodeID}
+	// errNoTransactions refuses a transactional producer. Of the codes that fit, it is the one at
+	// which all clients give up at once.
+	errNoTransactions = kerr.TransactionalIDAuthorizationFailed
+
+	onlyNode = []int32{nodeID}
 )
 
 // kafkasOwn are the topics that a broker leaves in its directory. Clients keep them out of lists and patterns.
@@ -151,7 +152,7 @@ func (c *conn) findCoordinator(client *access.Client, kind int8, key string) kms
 	case ofGroup:
 		found.ErrorCode = client.CheckGroup(key, access.Describe)
 	case ofTransaction:
-		found.ErrorCode, found.ErrorMessage = noTransactions.Code, new(noTransactionsText)
+		found.ErrorCode, found.ErrorMessage = errNoTransactions.Code, new(noTransactionsText)
 	default:
 		found.ErrorCode = kerr.InvalidRequest.Code
 	}

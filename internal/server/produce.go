@@ -25,7 +25,7 @@ import (
 // run, and which other clients cannot guess. As in Kafka, a producer that has an id gets a new one.
 func initProducerID(_ context.Context, _ *access.Client, req *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	if req.TransactionalID != nil {
-		return &kmsg.InitProducerIDResponse{ErrorCode: noTransactions.Code, ProducerID: -1, ProducerEpoch: -1}
+		return &kmsg.InitProducerIDResponse{ErrorCode: errNoTransactions.Code, ProducerID: -1, ProducerEpoch: -1}
 	}
 	return &kmsg.InitProducerIDResponse{ProducerID: txn.FirstRemoteID + rand.Int64N(math.MaxInt64-txn.FirstRemoteID)}
 }
@@ -109,7 +109,7 @@ func (c *conn) produceTopic(ctx context.Context, r *request, sent *kmsg.ProduceR
 	case req.Acks < -1 || req.Acks > 1:
 		code = kerr.InvalidRequiredAcks.Code
 	case req.TransactionID != nil:
-		code = noTransactions.Code
+		code = errNoTransactions.Code
 	}
 	results.Topic, results.Partitions = sent.Topic, make([]kmsg.ProduceResponseTopicPartition, len(sent.Partitions))
 	var records, bytes int

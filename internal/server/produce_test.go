@@ -112,7 +112,7 @@ func TestLargestTimestampIsCorrected(t *testing.T) {
 func TestIdempotentProducer(t *testing.T) {
 	for name, restart := range map[string]func(*logtest.Disk, *log.Store){
 		"running":   nil,
-		"closed":    func(_ *logtest.Disk, s *log.Store) { s.Close() },
+		"closed":    func(_ *logtest.Disk, s *log.Store) { _ = s.Close() },
 		"power cut": func(d *logtest.Disk, _ *log.Store) { d.PowerCut() },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -258,7 +258,7 @@ func TestProduceWithoutAcks(t *testing.T) {
 	c.send(req)
 	c.wantServed() // is the next response
 	c.send(req)
-	c.Close()
+	noError(t, c.Close())
 	for rec, err := range p.Follow(t.Context(), 0) {
 		noError(t, err)
 		if rec.Offset == 1 {

@@ -278,13 +278,13 @@ func TestConnectionLimit(t *testing.T) {
 	req := fetchRequest(12, 1, 0)
 	req.MaxWaitMillis = 60_000
 	first.send(req)
-	first.Close()
+	noError(t, first.Close())
 	began := time.Now()
 	for err := io.EOF; err != nil; {
 		c := dial(t, address)
-		c.Write(c.frame(&kmsg.ApiVersionsRequest{}))
+		_, _ = c.Write(c.frame(&kmsg.ApiVersionsRequest{}))
 		_, err = c.receiveBytes(&kmsg.ApiVersionsRequest{})
-		c.Close()
+		noError(t, c.Close())
 	}
 	if time.Since(began) > 59*time.Second {
 		t.Fatal("the place was kept until the fetch had ended")
@@ -297,7 +297,7 @@ func TestIdleConnectionsEnd(t *testing.T) {
 		opts.IdleTimeout = 50 * time.Millisecond
 		address, _ := serve(t, s, opts)
 		silent, stalled := dial(t, address), dial(t, address)
-		stalled.Write(stalled.frame(&kmsg.ApiVersionsRequest{})[:10]) // it may have ended already
+		_, _ = stalled.Write(stalled.frame(&kmsg.ApiVersionsRequest{})[:10]) // it may have ended already
 		silent.wantClosed()
 		stalled.wantClosed()
 	}
@@ -334,7 +334,7 @@ func TestServeReturns(t *testing.T) {
 	c.wantClosed()
 
 	c, l, _, done := start()
-	l.Close()
+	noError(t, l.Close())
 	if err := <-done; !errors.Is(err, net.ErrClosed) {
 		t.Fatalf("after the listener has failed: %v", err)
 	}

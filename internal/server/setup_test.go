@@ -62,7 +62,7 @@ func openStore(t testing.TB, dir string, opts log.Options) *log.Store {
 	opts.Logger = quiet
 	s, err := log.Open(dir, opts)
 	noError(t, err)
-	t.Cleanup(func() { s.Close() })
+	t.Cleanup(func() { _ = s.Close() })
 	return s
 }
 
@@ -87,7 +87,7 @@ func serveOn(t testing.TB, s *log.Store, l net.Listener, opts server.Options) (a
 		cancel()
 		return <-done
 	})
-	t.Cleanup(func() { stop() })
+	t.Cleanup(func() { _ = stop() })
 	return l.Addr().String(), stop
 }
 
@@ -104,7 +104,7 @@ func dial(t testing.TB, address string) *client {
 }
 
 func newClient(t testing.TB, socket net.Conn) *client {
-	t.Cleanup(func() { socket.Close() })
+	t.Cleanup(func() { _ = socket.Close() })
 	noError(t, socket.SetDeadline(time.Now().Add(2*time.Minute)))
 	return &client{Conn: socket, t: t}
 }
