@@ -31,7 +31,7 @@ func Example() {
 	tracing := sdktrace.NewTracerProvider()
 	tel := must(telemetry.New(telemetry.Options{TracerProvider: tracing}))
 	stopMetrics := must(tel.ObserveStore(store)) // they go to the global MeterProvider
-	defer stopMetrics()
+	defer func() { must(0, stopMetrics()) }()
 
 	request, checkout := tracing.Tracer("shop").Start(context.Background(), "checkout")
 	must(tel.Append(request, orders, log.Record{Value: []byte("1 rake")}))
