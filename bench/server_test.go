@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"testing"
 	"time"
 
@@ -20,6 +21,10 @@ import (
 // BenchmarkServer has franz-go produce 100-byte records to a SyncPeriodic topic over loopback, and
 // fetch them again. It reports how many times faster that is than with kfake, which keeps them in memory.
 func BenchmarkServer(b *testing.B) {
+	// The client shares a heap with both. Without this, the records that kfake holds would
+	// make collections rarer in its turns than in Furrow's.
+	ballast := make([]byte, 512<<20)
+	defer runtime.KeepAlive(ballast)
 	for _, load := range []wireLoad{
 		{partitions: 1, codec: "none", compression: kgo.NoCompression()},
 		{partitions: 8, codec: "none", compression: kgo.NoCompression()},
@@ -30,6 +35,9 @@ func BenchmarkServer(b *testing.B) {
 			check(b, err)
 			defer cluster.Close()
 			furrow, fake := broker{address: serveKafka(b)}, broker{address: cluster.ListenAddrs()[0]}
+			for _, s := range []broker{furrow, fake} {
+				s.round(b, load) // of a copy, to fault the heap in
+			}
 			for b.Loop() { // the two take turns
 				furrow.round(b, load)
 				fake.round(b, load)
@@ -84,6 +92,7 @@ func (s *broker) round(b *testing.B, load wireLoad) {
 	values := records(1000, 100)
 	check(b, client.ProduceSync(ctx, &kgo.Record{Topic: topic}).FirstErr()) // connects
 
+	runtime.GC()
 	start := time.Now()
 	var acks kgo.FirstErrPromise
 	for i := range wireRecords - 1 {
@@ -93,6 +102,7 @@ func (s *broker) round(b *testing.B, load wireLoad) {
 	s.producing += time.Since(start)
 	check(b, acks.Err())
 
+	runtime.GC()
 	start = time.Now()
 	reader, err := kgo.NewClient(kgo.SeedBrokers(s.address), kgo.ConsumeTopics(topic))
 	check(b, err)
