@@ -15,7 +15,12 @@ type audit struct {
 
 	// These have the entries that may have reached their partition, by rising offset.
 	byOffset [len(parts)][]*entry
-	byKey    map[secret][]*entry
+	byKey    map[partKey][]*entry
+}
+
+type partKey struct {
+	part part
+	key  string
 }
 
 // learn tells the model what a snapshot proves.
@@ -33,7 +38,7 @@ func (m *model) learn(s *snapshot) {
 }
 
 func (m *model) audit(s *snapshot) {
-	a := &audit{snapshot: s, entries: m.entries, removals: m.removals, byKey: map[secret][]*entry{}}
+	a := &audit{snapshot: s, entries: m.entries, removals: m.removals, byKey: map[partKey][]*entry{}}
 	for _, e := range m.entries {
 		if e.write.mayPrecede(s.to) && !s.pending[e.ID] {
 			a.byOffset[e.Part] = append(a.byOffset[e.Part], e)
@@ -42,7 +47,7 @@ func (m *model) audit(s *snapshot) {
 	for p := range part(len(parts)) {
 		slices.SortFunc(a.byOffset[p], func(x, y *entry) int { return cmp.Compare(x.offset, y.offset) })
 		for _, e := range a.byOffset[p] {
-			a.byKey[secret{p, e.Key}] = append(a.byKey[secret{p, e.Key}], e)
+			a.byKey[partKey{p, e.Key}] = append(a.byKey[partKey{p, e.Key}], e)
 		}
 		a.checkOrder(p)
 	}
@@ -124,7 +129,7 @@ func (a *audit) checkTombstone(e *entry) {
 	if e.Size != tombstone || e.stored >= a.from || a.present[e.ID] || a.mayBeCut(e) {
 		return
 	}
-	for _, older := range a.byKey[secret{e.Part, e.Key}] {
+	for _, older := range a.byKey[partKey{e.Part, e.Key}] {
 		if older.offset < e.offset && older.Size != tombstone && a.present[older.ID] {
 			a.fail(e, "is gone, and %v is not", older)
 		}
@@ -147,12 +152,8 @@ func (a *audit) checkTimer(e *entry) {
 
 // handled reports whether a group may have finished a record.
 func (a *audit) handled(g group, e *entry) bool {
-	switch {
-	case g == exactlyOnce && e.Role != inert:
+	if g == exactlyOnce && e.Role != inert {
 		return e.hasResult || slices.ContainsFunc(e.results, func(r *entry) bool { return r.write.mayPrecede(a.to) })
-	case g == overNetwork && !e.seenBy[g]:
-		// Kafka's protocol does not tell a client of every truncation, so it may read on from where it was.
-		e.seenBy[g] = a.removal(e, truncateAfter, func(cut *operation) bool { return e.offset == unknown || e.offset > cut.Offset })
 	}
 	return e.seenBy[g]
 }

@@ -103,11 +103,11 @@ func openChild(p plan, rng *rand.Rand) *child {
 // rest waits for up to limit, and reports whether to go on. A life that drags on rests longer,
 // so that on a slow machine too the groups catch up, and a backup fits between two truncations.
 func (w *worker) rest(limit time.Duration) bool {
-	limit *= 1 + time.Since(w.opened)/(5*time.Second)
+	slowdown := 1 + int(time.Since(w.opened).Seconds())/5
 	select {
 	case <-w.ctx.Done():
 		return false
-	case <-time.After(upTo(w.rng, limit)):
+	case <-time.After(upTo(w.rng, limit*time.Duration(slowdown))):
 		return !w.stopping.Load()
 	}
 }

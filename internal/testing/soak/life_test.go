@@ -15,7 +15,7 @@ import (
 const childVariable = "FURROW_SOAK_CHILD"
 
 // patience is how long a child may take over what it must do. Only a wedged one takes that long.
-const patience = 3 * time.Minute
+const patience = 5 * time.Minute
 
 // ending says when and how a life ends.
 type ending struct {
@@ -110,7 +110,9 @@ func (l *life) undone() []kind {
 // live returns once the child has ended, and the model has all its reports.
 func (l *life) live(end ending) {
 	if end.afterAll && !l.listen(patience, func(report) bool { return len(l.undone()) == 0 }) {
-		l.failAsWedged("has not done %q", l.undone())
+		must(l.input.Write([]byte{0})) // asks for its goroutines' stacks
+		l.listen(patience, toTheEnd)
+		failf("after %v the child has not done %q", patience, l.undone())
 	}
 	if end.after > 0 {
 		l.listen(patience, func(report) bool { return l.done[openingTheStore] > 0 })
@@ -133,12 +135,6 @@ func (l *life) live(end ending) {
 	if l.stderr.Len() > 0 || end.closes && err != nil {
 		failf("the child has failed: %v", err)
 	}
-}
-
-func (l *life) failAsWedged(format string, args ...any) {
-	must(l.input.Write([]byte{0}))
-	l.listen(patience, toTheEnd)
-	failf("after "+patience.String()+" the child "+format, args...)
 }
 
 // abandon ends the child if it still runs, and returns what it has said.

@@ -96,7 +96,7 @@ func (m *model) newOperation(req request) *operation {
 	return &operation{request: req, began: m.now, ended: never, proven: never}
 }
 
-func (m *model) add(it item, write *operation) *entry {
+func (m *model) add(it item, write *operation) {
 	e := &entry{item: it, write: write, offset: unknown, atLeast: m.end[it.Part], stored: never}
 	m.entries[it.ID] = e
 	if it.Cause != 0 {
@@ -106,7 +106,6 @@ func (m *model) add(it item, write *operation) *entry {
 	if it.Secret {
 		m.secrets[secret{it.Part, it.Key}] = true
 	}
-	return e
 }
 
 func (m *model) begin(req request) {

@@ -69,8 +69,10 @@ func (w *worker) consumeOverNetwork() {
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 		kgo.FetchIsolationLevel(pick(w.rng, kgo.ReadCommitted(), kgo.ReadUncommitted())),
 		kgo.FetchMaxWait(100*time.Millisecond),
+		kgo.HeartbeatInterval(100*time.Millisecond), // by which it learns that a truncation has removed it
 		kgo.DisableAutoCommit(),
-		kgo.KeepControlRecords(), // or else a marker at the end would never be committed
+		kgo.BlockRebalanceOnPoll(), // or else it may commit an old position as a new member
+		kgo.KeepControlRecords(),   // or else a marker at the end would never be committed
 	)
 	for w.rest(pace) {
 		var sightings []sighting
@@ -84,6 +86,7 @@ func (w *worker) consumeOverNetwork() {
 		if client.CommitUncommittedOffsets(w.ctx) == nil && len(sightings) > 0 {
 			w.did(networkCommit)
 		}
+		client.AllowRebalance()
 	}
 }
 

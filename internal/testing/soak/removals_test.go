@@ -85,7 +85,7 @@ func (a *audit) mayBeCompacted(e *entry) bool {
 		return false
 	}
 	offset := a.lowestOffset(e)
-	return e.Size == tombstone || slices.ContainsFunc(a.byKey[secret{e.Part, e.Key}], func(newer *entry) bool {
+	return e.Size == tombstone || slices.ContainsFunc(a.byKey[partKey{e.Part, e.Key}], func(newer *entry) bool {
 		if newer.offset == unknown {
 			// Only a truncation or a newer record can hide one that has replaced another.
 			return newer != e && (newer.Size == tombstone || a.mayBeCut(newer))
