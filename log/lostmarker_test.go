@@ -13,6 +13,7 @@ import (
 
 	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/vfs"
+	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/segment/batch"
@@ -121,6 +122,10 @@ func TestRepairReplacesAMarkerOfKafkas(t *testing.T) {
 			tree{logFile(0): slices.Concat(zeros, zeros, data(2), commitMarker(3), plainBatches(4, 5)), index: aborts(0, 1)}, []int64{2, 4}},
 		"an abort in a segment that is lost": {
 			tree{logFile(0): data(0), logFile(1): zeros, fileAt(1, sidefile.TxnIndexSuffix): aborts(0, 1), logFile(2): plainBatches(2, 5)}, []int64{2, 3, 4}},
+		"an abort that is gone with its segment and list": {
+			tree{logFile(0): slices.Concat(data(0), abortMarker(1), data(2)), index: aborts(0, 1), logFile(5): {}, snapshot: kafkaSnapshot()}, nil},
+		"a commit beside a list that is whole": {
+			tree{logFile(0): slices.Concat(data(0), abortMarker(1), data(2), zeros, plainBatches(4, 5)), index: aborts(0, 1), snapshot: kafkaSnapshot()}, []int64{2, 4}},
 		"a commit at the very end": {
 			tree{logFile(0): slices.Concat(plainBatches(0, 3), data(3), flipped(commitMarker(4), 30))}, []int64{0, 1, 2, 3}},
 		"an abort that an earlier release has given up": {
@@ -164,6 +169,51 @@ func TestRepairReplacesTheStoresOwnMarkers(t *testing.T) {
 		if n == 1 { // the later marker shows that there was this one
 			wantRepairedTo(t, files.with(logFile(0), data).with("t-0/furrow.state", nil).with(logFile(5), []byte{}), 0, 2, 4)
 		}
+	}
+}
+
+func TestRepairCommitsNothingBesideADeletedListOfAborts(t *testing.T) {
+	t.Parallel()
+	data := slices.Concat(transactionBatch(0), abortMarker(1), transactionBatch(2), make([]byte, len(abortMarker(3))), plainBatches(4, 5))
+	dir := tree{logFile(0): data, fileAt(5, ".snapshot"): kafkaSnapshot(), kafkaCheckpoint: checkpointAt(5)}.write(t)
+	check(t, errOf(log.Repair(t.Context(), dir, log.RepairOptions{})))
+	_, p := reopen(t, dir, log.Options{})
+	wantOffsets(t, recordsOf(p), 4)
+}
+
+func TestRepairNamesAnAbortThatItCannotRuleOut(t *testing.T) {
+	t.Parallel()
+	data := transactionBatch
+	files := tree{
+		logFile(0):      slices.Concat(data(0), abortMarker(1), data(2), make([]byte, len(abortMarker(3))), data(4), commitMarker(5)),
+		kafkaCheckpoint: checkpointAt(6),
+	}
+	notes := strings.Join(must(log.Repair(t.Context(), files.write(t), log.RepairOptions{})).Notes, "\n")
+	if !strings.Contains(notes, "producer 7 from offset 2 are taken to end as its next do") {
+		t.Fatalf("the notes are %q", notes)
+	}
+}
+
+// The list of aborts is not synced, so a power cut can take it.
+func TestRepairDoesNotCommitWhatTheStoreHasAborted(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s, _, _ := pair(t, dir, log.Config{})
+	check(t, s.Close())
+	undecided := batch.Batch(transactionBatch(0))
+	undecided.SetProducer(batch.Producer{ID: txn.FirstID, Transactional: true})
+	dir = readTree(t, dir).with(logFile(0), undecided).write(t)
+
+	s, a, b := pair(t, dir, log.Config{})
+	check(t, appendBoth(s, value("x"), a, b))
+	check(t, a.Sync())
+	crashed := readTree(t, dir)
+	check(t, s.Close())
+	for _, files := range []tree{crashed, readTree(t, dir)} {
+		data := bytes.Clone(files[logFile(0)])
+		marker, _ := batchAt(data, 1)
+		clear(marker)
+		wantRepairedTo(t, files.with(logFile(0), data).with(fileAt(0, sidefile.TxnIndexSuffix), nil), 2)
 	}
 }
 

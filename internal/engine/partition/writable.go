@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/furrow/furrow/internal/disk/recovery"
 	"github.com/furrow/furrow/internal/disk/segfile"
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/disk/space"
 	"github.com/furrow/furrow/internal/engine/capture"
 	"github.com/furrow/furrow/internal/engine/cleaner"
@@ -142,7 +144,15 @@ func (p *Writable) mirrorRun(noRound txn.NoRound, batches []batch.Batch) error {
 // it had decided to commit with a commit, and the others with an abort.
 func (p *Writable) EndOpenTransactions(committed map[int64]bool) error {
 	p.txns.Decide(func(o txn.Transaction) txn.Outcome { return txn.CommittedIf(committed[o.Producer.ID]) })
-	return p.Writer.WritePendingMarkers()
+	aborts := slices.ContainsFunc(p.txns.PendingMarkers(), func(o txn.Transaction) bool { return o.Outcome == txn.Aborted })
+	if err := p.Writer.WritePendingMarkers(); err != nil || !aborts {
+		return err
+	}
+	// The .txnindex is not synced, so only the state is sure to tell a repair of the abort.
+	if err := p.Writer.SyncThrough(p.End(), 0); err != nil {
+		return err
+	}
+	return p.Writer.UpdateState(func(*sidefile.State) {})
 }
 
 // EndedBelow reports whether all of this store's transactions that began below offset

@@ -34,6 +34,10 @@ type evidence struct {
 	aborts  map[int64][]sidefile.Abort // by producer, from every .txnindex
 	remains map[int64][]byte           // damaged bytes, by the offset that a marker there would have
 
+	// doubted has the first offsets of the gaps for which the lists prove nothing.
+	doubted map[int64]bool
+	losses  []*logerr.CorruptError
+
 	// firstOpen is where the oldest transaction that may be open begins.
 	firstOpen sidefile.MinOffset
 
@@ -49,12 +53,12 @@ func (e *evidence) find(p piece, gaps []gap) (marker, bool) {
 	for _, g := range gaps {
 		for _, a := range e.aborts[p.producer.ID] {
 			if a.First < p.next && g.first <= a.Marker && a.Marker < g.next {
-				return marker{a.Marker, batch.Abort, p, g}, true
+				return marker{offset: a.Marker, outcome: batch.Abort, piece: p, gap: g}, true
 			}
 		}
 		for _, offset := range []int64{g.first, g.next - 1} {
 			if outcome, ok := outcomeIn(e.remains[offset], p.producer); ok {
-				return marker{offset, outcome, p, g}, true
+				return marker{offset: offset, outcome: outcome, piece: p, gap: g}, true
 			}
 		}
 	}
@@ -83,7 +87,7 @@ func outcomeIn(remains []byte, producer batch.Producer) (batch.Marker, bool) {
 }
 
 // hasEnded reports whether the transaction of a run's ith piece is known to have ended
-// before the producer's next intact batch. Since no abort is listed, it was committed.
+// before the producer's next intact batch.
 func (e *evidence) hasEnded(r run, i int, lastEnded int64) bool {
 	p, limit := r.pieces[i], r.offsetAfter(i)
 	id := p.producer.ID
@@ -128,6 +132,7 @@ func (in *inspection) gatherEvidence() (*evidence, error) {
 			e.aborts[a.Producer] = append(e.aborts[a.Producer], a)
 		}
 	}
+	e.doubted, e.losses = in.doubtedGaps(e, entries), in.Losses()
 	// Recovery disregards a snapshot beyond a hole, and a repair keeps the log up to it.
 	for _, entry := range slices.Backward(entries) {
 		base, suffix, _ := segment.ParseName(entry.Name)

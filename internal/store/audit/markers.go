@@ -17,6 +17,7 @@ type marker struct {
 	outcome batch.Marker
 	piece   piece // the last of its transaction
 	gap     gap
+	unknown bool // nothing tells the outcome, so it is an abort
 }
 
 // encode returns the marker's batch. It goes with its neighbour in epoch and time.
@@ -30,7 +31,7 @@ func (m marker) encode(broker sidefile.Broker) batch.Batch {
 // planMarkers finds the markers that the gaps have swallowed, in order, and the pieces of
 // which there is no telling whether they have ended.
 func planMarkers(t *transactions, e *evidence) (markers []marker, undecided []piece) {
-	var commits [][]marker // for each, one in every gap where it may have been
+	var unlisted [][]marker // for each, one in every gap where it may have been
 	for _, r := range t.runs {
 		began := r.pieces[0].first
 		for i, p := range r.pieces {
@@ -41,7 +42,7 @@ func planMarkers(t *transactions, e *evidence) (markers []marker, undecided []pi
 			case found:
 				markers = append(markers, m)
 			case e.hasEnded(r, i, t.lastEnded):
-				commits = append(commits, commitsIn(gaps, p))
+				unlisted = append(unlisted, e.unlistedIn(gaps, p))
 			case r.offsetAfter(i) == txn.MaxOffset:
 				undecided = append(undecided, p)
 			default:
@@ -57,8 +58,8 @@ func planMarkers(t *transactions, e *evidence) (markers []marker, undecided []pi
 		return twice
 	})
 	// Those with the fewest gaps to choose from go first.
-	slices.SortStableFunc(commits, func(a, b []marker) int { return cmp.Compare(a[len(a)-1].offset, b[len(b)-1].offset) })
-	for _, choices := range commits {
+	slices.SortStableFunc(unlisted, func(a, b []marker) int { return cmp.Compare(a[len(a)-1].offset, b[len(b)-1].offset) })
+	for _, choices := range unlisted {
 		if m, ok := firstFree(choices, taken); ok {
 			markers, taken[m.offset] = append(markers, m), true
 		} else {
@@ -69,9 +70,15 @@ func planMarkers(t *transactions, e *evidence) (markers []marker, undecided []pi
 	return markers, undecided
 }
 
-func commitsIn(gaps []gap, p piece) (choices []marker) {
+// unlistedIn returns a marker in each gap for a transaction that has ended, and is in no list.
+func (e *evidence) unlistedIn(gaps []gap, p piece) (choices []marker) {
+	m := marker{outcome: batch.Commit, piece: p}
+	if slices.ContainsFunc(gaps, func(g gap) bool { return e.doubted[g.first] }) {
+		m.outcome, m.unknown = batch.Abort, true
+	}
 	for _, g := range gaps {
-		choices = append(choices, marker{g.first, batch.Commit, p, g})
+		m.offset, m.gap = g.first, g
+		choices = append(choices, m)
 	}
 	return choices
 }
@@ -119,8 +126,16 @@ func (in *inspection) findMarkers() error {
 		if m.outcome == batch.Abort {
 			verb = "aborts"
 		}
-		in.note(fmt.Sprintf("the transaction of producer %d from offset %d has lost its marker, and a repair %s it at offset %d",
-			m.piece.producer.ID, m.piece.first, verb, m.offset))
+		text := fmt.Sprintf("the transaction of producer %d from offset %d has lost its marker, and a repair %s it at offset %d",
+			m.piece.producer.ID, m.piece.first, verb, m.offset)
+		if m.unknown {
+			text += "; it may have been committed, but the list of aborts is incomplete there"
+		}
+		in.note(text)
+	}
+	for _, p := range e.mayHideAborts(&in.txns, in.markers) {
+		in.note(fmt.Sprintf("the records of producer %d from offset %d are taken to end as its next do, but the damage may have held their abort, since the list of aborts is incomplete there",
+			p.producer.ID, p.first))
 	}
 	for _, p := range undecided {
 		if len(in.Losses()) > 0 && p.producer.ID < txn.FirstID { // a writable open ends the others

@@ -42,6 +42,9 @@ type transactions struct {
 	runs []run
 	open map[int64][]piece // by producer
 
+	// aborts are the offsets of the intact abort markers that end intact batches.
+	aborts []int64
+
 	// lastEnded is where the last of the store's transactions that has its marker begins.
 	lastEnded int64
 
@@ -60,8 +63,11 @@ func (t *transactions) observe(b batch.Batch, at place) {
 	id := b.ProducerID()
 	pieces := t.open[id]
 	n := len(pieces)
-	switch _, ends := b.Marker(); {
+	switch outcome, ends := b.Marker(); {
 	case ends && n > 0:
+		if outcome == batch.Abort {
+			t.aborts = append(t.aborts, b.BaseOffset())
+		}
 		if pieces[0].gapsBefore < len(t.gaps) {
 			t.runs = append(t.runs, run{pieces, b.BaseOffset()})
 		}
