@@ -163,6 +163,12 @@ func TestABrokersPartitionAsAMirror(t *testing.T) {
 		check(t, send(p, 6, 8))
 	})
 	wantEpochs(t, files, 0, 4)
+
+	// The source's retention has overtaken the mirror.
+	files.afterFurrow(t, func(_ *log.Store, p *log.Partition) {
+		check(t, p.Reset(100))
+		check(t, errOf(p.AppendBatches(bytes.NewReader(brokerBatches(9, 100, 102)))))
+	})
 }
 
 // usedByFurrow is a broker's log with three appends of producer 7 after the broker's two
@@ -202,6 +208,24 @@ func TestGroupsGoBackOnlyOnce(t *testing.T) {
 	usedByFurrow(t).rewritten(3, 8).
 		afterFurrow(t, func(s *log.Store, p *log.Partition) { commitAt(t, s, p, 7) }).
 		afterFurrow(t, func(s *log.Store, p *log.Partition) { wantProgress(t, s, p, log.Progress{Offset: 7}) })
+}
+
+func TestGroupsFollowABrokerOnceTheirLogIsRepaired(t *testing.T) {
+	t.Parallel()
+	const stateLog = "__furrow_state-0/00000000000000000000.log"
+	files := usedByFurrow(t).afterFurrow(t, func(s *log.Store, p *log.Partition) { commitAt(t, s, p, 4) })
+	dir := files.with(stateLog, flipped(files[stateLog], 30)).rewritten(3, 8).write(t)
+	check(t, openStore(t, dir, log.Options{Logger: quiet}).Close())
+	check(t, errOf(log.Repair(t.Context(), dir, log.RepairOptions{})))
+	s, p := reopen(t, dir, log.Options{})
+	wantProgress(t, s, p, log.Progress{Offset: 3})
+}
+
+func TestAStrayThatFurrowNeverHadIsNotTakenBack(t *testing.T) {
+	t.Parallel()
+	files := usedByFurrow(t).renamed("t-0", "").visited(noCheckpoints)
+	maps.Copy(files, brokersLog().with(kafkaCheckpoint, noCheckpoints).renamed("t-0", "t-0"+strayID))
+	everyWay(t, files, func(t *testing.T, s *log.Store, _ bool) { wantErr(t, errOf(s.Topic("t")), log.ErrNotFound) })
 }
 
 func TestATopicThatTheBrokerHasDeleted(t *testing.T) {

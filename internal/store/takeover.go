@@ -284,8 +284,9 @@ func (o *takeover) recoverState() error {
 	} else if err != nil {
 		return err
 	}
+	groupsFollowed := err == nil
 	for _, p := range engines {
-		if err := p.FollowBroker(); err != nil {
+		if err := p.FollowBroker(groupsFollowed); err != nil {
 			o.env.Logger.Warn("cannot record that the groups and producers have followed Kafka, so the next open takes them back again",
 				"partition", p.String(), "error", err)
 		}

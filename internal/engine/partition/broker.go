@@ -11,13 +11,13 @@ func (p *Writable) KeptBelow() int64 {
 	return p.End()
 }
 
-// FollowBroker takes the producers back to KeptBelow, and forgets that offset. It comes
-// after the groups have been taken back, and before any append.
-func (p *Writable) FollowBroker() error {
+// FollowBroker takes the producers back to KeptBelow, and forgets that offset if the groups
+// have been taken back too. It comes before any append.
+func (p *Writable) FollowBroker(groupsFollowed bool) error {
 	if p.Writer.SavedState().Broker.Diverged == 0 {
 		return nil
 	}
-	if err := p.producers.FollowBroker(); err != nil {
+	if err := p.producers.FollowBroker(); err != nil || !groupsFollowed {
 		return err
 	}
 	return p.Writer.UpdateState(func(state *sidefile.State) { state.Broker.Diverged = 0 })

@@ -83,6 +83,9 @@ func truncatedState(state sidefile.State, start, next int64) sidefile.State {
 		state.ForeignBelow = min(state.ForeignBelow, next)
 	}
 	state.BatchBounds, state.Broker = state.Below(next), state.Broker.Below(next)
+	if start == next {
+		state.Broker.MirroredBelow = 0 // an empty log takes any source
+	}
 	state.Start, state.Recovery = start, sidefile.Point{Offset: next, Segment: next}
 	state.GapsBelow, state.Cleaned, state.FirstAppendTime = min(state.GapsBelow, next), min(state.Cleaned, next), 0
 	state.Repacked, state.Purged = min(state.Repacked, next), min(state.Purged, next)

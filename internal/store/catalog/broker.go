@@ -78,6 +78,9 @@ func (r *Root) renamedDirs() (map[sidefile.TopicPartition]renamedDir, error) {
 		if err != nil {
 			return nil, err
 		}
+		if !dir.deleted && !found.isOurs {
+			continue // an earlier topic of that name, which Furrow never had
+		}
 		if _, listed := r.Catalog.Find(topic); !listed && topic == StateTopic && id == 0 && found.state != nil {
 			r.put(Topic{Name: topic, ID: found.topicID(), Partitions: 1, Gaps: true, Settings: config.Settings{Sync: config.SyncAlways}})
 		}
