@@ -4,8 +4,13 @@
 // Programs import [github.com/furrow/furrow/log], and beside it:
 //
 //   - log/consumer runs handlers on a group's records, with many workers.
+//   - log/schedule appends records later, or by a cron expression.
 //   - log/quota limits a rate.
+//   - log/admin has a status page, and lets the furrow command work on an open store.
+//   - log/telemetry reports through OpenTelemetry.
+//   - log/server serves a store to Kafka's clients.
 //   - log/kafka forwards to a Kafka cluster, and consumes from one.
+//   - log/logtest gives tests a simulated disk.
 //
 // The log's building blocks also work alone:
 //
