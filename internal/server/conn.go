@@ -29,7 +29,7 @@ type conn struct {
 	// These are the reading goroutine's.
 	in      *bufio.Reader
 	client  *access.Client // replaced when a request has another client id
-	refused refusedStarts
+	refused refusedBatches
 
 	queue      chan *request  // from the reading goroutine to the writing one
 	unanswered atomic.Int64   // the requests that have been queued

@@ -149,7 +149,7 @@ func (c *conn) produceBatch(ctx context.Context, all *produced, topic *log.Topic
 		return err
 	}
 	if c.refused.holdsBack(destination{p.Topic, result.Partition}, b) {
-		return refusal{kerr.OutOfOrderSequenceNumber, "the producer's first batch has been refused"}
+		return refusal{kerr.OutOfOrderSequenceNumber, "an earlier batch of the producer has been refused"}
 	}
 	var started partition.Started
 	first, err := p.AppendWith(func(w *partition.Writable) (first int64, err error) {
@@ -215,31 +215,4 @@ func (p *produced) firstError() error {
 		}
 	}
 	return nil
-}
-
-type destination struct {
-	topic     string
-	partition int32
-}
-
-// refusedStarts has the producers whose first batch for a partition has been refused. A partition lets a
-// producer that it does not know start anywhere, so the batches on their way behind that one would overtake it.
-type refusedStarts map[destination]int64
-
-func (s *refusedStarts) note(where destination, b batch.Batch, refused bool) {
-	const maxEntries, maxNameBytes = 1024, 249
-	switch {
-	case len(b) < batch.HeaderSize || b.ProducerID() < 0 || b.Producer().Sequence != 0:
-	case !refused:
-		delete(*s, where)
-	case *s == nil && len(where.topic) <= maxNameBytes:
-		*s = refusedStarts{where: b.ProducerID()}
-	case len(*s) < maxEntries && len(where.topic) <= maxNameBytes:
-		(*s)[where] = b.ProducerID()
-	}
-}
-
-func (s *refusedStarts) holdsBack(where destination, b batch.Batch) bool {
-	producer, ok := (*s)[where]
-	return ok && producer == b.ProducerID() && b.Producer().Sequence != 0
 }

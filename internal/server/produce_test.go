@@ -165,16 +165,42 @@ func TestIdempotentProducer(t *testing.T) {
 	}
 }
 
-func TestBatchesDoNotOvertakeARefusedFirstOne(t *testing.T) {
-	s := openStore(t, t.TempDir(), log.Options{})
+func TestBatchesDoNotOvertakeARefusedOne(t *testing.T) {
+	for _, start := range []int32{0, 7, math.MaxInt32} {
+		s := openStore(t, t.TempDir(), log.Options{})
+		c := connect(t, s, server.Options{})
+		id := c.newProducer()
+		nth := func(n int32) batch.Batch {
+			return from(batch.Producer{ID: id, Sequence: (start + n) & math.MaxInt32}, plain("a"))
+		}
+		c.wantRefused(nth(0), kerr.UnknownTopicOrPartition)
+		c.wantRefused(nth(1), kerr.UnknownTopicOrPartition)
+		must(s.CreateTopic("t", log.Config{}))
+		c.wantRefused(nth(2), kerr.OutOfOrderSequenceNumber)
+		c.wantRefused(nth(1), kerr.OutOfOrderSequenceNumber)
+		for n := range int32(3) {
+			c.wantStored(nth(n), int64(n))
+		}
+	}
+}
+
+func TestClientsThatComeAndGoLeaveRoomForProducers(t *testing.T) {
+	const maxBytes, maxProducers = 4 << 20, 4096
+	s := openStore(t, t.TempDir(), log.Options{MaxBytes: maxBytes})
+	p := must(s.CreateTopic("t", log.Config{Sync: log.SyncManual})).Partitions()[0]
 	c := connect(t, s, server.Options{})
-	id := c.newProducer()
-	first, second := from(batch.Producer{ID: id}, plain("a")), from(batch.Producer{ID: id, Sequence: 1}, plain("b"))
-	c.wantRefused(first, kerr.UnknownTopicOrPartition)
-	must(s.CreateTopic("t", log.Config{}))
-	c.wantRefused(second, kerr.OutOfOrderSequenceNumber)
-	c.wantStored(first, 0)
-	c.wantStored(second, 1)
+	id := c.newProducer() &^ math.MaxUint16
+	req := produceRequest("t", make([]batch.Batch, maxProducers+100)...)
+	sent := req.Topics[0].Partitions
+	for i := range sent {
+		sent[i].Partition, sent[i].Records = 0, from(batch.Producer{ID: id + int64(i)}, plain("a"))
+	}
+	results := c.do(req).(*kmsg.ProduceResponse).Topics[0].Partitions
+	for i := range results {
+		wantCode(t, results[i].ErrorCode, nil)
+	}
+	c.wantStored(sent[len(sent)-30].Records, int64(len(sent)-30))
+	must(p.AppendOnce(1, 0, records("own")...))
 }
 
 // simulated returns a store with topic "t" on a disk whose calls a test can hold up or fail.

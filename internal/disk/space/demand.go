@@ -2,6 +2,7 @@ package space
 
 import (
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/furrow/furrow/log/logerr"
@@ -94,6 +95,12 @@ func (d *demand) growProducers(dir string, count, limit int) (changed, ok bool) 
 	return true, true
 }
 
+func (d *demand) isCrowded(dir string, count, crowd int) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return count > d.producers[dir].expected && d.all >= crowd
+}
+
 // ExpectState keeps room for rewriting groups' progress of that size: for what is written
 // between two snapshots, and for the next snapshot.
 func (s *Space) ExpectState(bytes int64) {
@@ -113,10 +120,7 @@ func (s *Space) SetProducers(dir string, count, saved int) {
 // AdmitProducers keeps room for the partition in dir to have that many. Under a cap, all
 // of a store's may take an eighth of it.
 func (s *Space) AdmitProducers(dir string, count int) error {
-	limit := 1<<31 - 1
-	if s.IsCapped() {
-		limit = int(min(s.config.MaxBytes/8/producerBytes, int64(limit)))
-	}
+	limit := s.maxProducers()
 	changed, ok := s.demand.growProducers(dir, count, limit)
 	if !ok {
 		return fmt.Errorf("%w: a store with a MaxBytes of %d keeps at most %d producers; use fewer ids, or raise that",
@@ -126,6 +130,19 @@ func (s *Space) AdmitProducers(dir string, count int) error {
 		s.resize()
 	}
 	return nil
+}
+
+func (s *Space) maxProducers() int {
+	if s.IsCapped() {
+		return int(min(s.config.MaxBytes/8/producerBytes, math.MaxInt32))
+	}
+	return math.MaxInt32
+}
+
+// IsCrowded reports whether the partition in dir should forget producers rather than have that many:
+// it has no room for them yet, and the store has 100,000, or half of what its cap allows.
+func (s *Space) IsCrowded(dir string, count int) bool {
+	return s.demand.isCrowded(dir, count, min(s.maxProducers()/2, 100_000))
 }
 
 // expected returns how much more room essential writes need than is included anyway.

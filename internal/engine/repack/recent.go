@@ -8,6 +8,9 @@ import (
 // remembered is how many of a producer's appends are recognised when they are repeated.
 const remembered = len(sidefile.Producer{}.Recent)
 
+// maxProducers limits the memory. All the appends of any further producer keep their headers.
+const maxProducers = 100_000
+
 // Recent is each idempotent producer's last appends in a segment. Those keep their
 // headers, so that the producers' sequences can be rebuilt from the log. The zero Recent
 // has seen none. It is not safe for concurrent use.
@@ -23,7 +26,10 @@ func (r *Recent) Observe(b batch.Batch) {
 	if r.offsets == nil {
 		r.offsets = map[int64][remembered]int64{}
 	}
-	offsets := r.offsets[b.ProducerID()]
+	offsets, known := r.offsets[b.ProducerID()]
+	if !known && len(r.offsets) >= maxProducers {
+		return
+	}
 	copy(offsets[1:], offsets[:])
 	offsets[0] = b.BaseOffset()
 	r.offsets[b.ProducerID()] = offsets

@@ -1,8 +1,10 @@
 package txn
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -21,6 +23,42 @@ var (
 )
 
 const epochShift = 32
+
+// Each start of a client is a new producer, so a partition remembers at most maxRemote.
+// It always remembers the minRemote that have appended last.
+const minRemote, maxRemote = 32, 10_000
+
+// remoteProducers returns their ids, in no order.
+func (s *Sequences) remoteProducers() (ids []int64) {
+	for id := range s.byID {
+		if id >= FirstRemoteID {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// countRemote comes before one more is added.
+func (s *Sequences) countRemote() {
+	if s.remote >= maxRemote {
+		s.ForgetOlderRemote()
+	}
+	s.remote++
+}
+
+// ForgetOlderRemote forgets the half of the remote producers that has been quiet for longest,
+// unless they are few.
+func (s *Sequences) ForgetOlderRemote() {
+	if s.remote < 2*minRemote {
+		return
+	}
+	ids := s.remoteProducers()
+	slices.SortFunc(ids, func(a, b int64) int { return cmp.Compare(s.byID[a].Recent[0].Offset, s.byID[b].Recent[0].Offset) })
+	for _, id := range ids[:len(ids)/2] {
+		delete(s.byID, id)
+		s.remote--
+	}
+}
 
 // remoteSequence returns the sequence of a batch as the table keeps it, and the one due after it.
 func remoteSequence(b batch.Batch) (sequence, next int64) {

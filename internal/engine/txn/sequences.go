@@ -11,7 +11,10 @@ import (
 
 // Sequences is where each idempotent producer of a log stands. It is not safe for
 // concurrent use.
-type Sequences struct{ byID map[int64]sidefile.Producer }
+type Sequences struct {
+	byID   map[int64]sidefile.Producer
+	remote int // how many of those are remote
+}
 
 // NewSequences returns a table of those producers.
 func NewSequences(all []sidefile.Producer) *Sequences {
@@ -19,6 +22,7 @@ func NewSequences(all []sidefile.Producer) *Sequences {
 	for _, p := range all {
 		s.byID[p.ID] = p
 	}
+	s.remote = len(s.remoteProducers())
 	return s
 }
 
@@ -45,7 +49,10 @@ func (s *Sequences) Observe(b batch.Batch, now int64) {
 	if from.ID < 0 || from.Transactional || from.Sequence < 0 {
 		return
 	}
-	known := s.byID[from.ID]
+	known, isKnown := s.byID[from.ID]
+	if !isKnown && from.ID >= FirstRemoteID {
+		s.countRemote()
+	}
 	// A batch has only the low 31 bits, so take the nearest number that has those.
 	sequence := known.Sequence + int64((from.Sequence-int32(known.Sequence))<<1>>1)
 	if sequence < 0 {
@@ -83,6 +90,7 @@ func (s *Sequences) Accepts(producer, sequence int64) (due int64, ok bool) {
 // Expire forgets the producers whose last append came before a time.
 func (s *Sequences) Expire(before int64) {
 	maps.DeleteFunc(s.byID, func(_ int64, p sidefile.Producer) bool { return p.LastAppendTime < before })
+	s.remote = len(s.remoteProducers())
 }
 
 // Rewind returns a producer as it was when the log ended at next.

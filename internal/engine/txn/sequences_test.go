@@ -95,3 +95,24 @@ func TestRewind(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheLatestRemoteProducersAreRemembered(t *testing.T) {
+	const busy, count = FirstRemoteID, 3 * maxRemote
+	s := appended(1)
+	for i := range int64(count) {
+		s.Observe(encode(batch.Producer{ID: busy + 1 + i}, 10+2*i, 1), 0)
+		if i%1000 == 0 {
+			s.Observe(encode(batch.Producer{ID: busy, Sequence: int32(i / 1000)}, 11+2*i, 1), 0)
+		}
+		if s.Len() > 1+maxRemote || !s.Knows(busy) {
+			t.Fatalf("after %d producers the table has %d, and the busy one: %v", i, s.Len(), s.Knows(busy))
+		}
+	}
+	s = NewSequences(s.All())
+	for range 20 {
+		s.ForgetOlderRemote()
+	}
+	if s.Len() > 2*minRemote || !s.Knows(producer) || !s.Knows(busy+count+1-minRemote) {
+		t.Fatalf("the wrong %d are left", s.Len())
+	}
+}

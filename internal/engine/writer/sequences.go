@@ -26,9 +26,13 @@ func (a *appender) admitSequence(r *Request) bool {
 	if r.repeated || r.Err != nil {
 		return false
 	}
-	if !a.sequences.Knows(producer) {
-		r.Err = a.admitProducer(r.Now)
+	if a.sequences.Knows(producer) {
+		return true
 	}
+	if producer >= txn.FirstRemoteID && a.space.IsCrowded(a.dir.Path, a.sequences.Len()+1) {
+		a.sequences.ForgetOlderRemote()
+	}
+	r.Err = a.admitProducer(r.Now)
 	return r.Err == nil
 }
 
