@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"math/bits"
 	"slices"
 	"sync"
 	"time"
@@ -31,7 +30,8 @@ type claim struct {
 	budget  *budget
 	bytes   int
 	since   time.Time
-	evict   func(error)   // has the holder release it soon; nil if it will anyway
+	evict   func(error) // has the holder release it soon; nil if it will anyway
+	evicted bool
 	granted chan struct{} // nil unless it had to wait
 }
 
@@ -70,7 +70,11 @@ func (b *budget) grantOrQueue(c *claim) (granted bool) {
 	return false
 }
 
-func (b *budget) fits(c *claim) bool { return b.free-c.bytes >= min(c.bytes, (b.total-c.bytes)/2) }
+func (b *budget) fits(c *claim) bool { return b.fitsIn(b.free, c) }
+
+func (b *budget) fitsIn(free int, c *claim) bool {
+	return free-c.bytes >= min(c.bytes, (b.total-c.bytes)/2)
+}
 
 func (b *budget) grant(c *claim) {
 	b.free -= c.bytes
@@ -85,25 +89,43 @@ func (b *budget) grantWaiting() {
 	}
 }
 
-// evictFor evicts the holder of the largest old claim, unless c has been granted meanwhile. It spares
-// those that are too small to be in the way, such as a fetch that waits for records.
+// evictFor evicts the holders of the largest old claims, until those leave room for c, unless that has been granted
+// meanwhile. It spares those that are too small to be in the way, such as a fetch that waits for records.
 func (b *budget) evictFor(c *claim) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !c.since.IsZero() {
 		return
 	}
-	var largest *claim
+	var inTheWay []*claim
+	free := b.free
 	for h := range b.held {
-		inTheWay := h.evict != nil && h.bytes >= b.total/(8*len(b.held)) && time.Since(h.since) >= patience
-		if inTheWay && (largest == nil || h.bytes > largest.bytes) {
-			largest = h
+		if h.evicted {
+			free += h.bytes
+		} else if h.evict != nil && h.bytes >= b.total/(8*len(b.held)) && time.Since(h.since) >= patience {
+			inTheWay = append(inTheWay, h)
 		}
 	}
-	if largest != nil {
-		largest.evict(errEvicted)
-		largest.evict = nil
+	for _, w := range b.waiting[:max(slices.Index(b.waiting, c), 0)] { // which are served first
+		free -= w.bytes
 	}
+	slices.SortFunc(inTheWay, func(x, y *claim) int { return y.bytes - x.bytes })
+	for _, h := range inTheWay {
+		if b.fitsIn(free, c) {
+			return
+		}
+		h.evict(errEvicted)
+		h.evicted, free = true, free+h.bytes
+	}
+}
+
+// awaitCredit waits while the budget is overdrawn.
+func (b *budget) awaitCredit(ctx context.Context) error {
+	nothing, err := b.claim(ctx, 0, nil)
+	if err == nil {
+		nothing.release()
+	}
+	return err
 }
 
 // resize changes a claim to what its holder turns out to need. It does not wait, since two that
@@ -131,33 +153,15 @@ func (c *claim) release() {
 	b.grantWaiting()
 }
 
-// Buffers of up to 4 MiB are used again. Their sizes are powers of two.
-const minPooledBits, maxPooledBits = 12, 22
+// turns limits how many goroutines at once do work whose memory is not known beforehand. They are
+// served in order. None may wait for a client during its turn.
+type turns chan struct{}
 
-var pools [maxPooledBits + 1]sync.Pool
+// maxTurns is how many each kind of work has.
+const maxTurns = 4
 
-// bufferBytes returns the memory that a buffer of that size takes.
-func bufferBytes(size int) int {
-	if size > 1<<maxPooledBits {
-		return size
-	}
-	return 1 << max(bits.Len(uint(max(size, 1)-1)), minPooledBits)
-}
-
-// getBuffer returns a buffer of that size, which may hold old bytes.
-func getBuffer(size int) *[]byte {
-	capacity := bufferBytes(size)
-	if capacity <= 1<<maxPooledBits {
-		if buffer, ok := pools[bits.TrailingZeros(uint(capacity))].Get().(*[]byte); ok {
-			*buffer = (*buffer)[:size]
-			return buffer
-		}
-	}
-	return new(make([]byte, size, capacity))
-}
-
-func putBuffer(buffer *[]byte) {
-	if cap(*buffer) <= 1<<maxPooledBits {
-		pools[bits.TrailingZeros(uint(cap(*buffer)))].Put(buffer)
-	}
+// take waits for a turn, and returns the function that ends it. A second call of that does nothing.
+func (t turns) take() (end func()) {
+	t <- struct{}{}
+	return sync.OnceFunc(func() { <-t })
 }

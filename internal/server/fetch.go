@@ -91,7 +91,7 @@ func (c *conn) newFetch(r *request) (*fetch, error) {
 		}
 		f.addTopic(c.server, r.client, asked)
 	}
-	r.claim.resize(memory)
+	r.keep(memory)
 	c.fetches++
 	f.first = c.fetches % max(len(f.parts), 1)
 	return f, nil
@@ -137,7 +137,7 @@ func (s *server) selectRecords(f *fetch) (ready bool) {
 			ready = true
 			continue
 		}
-		limits := view.Limits{Bytes: min(part.maxBytes, room-bytes), Extents: extents, AtLeastOne: bytes == 0}
+		limits := view.Limits{Bytes: min(part.maxBytes, room-bytes), Extents: extents, AtLeastOne: bytes == 0, Turns: s.reading}
 		overQuota := part.quota.Count(0, 0) > maxDelay
 		if overQuota {
 			limits = view.Limits{}

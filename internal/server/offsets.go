@@ -20,7 +20,7 @@ func (s *server) listOffsets(ctx context.Context, client *access.Client, req *km
 			found := kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Timestamp: -1, Offset: -1, LeaderEpoch: noEpoch}
 			p, code := client.Partition(topic.Topic, asked.Partition, access.Describe)
 			if code == 0 && ctx.Err() == nil {
-				code = s.code(findOffset(p, asked.Timestamp, &found))
+				code = s.code(s.findOffset(p, asked.Timestamp, &found))
 			}
 			found.ErrorCode = code
 			listed.Partitions = append(listed.Partitions, found)
@@ -31,7 +31,7 @@ func (s *server) listOffsets(ctx context.Context, client *access.Client, req *km
 }
 
 // findOffset leaves found as it is if no committed record is as recent as the timestamp.
-func findOffset(p *log.Partition, timestamp int64, found *kmsg.ListOffsetsResponseTopicPartition) error {
+func (s *server) findOffset(p *log.Partition, timestamp int64, found *kmsg.ListOffsetsResponseTopicPartition) error {
 	const latest, earliest = -1, -2
 	switch {
 	case timestamp == latest:
@@ -41,6 +41,8 @@ func findOffset(p *log.Partition, timestamp int64, found *kmsg.ListOffsetsRespon
 	case timestamp < 0:
 		return kerr.UnsupportedVersion
 	default:
+		endTurn := s.reading.take()
+		defer endTurn()
 		rec, err := firstRecordFrom(p, time.UnixMilli(timestamp))
 		if errors.Is(err, log.ErrNotFound) {
 			return nil

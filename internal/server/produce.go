@@ -60,14 +60,18 @@ func (c *conn) readProduce(ctx context.Context, size int, memory *claim) (*reque
 	if !ok {
 		return nil, fmt.Errorf("%w, or names over %d topics and partitions", r.malformed(), maxPartitions)
 	}
-	memory.resize(bufferBytes(size) + entries*resultBytes)
+	results := entries * resultBytes
+	for i := range req.Topics {
+		results += len(req.Topics[i].Topic)
+	}
+	r.keep(bufferBytes(size) + results)
 	r.produced = &produced{acks: req.Acks}
 	r.produced.resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	for i := range req.Topics {
 		c.produceTopic(ctx, r, &req.Topics[i], &r.produced.resp.Topics[i])
 	}
-	req.Topics = nil
-	memory.resize(entries * resultBytes)
+	req.Topics, req.TransactionID = nil, nil
+	r.keep(results)
 	return r, nil
 }
 

@@ -19,8 +19,10 @@ type request struct {
 	api           api
 	version       int16
 	correlationID int32
+	size          int
 	client        *access.Client
 	claim         *claim // nil before the client has logged in
+	endTurn       func() // nil unless its response is built in a turn
 
 	body     kmsg.Request // of a Produce, only its kind and version
 	produced *produced    // nil unless it is a Produce
@@ -98,7 +100,7 @@ func (c *conn) readFrame(frame []byte, memory *claim) (r *request, body []byte, 
 	}
 	in := fieldReader{Reader: kbin.Reader{Src: frame}}
 	key := kmsg.Key(in.Int16())
-	r = &request{api: c.apis[key], version: in.Int16(), correlationID: in.Int32(), claim: memory, body: key.Request()}
+	r = &request{api: c.apis[key], version: in.Int16(), correlationID: in.Int32(), size: len(frame), claim: memory, body: key.Request()}
 	if !r.api.offers(r.version) && key != kmsg.ApiVersions {
 		return nil, nil, fmt.Errorf("version %d of %s is not offered, only %d to %d", r.version, key.Name(), r.api.min, r.api.max)
 	}
@@ -115,6 +117,9 @@ func (c *conn) readFrame(frame []byte, memory *claim) (r *request, body []byte, 
 	}
 	return r, in.Src, nil
 }
+
+// keep has the request's claim count that much memory, besides its header's.
+func (r *request) keep(bytes int) { r.claim.resize(bytes + len(r.client.ID)) }
 
 func (r *request) malformed() error {
 	return fmt.Errorf("a %s request of version %d is malformed", r.api.key.Name(), r.version)

@@ -43,7 +43,10 @@ func (c *conn) beginWrite(r *request, memory int) error {
 	if r.claim == nil {
 		return nil
 	}
-	r.claim.resize(memory)
+	r.keep(memory)
+	if r.endTurn != nil {
+		r.endTurn()
+	}
 	return ioError(c.socket.SetWriteDeadline(time.Now().Add(c.IdleTimeout)))
 }
 

@@ -317,6 +317,28 @@ func TestStalledSendersDoNotShutOthersOut(t *testing.T) {
 	c.wantStored(large, 1)
 }
 
+func TestMembersWithLargeSubscriptionsCanAllJoin(t *testing.T) {
+	s, _ := newTopic(t, log.Config{})
+	address, _ := serve(t, s, server.Options{MaxBufferedBytes: 16 << 20})
+	join := func(id string) *kmsg.JoinGroupRequest {
+		return &kmsg.JoinGroupRequest{
+			Version: 9, Group: "g", MemberID: id, SessionTimeoutMillis: 600_000, RebalanceTimeoutMillis: 600_000, ProtocolType: "other",
+			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "p", Metadata: make([]byte, 40<<10)}},
+		}
+	}
+	leader := dial(t, address)
+	id := leader.do(join("")).(*kmsg.JoinGroupResponse).MemberID
+	const others = 8
+	for range others {
+		dial(t, address).send(join(""))
+	}
+	for members := 0; members <= others; {
+		described := leader.do(&kmsg.DescribeGroupsRequest{Groups: []string{"g"}}).(*kmsg.DescribeGroupsResponse)
+		members = len(described.Groups[0].Members)
+	}
+	wantEqual(t, []int{len(leader.do(join(id)).(*kmsg.JoinGroupResponse).Members)}, 1+others)
+}
+
 func TestServeReturns(t *testing.T) {
 	s, _ := newTopic(t, log.Config{})
 	start := func() (*client, net.Listener, context.CancelFunc, chan error) {

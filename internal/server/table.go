@@ -27,7 +27,7 @@ func (s *server) table() map[kmsg.Key]api {
 		{kmsg.ApiVersions, 0, 4, answerVersions},
 		{kmsg.SASLHandshake, 0, 1, handle(refuseHandshake)}, // these two are for a login that is not due
 		{kmsg.SASLAuthenticate, 0, 2, handle(refuseAuthenticate)},
-		{kmsg.Metadata, 0, 9, answerMetadata},
+		{kmsg.Metadata, 0, 9, inTurn(answerMetadata)},
 		{kmsg.FindCoordinator, 0, 4, answerCoordinator},
 
 		// Only from version 3 can a batch be in the format that is stored, but librdkafka does not
@@ -37,22 +37,22 @@ func (s *server) table() map[kmsg.Key]api {
 		{kmsg.Fetch, 4, 12, answerFetch},
 		{kmsg.ListOffsets, 1, 6, handle(s.listOffsets)},
 
-		{kmsg.JoinGroup, 0, 9, handle(s.groups.Join)},
+		{kmsg.JoinGroup, 0, 9, answerJoin},
 		{kmsg.SyncGroup, 0, 5, handle(s.groups.Sync)},
 		{kmsg.Heartbeat, 0, 4, handle(s.groups.Heartbeat)},
 		{kmsg.LeaveGroup, 0, 5, handle(s.groups.Leave)},
 		{kmsg.OffsetCommit, 0, 8, handle(s.groups.Commit)},
-		{kmsg.OffsetFetch, 0, 7, handle(s.groups.FetchOffsets)},
+		{kmsg.OffsetFetch, 0, 7, inTurn(handle(s.groups.FetchOffsets))},
 		{kmsg.OffsetDelete, 0, 0, handle(s.groups.DeleteOffsets)},
-		{kmsg.ListGroups, 0, 5, handle(s.groups.List)},
-		{kmsg.DescribeGroups, 0, 5, handle(s.groups.Describe)},
+		{kmsg.ListGroups, 0, 5, inTurn(handle(s.groups.List))},
+		{kmsg.DescribeGroups, 0, 5, inTurn(handle(s.groups.Describe))},
 		{kmsg.DeleteGroups, 0, 2, handle(s.groups.Delete)},
 
 		{kmsg.CreateTopics, 0, 6, handle(s.topics.Create)},
 		{kmsg.CreatePartitions, 0, 3, handle(s.topics.AddPartitions)},
 		{kmsg.DeleteTopics, 0, 5, handle(s.topics.Delete)},
 		{kmsg.DeleteRecords, 0, 2, handle(s.topics.DeleteRecords)},
-		{kmsg.DescribeConfigs, 0, 4, handle(s.topics.DescribeConfigs)},
+		{kmsg.DescribeConfigs, 0, 4, inTurn(handle(s.topics.DescribeConfigs))},
 		{kmsg.AlterConfigs, 0, 2, handle(s.topics.ReplaceConfigs)},
 		{kmsg.IncrementalAlterConfigs, 0, 1, handle(s.topics.ChangeConfigs)},
 	}
@@ -68,6 +68,31 @@ func handle[Request kmsg.Request, Response kmsg.Response](serve func(context.Con
 	return func(ctx context.Context, c *conn, r *request) error {
 		return c.reply(r, serve(ctx, r.client, r.body.(Request)))
 	}
+}
+
+// inTurn is for a request whose response may be far larger than its claim. It waits while the budget is
+// overdrawn, so that clients that do not read their responses cannot have more and more of them built.
+func inTurn(answer handler) handler {
+	return func(ctx context.Context, c *conn, r *request) error {
+		r.endTurn = c.listing.take()
+		defer r.endTurn()
+		if err := c.buffers.awaitCredit(ctx); err != nil {
+			return err
+		}
+		return answer(ctx, c, r)
+	}
+}
+
+// answerJoin keeps only the memory that the request has turned out to need. It waits for those of all
+// other members, which could not be read if each kept what the worst request of its size would take.
+func answerJoin(ctx context.Context, c *conn, r *request) error {
+	req := r.body.(*kmsg.JoinGroupRequest)
+	req.UnknownTags = kmsg.Tags{}
+	for i := range req.Protocols {
+		req.Protocols[i].UnknownTags = kmsg.Tags{}
+	}
+	r.keep(2*r.size + len(req.Protocols)*resultBytes) // the frame, and the strings that are copied from it
+	return c.reply(r, c.groups.Join(ctx, r.client, req))
 }
 
 func (a api) offers(version int16) bool { return a.min <= version && version <= a.max }

@@ -8,6 +8,7 @@ import (
 	"github.com/furrow/furrow/internal/disk/segfile"
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log/logerr"
+	"github.com/furrow/furrow/segment"
 	"github.com/furrow/furrow/segment/batch"
 	"github.com/furrow/furrow/zerocopy"
 )
@@ -17,6 +18,10 @@ type Limits struct {
 	Bytes      int64
 	Extents    int
 	AtLeastOne bool // batch, however large
+
+	// Turns limits how many selections at once have whole batches in memory, as they do where the
+	// headers do not simply follow on. Each of those keeps a value in it. Nil is no limit.
+	Turns chan struct{}
 }
 
 // Selection says where in the files some batches of committed records are. It leaves out markers,
@@ -79,10 +84,25 @@ func (v *View) Select(from int64, limits Limits, hasHoles func(from int64) bool)
 }
 
 func (s *Selection) fill(r *Reader, limits Limits, holes bool) error {
+	hasTurn := false
+	defer func() {
+		if hasTurn {
+			r.segment, r.scan = nil, segment.Scanner{} // or the pool of readers would keep the buffer
+			<-limits.Turns
+		}
+	}()
 	for jumpedIn := (*segfile.Segment)(nil); ; {
-		header, err := r.nextHeader(s.End)
-		if err != nil {
-			return err
+		header := r.nextHeader(s.End)
+		if header == nil && r.offset < s.End {
+			if !hasTurn && limits.Turns != nil {
+				limits.Turns <- struct{}{}
+				hasTurn = true
+			}
+			var err error
+			header, err = r.Next(s.End)
+			if err != nil {
+				return err
+			}
 		}
 		if header == nil {
 			s.Next = max(s.Next, r.offset)
@@ -146,19 +166,19 @@ func (s *Selection) jump(r *Reader, room int64) {
 	s.Bytes, s.Records, s.Reached, s.Next = s.Bytes+size, s.Records+int(r.offset-from.Offset), r.offset, r.offset
 }
 
-// nextHeader is Next for a caller that needs only the batch's header. It reads and checks the rest
-// only where the headers do not simply follow on.
-func (c *Cursor) nextHeader(end int64) (batch.Batch, error) {
+// nextHeader is Next for a caller that needs only the batch's header. It returns nil where the headers
+// do not simply follow on, and then Next must read and check the whole batch.
+func (c *Cursor) nextHeader(end int64) batch.Batch {
 	if scan := &c.scan; c.segment != nil && scan.Position == scan.End && scan.Offset == scan.Limit {
 		c.MoveTo(c.offset) // to the next segment
 	}
 	if c.segment == nil && c.offset < end {
 		seg := c.v.SegmentOf(c.offset)
 		if c.offset < c.v.Start() {
-			return c.Next(end)
+			return nil
 		}
 		if err := seg.Seek(&c.scan, c.offset); err != nil {
-			return c.Next(end)
+			return nil
 		}
 		c.segment = seg
 	}
@@ -174,10 +194,10 @@ func (c *Cursor) nextHeader(end int64) (batch.Batch, error) {
 			scan.ReadSize = batch.HeaderSize
 		}
 		if scan.Offset > c.offset {
-			return h[:batch.HeaderSize], nil
+			return h[:batch.HeaderSize]
 		}
 	}
-	return c.Next(end)
+	return nil
 }
 
 // AppendTo appends the extent's bytes to dst. It fails if they have been removed since they were selected.
