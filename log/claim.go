@@ -35,6 +35,15 @@ func (g *Group) Claim(partitions ...*Partition) (claims []*Claim, err error) {
 	return claims, g.explain(err)
 }
 
+// Hold keeps the clients of package server out of the group until release is called. A claim does
+// that too, so this is for a consumer that has none at times, as while a partition changes hands.
+// Any number may hold a group, and they hinder nothing else. It fails with [ErrConflict] if such
+// clients are using the group. A second call of release does nothing.
+func (g *Group) Hold() (release func(), err error) {
+	release, err = g.inner.Hold()
+	return release, g.explain(err)
+}
+
 // Progress returns a copy of what is stored now, with what transactions have consumed.
 func (c *Claim) Progress() Progress { return progressOf(c.held.Progress()) }
 

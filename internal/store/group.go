@@ -26,6 +26,7 @@ type Group struct {
 	// two and does not fail. It comes before all other locks but the next.
 	mu       sync.Mutex
 	reserved bool // there is a Reservation; guarded by mu
+	holds    int  // calls of Hold that are not released; guarded by mu
 
 	borrowing sync.Mutex // held by Borrow
 }

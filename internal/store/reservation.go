@@ -11,7 +11,10 @@ import (
 	"github.com/furrow/furrow/log/logerr"
 )
 
-var errReserved = fmt.Errorf("%w: Kafka clients are using the group", logerr.ErrConflict)
+var (
+	errReserved = fmt.Errorf("%w: Kafka clients are using the group", logerr.ErrConflict)
+	errHeld     = fmt.Errorf("%w: the program is using the group", logerr.ErrConflict)
+)
 
 // Reservation is the sole use of a group, by Kafka's clients. While it lasts, the group's Claim,
 // Reset and Delete are an ErrConflict, and ResetRunning voids it. It is safe for concurrent use,
@@ -61,7 +64,22 @@ func (g *Group) IsClaimed() bool {
 	return g.keeper != nil && errors.Is(g.keeper.CheckIdle(g.Name), logerr.ErrConflict)
 }
 
-// Reserve fails with ErrConflict if the group is reserved or claimed.
+// Hold has Reserve fail until release is called, and fails itself if the group is reserved.
+func (g *Group) Hold() (release func(), err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.reserved {
+		return nil, errReserved
+	}
+	g.holds++
+	return sync.OnceFunc(func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.holds--
+	}), nil
+}
+
+// Reserve fails with ErrConflict if the group is reserved, held or claimed.
 func (g *Group) Reserve() (*Reservation, error) {
 	if g.keeper == nil {
 		return nil, logerr.ErrReadOnly
@@ -70,6 +88,9 @@ func (g *Group) Reserve() (*Reservation, error) {
 	defer g.mu.Unlock()
 	if g.reserved {
 		return nil, errReserved
+	}
+	if g.holds > 0 {
+		return nil, errHeld
 	}
 	if err := g.keeper.CheckIdle(g.Name); err != nil {
 		return nil, err

@@ -32,9 +32,10 @@ type Member struct {
 
 	warnOfWorkers sync.Once
 
-	mu        sync.Mutex // guards the rest
-	consuming bool
-	loop      *loop // nil until the first Fetch
+	mu           sync.Mutex // guards the rest
+	consuming    bool
+	releaseGroup func() // ends the hold that it has while consuming
+	loop         *loop  // nil until the first Fetch
 }
 
 // Join adds a member to a group, which it stores if need be, for topics that exist.
@@ -109,7 +110,11 @@ func (m *Member) begin() error {
 	if m.consuming {
 		return m.named(fmt.Errorf("%w: the member is in use by Run or Fetch", log.ErrConflict))
 	}
-	m.consuming = true
+	release, err := m.coordinator.group.Hold()
+	if err != nil {
+		return err
+	}
+	m.consuming, m.releaseGroup = true, release
 	m.busy.Add(1)
 	m.coordinator.enter(m)
 	return nil
@@ -120,6 +125,7 @@ func (m *Member) end() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.consuming = false
+	m.releaseGroup()
 	m.busy.Done()
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/furrow/furrow/internal/server/access"
 	"github.com/furrow/furrow/internal/store"
 	"github.com/furrow/furrow/log"
+	"github.com/furrow/furrow/log/consumer"
 )
 
 func TestEachPartitionOfACommitHasItsOutcome(t *testing.T) {
@@ -253,6 +254,26 @@ func TestWhatTheProcessHasBegunIsNotLeftToAClientsPolicy(t *testing.T) {
 		w.ok(err)
 		claims[0].Release()
 		w.wantOffsets(3, 0)
+	})
+}
+
+func TestNoClientGetsInWhileAMemberHasNoClaim(t *testing.T) {
+	inWorld(t, log.Config{}, func(w *world) {
+		m, err := consumer.Join(w.store, "g", "t")
+		w.ok(err)
+		released := 0
+		for lease, err := range m.Leases(w.Context()) {
+			w.ok(err)
+			lease.Release()
+			released++
+			if released == 2 {
+				w.wantCode("join", w.newPeer().tryJoin(), kerr.InconsistentGroupProtocol)
+				w.newPeer().wantCommit(kerr.UnknownMemberID, 3)
+				break
+			}
+		}
+		w.newPeer().wantCommit(nil, 3)
+		w.ok(m.Close())
 	})
 }
 
