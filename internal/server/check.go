@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/furrow/furrow/internal/base/wire"
 	"github.com/furrow/furrow/internal/engine/config"
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/log"
@@ -138,7 +139,7 @@ func checkRecords(b batch.Batch, room []byte, needKeys bool) error {
 		return refusal{kerr.InvalidRecord, err.Error()}
 	}
 	if latest != b.MaxTimestamp() {
-		b.SetMaxTimestamp(latest)
+		wire.SetMaxTimestamp(b, latest)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/furrow/furrow/internal/base/wire"
 	"github.com/furrow/furrow/internal/testing/seeded"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/server"
@@ -126,7 +127,7 @@ func TestOnlyCommittedRecordsAreSent(t *testing.T) {
 	var next int64
 	mirror := func(batches ...batch.Batch) {
 		for _, b := range batches {
-			b.SetLeaderEpoch(0)
+			wire.SetLeaderEpoch(b, 0)
 			b.SetBaseOffset(next)
 			next = must(p.AppendBatches(bytes.NewReader(b)))
 		}

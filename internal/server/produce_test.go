@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/furrow/furrow/internal/base/wire"
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/logtest"
@@ -102,7 +103,7 @@ func TestBadBatchesAreRefused(t *testing.T) {
 func TestLargestTimestampIsCorrected(t *testing.T) {
 	s, p := newTopic(t, log.Config{})
 	b := encode(batch.Snappy, log.Record{Time: time.UnixMilli(5000)}, log.Record{Time: time.UnixMilli(4000)})
-	b.SetMaxTimestamp(-1)
+	wire.SetMaxTimestamp(b, -1)
 	c := connect(t, s, server.Options{})
 	c.wantStored(b, 0)
 	got := split(t, fetched(c.do(fetchRequest(12, 1, 0)))[0].RecordBatches)[0]

@@ -83,12 +83,6 @@ func (b Batch) Codec() Codec { return Codec(b.flags() & codecMask) }
 // MaxTimestamp returns the largest record time in Unix milliseconds, or -1.
 func (b Batch) MaxTimestamp() int64 { return int64(be.Uint64(b[atMaxTimestamp:])) }
 
-// SetMaxTimestamp changes what the header says of that, and renews the checksum.
-func (b Batch) SetMaxTimestamp(millis int64) {
-	be.PutUint64(b[atMaxTimestamp:], uint64(millis))
-	b.sign(b.BaseOffset())
-}
-
 // ProducerID returns the id of the producer that wrote the batch, or -1.
 func (b Batch) ProducerID() int64 { return int64(be.Uint64(b[atProducerID:])) }
 

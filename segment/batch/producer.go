@@ -33,9 +33,6 @@ func (b Batch) SetProducer(p Producer) {
 // does not cover it.
 func (b Batch) LeaderEpoch() int32 { return b.int32At(atLeaderEpoch) }
 
-// SetLeaderEpoch changes that epoch.
-func (b Batch) SetLeaderEpoch(epoch int32) { be.PutUint32(b[atLeaderEpoch:], uint32(epoch)) }
-
 // Marker is the way in which a control batch ends its producer's transaction.
 type Marker int16
 

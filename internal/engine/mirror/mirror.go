@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/furrow/furrow/internal/base/wire"
 	"github.com/furrow/furrow/internal/engine/repack"
 	"github.com/furrow/furrow/internal/engine/txn"
 	"github.com/furrow/furrow/internal/engine/view"
@@ -99,7 +100,7 @@ func (m Mirror) compare(c *view.Cursor, theirs batch.Batch, next int64) error {
 		inGap := isGap(ours) && ours.BaseOffset() <= base && theirs.NextOffset() <= ours.NextOffset()
 		c.Advance()
 		if m.Writer.IsBrokers() {
-			theirs.SetLeaderEpoch(ours.LeaderEpoch()) // ours may have been limited
+			wire.SetLeaderEpoch(theirs, ours.LeaderEpoch()) // ours may have been limited
 		}
 		if !inGap && !sameBatch(ours, theirs) && !repack.Agree(ours, theirs) {
 			return m.diverged(base, "it has other records there")
@@ -179,7 +180,7 @@ func (m Mirror) followOn(batches []batch.Batch, next int64) (requests []*writer.
 		}
 	}
 	add := func(b batch.Batch) {
-		b.SetLeaderEpoch(m.Writer.LimitEpoch(b.LeaderEpoch()))
+		wire.SetLeaderEpoch(b, m.Writer.LimitEpoch(b.LeaderEpoch()))
 		requests, next = append(requests, &writer.Request{Batch: b, Cond: writer.Condition{Set: true, Next: next}, Now: now}), b.NextOffset()
 	}
 	for _, b := range batches {

@@ -3,6 +3,7 @@ package writer
 import (
 	"time"
 
+	"github.com/furrow/furrow/internal/base/wire"
 	"github.com/furrow/furrow/internal/engine/config"
 	"github.com/furrow/furrow/segment/batch"
 )
@@ -11,7 +12,7 @@ import (
 // offset and leader epoch, and keeps no reference to it. The caller must wait for the Pending, which
 // is what the sync mode demands. If b has a producer, that is a remote one, and the sequences are loaded.
 func (w *Writer) StartAppend(b batch.Batch) (first int64, p Pending, err error) {
-	b.SetLeaderEpoch(w.Encoding().LeaderEpoch)
+	wire.SetLeaderEpoch(b, w.Encoding().LeaderEpoch)
 	r := Request{Batch: b, Now: time.Now().UnixMilli(), sequenced: b.ProducerID() >= 0}
 	if w.settings.Get().Sync == config.SyncAlways {
 		p = w.writeDurably(&r)
