@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -34,9 +33,6 @@ var (
 
 	onlyNode = []int32{nodeID}
 )
-
-// kafkasOwn are the topics that a broker leaves in its directory. Clients keep them out of lists and patterns.
-var kafkasOwn = []string{"__consumer_offsets", "__transaction_state", "__share_group_state"}
 
 // clusterID returns an id in Kafka's form that stays the same when the store is opened again.
 func clusterID(dir string) string {
@@ -112,7 +108,7 @@ func (s *server) findTopic(client *access.Client, name string, create bool) (*lo
 func describeTopic(name string, topic *log.Topic, code int16) kmsg.MetadataResponseTopic {
 	described := kmsg.NewMetadataResponseTopic()
 	described.Topic, described.ErrorCode = &name, code
-	described.IsInternal = slices.Contains(kafkasOwn, name)
+	described.IsInternal = access.IsKafkas(name) // which clients keep out of lists and patterns
 	if code != 0 {
 		return described
 	}

@@ -138,6 +138,8 @@ func TestAuthorize(t *testing.T) {
 		wantCode(t, fetched(c.do(req))[0].ErrorCode, want[may == "r"])
 		wantCode(t, firstResult(c.do(produceRequest(topic, plain("a")))).ErrorCode, want[may == "w"])
 	}
+	must(s.CreateTopic("__consumer_offsets", log.Config{}))
+	wantCode(t, firstResult(c.do(produceRequest("__consumer_offsets", plain("a")))).ErrorCode, kerr.TopicAuthorizationFailed)
 	found := c.do(&kmsg.FindCoordinatorRequest{Version: 4, CoordinatorKeys: []string{"secret", "g"}}).(*kmsg.FindCoordinatorResponse).Coordinators
 	wantCode(t, found[0].ErrorCode, kerr.GroupAuthorizationFailed)
 	if found[1].Host != "::1" || found[1].Port != 1234 {

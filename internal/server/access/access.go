@@ -37,6 +37,11 @@ const (
 	schedule = "furrow.schedule"
 )
 
+// IsKafkas reports whether a topic is one that a broker leaves in its directory, and relies on if it returns.
+func IsKafkas(topic string) bool {
+	return topic == "__consumer_offsets" || topic == "__transaction_state" || topic == "__share_group_state"
+}
+
 // Policy reports whether a client may do op with a topic or a group. One of the two names is empty.
 type Policy func(c *Client, op Operation, topic, group string) bool
 
@@ -79,6 +84,7 @@ func (c *Client) CheckTopic(name string, op Operation) int16 {
 		return kerr.InvalidTopicException.Code
 	case strings.HasPrefix(name, reservedPrefix),
 		name == schedule && (op == Write || op == Manage),
+		IsKafkas(name) && op == Write,
 		!c.may(op, name, ""):
 		return kerr.TopicAuthorizationFailed.Code
 	default:
