@@ -110,6 +110,39 @@ func TestLargestTimestampIsCorrected(t *testing.T) {
 	wantEqual(t, []int64{got.MaxTimestamp(), must(p.OffsetAt(time.UnixMilli(4500)))}, 5000, 0)
 }
 
+// Clients can send what Append would refuse.
+func TestOddRecordsBreakNothingLater(t *testing.T) {
+	at := func(millis int64) func(batch.Batch) batch.Batch {
+		return func(b batch.Batch) batch.Batch { be.PutUint64(b[27:], uint64(millis)); return b }
+	}
+	for name, change := range map[string]func(batch.Batch) batch.Batch{
+		"no time": at(-1), "before 1970": at(-5000), "the first time": at(math.MinInt64), "the last time": at(math.MaxInt64),
+		"a header that is not UTF-8": func(b batch.Batch) batch.Batch { return bytes.ReplaceAll(b, []byte("name"), []byte("nam\xff")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			s := openStore(t, dir, log.Options{})
+			p := must(s.CreateTopic("t", log.Config{Compact: true, KeyIndex: true, Sync: log.SyncManual})).Partitions()[0]
+			recs := records("a", "b", "c")
+			recs[2].Headers = []log.Header{{Key: "name"}}
+			c := connect(t, s, server.Options{})
+			c.wantStored(forge(encode(batch.Uncompressed, recs...), change), 0)
+			c.wantStored(plain("a"), 3)
+			noError(t, p.Compact(t.Context()))
+			must(p.Erase(t.Context(), []byte("b")))
+			wantEqual(t, stored(t, p), "c", "a")
+			wantEqual(t, []int64{must(p.Latest([]byte("c"))).Offset}, 2)
+			want := int64(2)
+			if must(p.Get(2)).Time.IsZero() {
+				want = 3
+			}
+			wantEqual(t, []int64{must(p.OffsetAt(time.UnixMilli(1000)))}, want)
+			noError(t, s.Close())
+			wantEqual(t, []int{len(must(log.Verify(t.Context(), dir, log.VerifyOptions{})).Damage)}, 0)
+		})
+	}
+}
+
 func TestIdempotentProducer(t *testing.T) {
 	for name, restart := range map[string]func(*logtest.Disk, *log.Store){
 		"running":   nil,
