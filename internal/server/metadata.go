@@ -49,7 +49,33 @@ func (c *conn) advertised() (host string, port int32) {
 	return host, port
 }
 
-func answerMetadata(_ context.Context, c *conn, r *request) error {
+// foundTopic is a topic, or else an error code.
+type foundTopic struct {
+	name  string
+	topic *log.Topic
+	code  int16
+}
+
+// answerMetadata finds the topics before it takes its turn, since to create them is slow.
+func answerMetadata(ctx context.Context, c *conn, r *request) error {
+	req := r.body.(*kmsg.MetadataRequest)
+	var named []foundTopic
+	seen := map[string]bool{} // or a small request could ask for a large topic many times
+	for _, asked := range req.Topics {
+		name := *cmp.Or(asked.Topic, new(""))
+		if !seen[name] && ctx.Err() == nil {
+			topic, code := c.findTopic(r.client, name, c.CreateTopics && (req.AllowAutoTopicCreation || r.version < 4))
+			named = append(named, foundTopic{name, topic, code})
+		}
+		seen[name] = true
+	}
+	if ctx.Err() != nil {
+		return errGone
+	}
+	return inTurn(func(context.Context, *conn, *request) error { return c.reply(r, c.metadata(r, named)) })(ctx, c, r)
+}
+
+func (c *conn) metadata(r *request, named []foundTopic) *kmsg.MetadataResponse {
 	req, resp := r.body.(*kmsg.MetadataRequest), kmsg.NewPtrMetadataResponse()
 	host, port := c.advertised()
 	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: host, Port: port}}
@@ -62,15 +88,8 @@ func answerMetadata(_ context.Context, c *conn, r *request) error {
 			}
 		}
 	}
-	seen := map[string]bool{} // or a small request could ask for a large topic many times
-	for _, asked := range req.Topics {
-		name := *cmp.Or(asked.Topic, new(""))
-		if seen[name] {
-			continue
-		}
-		seen[name] = true
-		topic, code := c.findTopic(r.client, name, c.CreateTopics && (req.AllowAutoTopicCreation || r.version < 4))
-		resp.Topics = append(resp.Topics, describeTopic(name, topic, code))
+	for _, found := range named {
+		resp.Topics = append(resp.Topics, describeTopic(found.name, found.topic, found.code))
 	}
 	if req.IncludeClusterAuthorizedOperations {
 		resp.AuthorizedOperations = access.ClusterOperations
@@ -80,7 +99,7 @@ func answerMetadata(_ context.Context, c *conn, r *request) error {
 			resp.Topics[i].AuthorizedOperations = r.client.TopicOperations(*topic.Topic)
 		}
 	}
-	return c.reply(r, resp)
+	return resp
 }
 
 func (s *server) findTopic(client *access.Client, name string, create bool) (*log.Topic, int16) {

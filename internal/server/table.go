@@ -27,7 +27,7 @@ func (s *server) table() map[kmsg.Key]api {
 		{kmsg.ApiVersions, 0, 4, answerVersions},
 		{kmsg.SASLHandshake, 0, 1, handle(refuseHandshake)}, // these two are for a login that is not due
 		{kmsg.SASLAuthenticate, 0, 2, handle(refuseAuthenticate)},
-		{kmsg.Metadata, 0, 9, inTurn(answerMetadata)},
+		{kmsg.Metadata, 0, 9, answerMetadata},
 		{kmsg.FindCoordinator, 0, 4, answerCoordinator},
 
 		// Only from version 3 can a batch be in the format that is stored, but librdkafka does not
