@@ -58,8 +58,6 @@ func TestNothingIsLostAcrossRebalancesAndAKill(t *testing.T) {
 		awaitShare(first, partitions/2, "after the kill")
 		awaitShare(second, partitions/2, "after the kill")
 
-		first.leave()
-		awaitShare(second, partitions, "for the member that is left")
 		enough.Store(true)
 		await(t, "the last acknowledgement", func() bool { return len(produced) > 0 })
 		check(t, <-produced)
@@ -70,10 +68,20 @@ func TestNothingIsLostAcrossRebalancesAndAKill(t *testing.T) {
 		if repeats := countRepeats(t, all, int(sent.Load())); (repeats == 0) != c.idempotent() {
 			t.Errorf("%d records were stored twice", repeats)
 		}
-		await(t, "every record", func() bool {
-			received := setOf(slices.Concat(first.received(), second.received()))
-			return !slices.ContainsFunc(all, func(r record) bool { return !received[r] })
-		})
+		awaitAll := func() {
+			t.Helper()
+			await(t, "every record", func() bool {
+				received := setOf(slices.Concat(first.received(), second.received()))
+				return !slices.ContainsFunc(all, func(r record) bool { return !received[r] })
+			})
+		}
+		awaitAll()
+
+		// Nothing is under way as a member leaves: kcat would commit, and not print, a record that came with its signal.
+		first.leave()
+		check(t, c.produce(patient(t), e, "t", log.Uncompressed, firstRecords(32)))
+		all = stored(t, store, "t")
+		awaitAll()
 		second.leave()
 		if received := setOf(slices.Concat(first.received(), second.received())); len(received) != len(all) {
 			t.Errorf("%d records were received, and %d stored", len(received), len(all))
