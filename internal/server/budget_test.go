@@ -34,7 +34,7 @@ func TestManySmallHoldersAreEvictedAtOnce(t *testing.T) {
 
 func TestNoListIsBuiltWhileTheBudgetIsOverdrawn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := &conn{server: &server{buffers: newBudget(1000), listing: make(turns, 1)}}
+		c := &conn{server: &server{buffers: newBudget(1000)}}
 		unread, err := c.buffers.claim(t.Context(), 1, nil)
 		if err != nil {
 			t.Fatal(err)
@@ -45,14 +45,14 @@ func TestNoListIsBuiltWhileTheBudgetIsOverdrawn(t *testing.T) {
 			built.Add(1)
 			return nil
 		})
-		for range 3 {
+		for range 2 * maxTurns {
 			go func() { _ = answer(t.Context(), c, &request{}) }()
 		}
 		synctest.Wait()
 		before := built.Load()
 		unread.release()
 		synctest.Wait()
-		if before != 0 || built.Load() != 3 {
+		if before != 0 || built.Load() != 2*maxTurns {
 			t.Fatalf("%d were built before there was room, and %d in all", before, built.Load())
 		}
 	})

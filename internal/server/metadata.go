@@ -56,26 +56,27 @@ type foundTopic struct {
 	code  int16
 }
 
-// answerMetadata finds the topics before it takes its turn, since to create them is slow.
-func answerMetadata(ctx context.Context, c *conn, r *request) error {
-	req := r.body.(*kmsg.MetadataRequest)
-	var named []foundTopic
-	seen := map[string]bool{} // or a small request could ask for a large topic many times
-	for _, asked := range req.Topics {
-		name := *cmp.Or(asked.Topic, new(""))
-		if !seen[name] && ctx.Err() == nil {
-			topic, code := c.findTopic(r.client, name, c.CreateTopics && (req.AllowAutoTopicCreation || r.version < 4))
-			named = append(named, foundTopic{name, topic, code})
+// findNamedTopics comes before a Metadata request takes its turn, since to create topics is slow.
+func findNamedTopics(then handler) handler {
+	return func(ctx context.Context, c *conn, r *request) error {
+		req := r.body.(*kmsg.MetadataRequest)
+		seen := map[string]bool{} // or a small request could ask for a large topic many times
+		for _, asked := range req.Topics {
+			if ctx.Err() != nil {
+				return errGone
+			}
+			name := *cmp.Or(asked.Topic, new(""))
+			if !seen[name] {
+				topic, code := c.findTopic(r.client, name, c.CreateTopics && (req.AllowAutoTopicCreation || r.version < 4))
+				r.named = append(r.named, foundTopic{name, topic, code})
+			}
+			seen[name] = true
 		}
-		seen[name] = true
+		return then(ctx, c, r)
 	}
-	if ctx.Err() != nil {
-		return errGone
-	}
-	return inTurn(func(context.Context, *conn, *request) error { return c.reply(r, c.metadata(r, named)) })(ctx, c, r)
 }
 
-func (c *conn) metadata(r *request, named []foundTopic) *kmsg.MetadataResponse {
+func answerMetadata(_ context.Context, c *conn, r *request) error {
 	req, resp := r.body.(*kmsg.MetadataRequest), kmsg.NewPtrMetadataResponse()
 	host, port := c.advertised()
 	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: host, Port: port}}
@@ -88,7 +89,7 @@ func (c *conn) metadata(r *request, named []foundTopic) *kmsg.MetadataResponse {
 			}
 		}
 	}
-	for _, found := range named {
+	for _, found := range r.named {
 		resp.Topics = append(resp.Topics, describeTopic(found.name, found.topic, found.code))
 	}
 	if req.IncludeClusterAuthorizedOperations {
@@ -99,7 +100,7 @@ func (c *conn) metadata(r *request, named []foundTopic) *kmsg.MetadataResponse {
 			resp.Topics[i].AuthorizedOperations = r.client.TopicOperations(*topic.Topic)
 		}
 	}
-	return resp
+	return c.reply(r, resp)
 }
 
 func (s *server) findTopic(client *access.Client, name string, create bool) (*log.Topic, int16) {

@@ -26,6 +26,7 @@ type request struct {
 
 	body     kmsg.Request // of a Produce, only its kind and version
 	produced *produced    // nil unless it is a Produce
+	named    []foundTopic // of a Metadata
 }
 
 // A request starts with its size, key, version, correlation id and the length of the client's id.

@@ -43,6 +43,7 @@ func (c *conn) beginWrite(r *request, memory int) error {
 	if r.claim == nil {
 		return nil
 	}
+	r.body, r.named = nil, nil // which the claim no longer counts
 	r.keep(memory)
 	if r.endTurn != nil {
 		r.endTurn()

@@ -37,7 +37,6 @@ type server struct {
 	buffers   *budget // for requests and responses
 	unpacking *budget // for batches that are decompressed to be checked
 	reading   turns   // to read whole batches from the files
-	listing   turns   // to build a response whose size depends on the store, and not on the request
 
 	connections atomic.Int64
 	warnedAt    atomic.Int64 // in Unix nanoseconds
@@ -56,7 +55,7 @@ func Serve(ctx context.Context, st *log.Store, l net.Listener, cfg Config) error
 	s := &server{
 		Config: cfg, store: st, clusterID: clusterID(inner.Dir()), readOnly: st.Options().ReadOnly,
 		buffers: newBudget(cfg.MaxBufferedBytes - cfg.MaxBufferedBytes/4), unpacking: newBudget(cfg.MaxBufferedBytes / 4),
-		reading: make(turns, maxTurns), listing: make(turns, maxTurns),
+		reading: make(turns, maxTurns),
 	}
 	s.groups, s.topics = groups.New(st, s.Logger), topics.New(st, cfg.TopicDefaults)
 	defer s.groups.Close()

@@ -27,7 +27,7 @@ func (s *server) table() map[kmsg.Key]api {
 		{kmsg.ApiVersions, 0, 4, answerVersions},
 		{kmsg.SASLHandshake, 0, 1, handle(refuseHandshake)}, // these two are for a login that is not due
 		{kmsg.SASLAuthenticate, 0, 2, handle(refuseAuthenticate)},
-		{kmsg.Metadata, 0, 9, answerMetadata},
+		{kmsg.Metadata, 0, 9, findNamedTopics(inTurn(answerMetadata))},
 		{kmsg.FindCoordinator, 0, 4, answerCoordinator},
 
 		// Only from version 3 can a batch be in the format that is stored, but librdkafka does not
@@ -72,12 +72,14 @@ func handle[Request kmsg.Request, Response kmsg.Response](serve func(context.Con
 
 // inTurn is for a request whose response may be far larger than its claim. It waits while the budget is
 // overdrawn, so that clients that do not read their responses cannot have more and more of them built.
+// Each kind of request has turns of its own, so that a flood of one does not queue before the others.
 func inTurn(answer handler) handler {
+	building := make(turns, maxTurns)
 	return func(ctx context.Context, c *conn, r *request) error {
-		r.endTurn = c.listing.take()
+		r.endTurn = building.take()
 		defer r.endTurn()
-		if err := c.buffers.awaitCredit(ctx); err != nil {
-			return err
+		if err := c.buffers.awaitCredit(ctx); err != nil || ctx.Err() != nil {
+			return errGone
 		}
 		return answer(ctx, c, r)
 	}
