@@ -83,10 +83,11 @@ func (c *Coordinator) commit(req *kmsg.OffsetCommitRequest, asked commit) error 
 }
 
 func (c *Coordinator) commitAsMember(g *group, req *kmsg.OffsetCommitRequest, asked commit) error {
-	if _, err := g.findCurrent(req.MemberID, req.InstanceID, req.Generation); err != nil {
+	m, err := g.findCurrent(req.MemberID, req.InstanceID, req.Generation)
+	if err != nil {
 		return err
 	}
-	if g.phase == completing {
+	if g.phase == completing || m.stale {
 		return kerr.RebalanceInProgress
 	}
 	return c.storeOffsets(g, asked)

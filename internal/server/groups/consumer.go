@@ -31,6 +31,17 @@ func (p *profile) subscribesSame(other *profile) bool {
 	})
 }
 
+// ownsPartitions reports whether a consumer says that it has kept partitions, as cooperative ones do.
+func (p *profile) ownsPartitions() bool {
+	return p.protocolType == consumerType && slices.ContainsFunc(p.protocols, func(offer kmsg.JoinGroupRequestProtocol) bool {
+		var subscription kmsg.ConsumerMemberMetadata
+		_ = subscription.ReadFrom(offer.Metadata) // what cannot be read names none
+		return slices.ContainsFunc(subscription.OwnedPartitions, func(t kmsg.ConsumerMemberMetadataOwnedPartition) bool {
+			return len(t.Partitions) > 0
+		})
+	})
+}
+
 // subscriptions returns the topics to which any member subscribes.
 func (g *group) subscriptions() map[string]bool {
 	all := map[string]bool{}

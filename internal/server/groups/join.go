@@ -94,8 +94,9 @@ func (g *group) join(m *member, req *kmsg.JoinGroupRequest, p *profile, answer w
 	if err := g.memory.take(growth); err != nil {
 		return err
 	}
-	keeps := g.keepsGeneration(m, req, p)
-	m.profile = *p
+	stale := (req.MemberID == "" || m.stale) && p.ownsPartitions()
+	keeps := !stale && !m.stale && g.keepsGeneration(m, req, p)
+	m.profile, m.stale = *p, stale
 	if req.MemberID == "" {
 		g.rename(m)
 	}

@@ -25,6 +25,11 @@ type member struct {
 	// The request that is waiting, if there is one.
 	joining waiter[kmsg.JoinGroupResponse]
 	syncing waiter[kmsg.SyncGroupResponse]
+
+	// stale is set for a new member that still has partitions from an earlier membership, as
+	// franz-go's does when its join finds that it was removed. Its positions may be from before
+	// a truncation, so it gets no partition and commits nothing until it has given them all up.
+	stale bool
 }
 
 // profile is what a member says of itself when it joins.

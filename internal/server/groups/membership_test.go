@@ -180,6 +180,30 @@ func TestAPausedGroupGetsNoPartitions(t *testing.T) {
 	})
 }
 
+func TestARemovedMemberGivesUpItsPartitionsBeforeItGetsAny(t *testing.T) {
+	inWorld(t, log.Config{}, func(w *world) {
+		a := w.alone()
+		own := func(partitions ...int32) {
+			subscription := kmsg.ConsumerMemberMetadata{Version: 1, Topics: []string{"t"}}
+			subscription.OwnedPartitions = []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "t", Partitions: partitions}}
+			a.req.Protocols[0].Metadata = subscription.AppendTo(nil)
+		}
+		own(0, 1)
+		w.equal("partitions that a member keeps", a.joinAlone(), []int32{0, 1})
+		w.ok(w.partition(0).TruncateAfter(3))
+		w.wantCode("join", a.tryJoin(), kerr.UnknownMemberID)
+		a.req.MemberID = ""
+		for range 2 {
+			w.equal("partitions while it has old ones", a.joinAlone(), []int32(nil))
+			a.wantCommit(kerr.RebalanceInProgress, 4, 4)
+			w.wantCode("heartbeat", a.heartbeat(), kerr.RebalanceInProgress)
+		}
+		own()
+		w.equal("partitions", a.joinAlone(), []int32{0, 1})
+		a.wantCommit(nil, 4, 4)
+	})
+}
+
 func TestJoinsBeyondALimit(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*peer)

@@ -30,7 +30,7 @@ func (g *group) heartbeat(req *kmsg.HeartbeatRequest) error {
 	if err != nil {
 		return err
 	}
-	if g.phase == stable && paused != g.paused {
+	if g.phase == stable && (paused != g.paused || m.stale) {
 		g.rebalance()
 	}
 	if g.phase == preparing {

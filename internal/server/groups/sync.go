@@ -73,7 +73,7 @@ func (g *group) sync(req *kmsg.SyncGroupRequest, answer waiter[kmsg.SyncGroupRes
 	return nil
 }
 
-// assign takes the leader's assignments. The consumers of a paused group get no partitions.
+// assign takes the leader's assignments. Stale consumers, and all of a paused group, get no partitions.
 func (g *group) assign(sent []kmsg.SyncGroupRequestGroupAssignment) error {
 	paused, err := g.isPaused()
 	if err != nil {
@@ -90,7 +90,7 @@ func (g *group) assign(sent []kmsg.SyncGroupRequestGroupAssignment) error {
 	}
 	size := 0
 	for m := range assignments {
-		if paused {
+		if paused || m.stale {
 			assignments[m] = withoutPartitions(assignments[m])
 		}
 		size += len(assignments[m])

@@ -71,9 +71,9 @@ func (w *worker) consumeOverNetwork() {
 		kgo.FetchMaxWait(100*time.Millisecond),
 		kgo.HeartbeatInterval(100*time.Millisecond), // by which it learns that a truncation has removed it
 		kgo.DisableAutoCommit(),
-		kgo.Balancers(kgo.RangeBalancer()), // eager, so that it gives up its positions at every join
-		kgo.BlockRebalanceOnPoll(),         // or else it may commit an old position as a new member
-		kgo.KeepControlRecords(),           // or else a marker at the end would never be committed
+		kgo.Balancers(pick(w.rng, kgo.RangeBalancer(), kgo.CooperativeStickyBalancer())),
+		kgo.BlockRebalanceOnPoll(), // or else it may commit an old position as a new member
+		kgo.KeepControlRecords(),   // or else a marker at the end would never be committed
 	)
 	for w.rest(pace) {
 		var sightings []sighting
