@@ -84,9 +84,9 @@ func sendRequests(t *testing.T, data []byte, needsLogin bool) {
 		}
 	})
 	socket := l.dial()
-	running.Go(func() { _, _ = socket.Write(data) }) // the server may hang up first
 	noError(t, socket.SetReadDeadline(time.Now().Add(10*time.Minute)))
-	responses, _ := io.ReadAll(socket) // a group may wait longer than that
+	running.Go(func() { _, _ = socket.Write(data) }) // the server may hang up first
+	responses, _ := io.ReadAll(socket)               // a group may wait longer than that
 	synctest.Wait()
 	stop()
 	running.Wait()
