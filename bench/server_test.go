@@ -91,6 +91,7 @@ func (s *broker) round(b *testing.B, load wireLoad) {
 	check(b, kerr.ErrorForCode(created.Topics[0].ErrorCode))
 	values := records(1000, 100)
 	check(b, client.ProduceSync(ctx, &kgo.Record{Topic: topic}).FirstErr()) // connects
+	warm(b, wireRecords*110)
 
 	runtime.GC()
 	start := time.Now()
