@@ -20,7 +20,7 @@ func idleWork(t trial) figures {
 	for _, p := range ps {
 		must(p.Append(records(v)...))
 	}
-	time.Sleep(t.lasting(6 * time.Second))
+	time.Sleep(t.lasting(15 * time.Second)) // the recovery points are saved at 125 a second
 	heap := liveHeap() - before
 	// Otherwise the runtime would return earlier works' memory on Furrow's time.
 	debug.FreeOSMemory()

@@ -120,6 +120,13 @@ func (w *Writer) flushDue(last *flushTimes) bool {
 		last.segment = segment
 		w.onProgress()
 	}
+	if turnDue {
+		w.locked(func() {
+			if w.log.next != last.next {
+				last.next, last.grown = w.log.next, now
+			}
+		})
+	}
 	if !saveDue {
 		return true
 	}
@@ -131,11 +138,6 @@ func (w *Writer) flushDue(last *flushTimes) bool {
 		return true
 	}
 
-	w.locked(func() {
-		if w.log.next != last.next {
-			last.next, last.grown = w.log.next, now
-		}
-	})
 	return now.Sub(last.grown) < idleAfter || !w.closeIdle(last.next)
 }
 
