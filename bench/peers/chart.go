@@ -68,6 +68,8 @@ func chartLabel(w work, s system) string {
 		return "bare write"
 	case s.name == pebble.name && strings.HasPrefix(w.name, "append"):
 		return "Pebble, buffered"
+	case s.name == recycled.name && strings.HasPrefix(w.name, "durable-64-on"):
+		return "Pebble, a single log"
 	case s.checksummed == "no" && strings.HasPrefix(w.name, "scan"):
 		return s.name + ", no CRC"
 	}
