@@ -8,11 +8,16 @@
 package groupcommit
 
 import (
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 )
+
+// ErrAbandoned means that a commit has panicked. Nobody knows how far it got, so its queue
+// carries out no other.
+var ErrAbandoned = errors.New("an earlier commit ended in a panic")
 
 // Ticket is a place in a [Queue]. Embed one in whatever is to be committed.
 type Ticket struct {
@@ -21,6 +26,7 @@ type Ticket struct {
 	woken     sync.WaitGroup
 	leads     bool // when woken: lead the next group; otherwise the work is done
 	postponed bool
+	abandoned bool
 	group     uint64 // the number of the one that it was in
 }
 
@@ -38,12 +44,13 @@ type Queue[T Member] struct {
 	commit   func(group []T)
 	maxGroup int
 
-	mu      sync.Mutex // guards the five below
-	waiting []T
-	led     bool
-	ended   uint64 // the number of the last group
-	waking  int    // its members that have yet to run, while the next group waits for them
-	wakeBy  time.Time
+	mu        sync.Mutex // guards the six below
+	abandoned bool
+	waiting   []T
+	led       bool
+	ended     uint64 // the number of the last group
+	waking    int    // its members that have yet to run, while the next group waits for them
+	wakeBy    time.Time
 
 	// These belong to the leader.
 	group   []T
@@ -56,14 +63,18 @@ func New[T Member](maxGroup int, commit func(group []T)) *Queue[T] {
 	return &Queue[T]{commit: commit, maxGroup: maxGroup}
 }
 
-// Do returns once m has been part of a commit.
-func (q *Queue[T]) Do(m T) {
+// Do returns nil once m has been part of a commit. If a commit panics, the panic goes to
+// its leader's caller, and all others get [ErrAbandoned], then and later.
+func (q *Queue[T]) Do(m T) error {
 	t := m.ticket()
 	if !q.join(m) {
 		t.woken.Wait()
+		if t.abandoned {
+			return ErrAbandoned
+		}
 		if !t.leads {
 			q.woke(t.group)
-			return
+			return nil
 		}
 	}
 	if q.crowded {
@@ -71,8 +82,32 @@ func (q *Queue[T]) Do(m T) {
 	}
 	group := q.takeGroup()
 	began := time.Now()
-	q.commit(group)
+	q.commitOrAbandon(group)
 	q.finish(group[1:], began)
+	return nil
+}
+
+func (q *Queue[T]) commitOrAbandon(group []T) {
+	returned := false
+	defer func() {
+		if !returned {
+			q.abandon(group[1:])
+		}
+	}()
+	q.commit(group)
+	returned = true
+}
+
+// abandon wakes the members other than the leader, and all who wait.
+func (q *Queue[T]) abandon(others []T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, m := range slices.Concat(others, q.waiting) {
+		t := m.ticket()
+		t.abandoned = true
+		t.woken.Done()
+	}
+	q.abandoned, q.waiting, q.group = true, nil, nil
 }
 
 // join reports whether m leads at once.
@@ -80,7 +115,10 @@ func (q *Queue[T]) join(m T) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := m.ticket()
-	t.leads, t.postponed = false, false
+	t.leads, t.postponed, t.abandoned = false, false, q.abandoned
+	if q.abandoned {
+		return false
+	}
 	q.waiting = append(q.waiting, m)
 	if q.led {
 		t.woken.Add(1)

@@ -1,6 +1,7 @@
 package groupcommit
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -50,7 +51,9 @@ func TestGroups(t *testing.T) {
 				for _, name := range []byte("abcde") {
 					go func() {
 						m := &member{name: name}
-						q.Do(m)
+						if err := q.Do(m); err != nil {
+							t.Error(err)
+						}
 						m.returned++
 						done <- struct{}{}
 					}()
@@ -71,10 +74,43 @@ func TestGroups(t *testing.T) {
 func TestAMemberCanJoinAnIdleQueueAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, m := New(10, func(group []*member) { group[0].commits++ }), new(member)
-		q.Do(m)
-		q.Do(m)
-		if m.commits != 2 {
-			t.Errorf("%d commits, want 2", m.commits)
+		err := errors.Join(q.Do(m), q.Do(m))
+		if m.commits != 2 || err != nil {
+			t.Errorf("%d commits and %v, want 2 and no error", m.commits, err)
+		}
+	})
+}
+
+// TestAPanicLeavesNobodyWaiting has b panic in its commit of b and c, while d waits.
+func TestAPanicLeavesNobodyWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		allArrived := make(chan struct{})
+		q := New(2, func(group []*member) {
+			<-allArrived
+			if group[0].name != 'a' {
+				panic("a bug")
+			}
+		})
+		errPanicked := errors.New("panicked")
+		got := make([]error, 5)
+		do := func(i int) {
+			defer func() {
+				if recover() != nil {
+					got[i] = errPanicked
+				}
+			}()
+			got[i] = q.Do(&member{name: "abcde"[i]})
+		}
+		for i := range 4 {
+			go do(i)
+			synctest.Wait()
+		}
+		close(allArrived)
+		synctest.Wait()
+		do(4)
+		want := []error{nil, errPanicked, ErrAbandoned, ErrAbandoned, ErrAbandoned}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	})
 }

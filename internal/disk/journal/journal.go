@@ -140,8 +140,13 @@ func (j *Journal) Wait(f Flush) bool {
 	}
 	w := waiterPool.Get().(*waiter)
 	w.flush = f
-	j.waiters.Do(w)
+	err := j.waiters.Do(w)
 	waiterPool.Put(w)
+	if err != nil { // There will be no other flush, so partitions sync their own segments.
+		j.filesMu.Lock()
+		j.suspend()
+		j.filesMu.Unlock()
+	}
 	return j.Synced(f)
 }
 

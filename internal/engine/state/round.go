@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/furrow/furrow/internal/base/groupcommit"
 	"github.com/furrow/furrow/internal/base/parallel"
 	"github.com/furrow/furrow/internal/engine/partition"
 	"github.com/furrow/furrow/internal/engine/txn"
@@ -42,10 +43,21 @@ type consumption struct {
 	offset int64
 }
 
+var errAbandoned = fmt.Errorf("%w: %w, so the store must be reopened", logerr.ErrFailed, groupcommit.ErrAbandoned)
+
 // commit carries out a round. It postpones the transactions that must wait for the
 // outcome of others.
 func (k *Keeper) commit(txns []*Txn) {
-	k.rounds.WithTurn(func(turn txn.Turn) { k.runRound(turn, txns) })
+	k.rounds.WithTurn(func(turn txn.Turn) {
+		returned := false
+		defer func() {
+			if !returned { // The log may hold a decision that the table lacks.
+				k.stored.refuse(errAbandoned)
+			}
+		}()
+		k.runRound(turn, txns)
+		returned = true
+	})
 }
 
 func (k *Keeper) runRound(turn txn.Turn, txns []*Txn) {

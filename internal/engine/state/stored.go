@@ -57,10 +57,13 @@ func (s *storedTable) load(txn.Turn) (*Table, error) {
 	return table, nil
 }
 
-func (s *storedTable) close(txn.Turn) {
+func (s *storedTable) close(txn.Turn) { s.refuse(logerr.ErrClosed) }
+
+// refuse makes the state unusable.
+func (s *storedTable) refuse(why error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.unusable = logerr.ErrClosed
+	s.unusable = why
 	s.watchers.wakeAll()
 }
 

@@ -67,6 +67,8 @@ func (k *Keeper) Commit(t *Txn) error {
 	if len(t.Writes) > 0 {
 		partition.Stamp(t.Writes, t.id, t.priority())
 	}
-	k.queue.Do(t)
+	if err := k.queue.Do(t); err != nil {
+		return errAbandoned
+	}
 	return t.err
 }

@@ -19,7 +19,9 @@ func (w *Writer) Submit(r *Request) (int64, error) {
 			r.Err = err
 		}
 	default:
-		w.commits.Do(r)
+		if err := w.commits.Do(r); err != nil {
+			r.Err = w.gate.fail(err)
+		}
 	}
 	if r.Err != nil {
 		return -1, r.Err
