@@ -135,6 +135,9 @@ func (l *life) live(end ending) {
 	if l.stderr.Len() > 0 || end.closes && err != nil {
 		failf("the child has failed: %v", err)
 	}
+	if undone := l.undone(); end.afterAll && len(undone) > 0 { // as when the system kills it
+		failf("the child has ended (%v) before it did %q", err, undone)
+	}
 }
 
 // abandon ends the child if it still runs, and returns what it has said.
