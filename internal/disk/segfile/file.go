@@ -29,7 +29,7 @@ type logFile struct {
 func (f *logFile) path() string { return f.dir.File(f.segment.Base, *f.suffix.Load()) }
 
 // installed reports whether the log file has its plain name. Until then the seal
-// and the indexes of that name are the replaced segment'f.
+// and the indexes of that name are the replaced segment's.
 func (f *logFile) installed() bool { return *f.suffix.Load() == segment.Log }
 
 // with calls use with the log file, which it opens if need be. Nothing closes
