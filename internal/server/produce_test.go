@@ -13,6 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -97,6 +100,58 @@ func TestBadBatchesAreRefused(t *testing.T) {
 		c.wantStored(encode(codec, rec), int64(i))
 		rec.Value = append(rec.Value, 0)
 		c.wantRefused(encode(codec, rec), kerr.MessageTooLarge)
+	}
+}
+
+func TestCompressionThatJavaCannotReadIsRefused(t *testing.T) {
+	s, _ := newTopic(t, log.Config{Sync: log.SyncManual})
+	c := connect(t, s, server.Options{})
+	var text strings.Builder
+	for i := range 4000 { // lines of one length, for which S2 repeats an offset
+		text.WriteString("this is line " + strconv.Itoa(10_000+i) + "\n")
+	}
+	whole := plain(text.String())
+	body := whole[batch.HeaderSize:]
+	with := func(codec log.Codec, parts ...[]byte) batch.Batch {
+		b := slices.Concat(whole[:batch.HeaderSize], slices.Concat(parts...))
+		return forge(b, func(b batch.Batch) batch.Batch { b[22] = byte(codec); return b })
+	}
+	frame := func(data []byte, opts ...lz4.Option) []byte {
+		var out bytes.Buffer
+		w := lz4.NewWriter(&out)
+		noError(t, w.Apply(opts...))
+		must(w.Write(data))
+		noError(t, w.Close())
+		return out.Bytes()
+	}
+	small := []lz4.Option{lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false)}
+	linked := frame(body, small...)
+	copy(linked[4:], "\x40\x40\xc0") // the flags, the blocks' size, and the checksum of those
+	noVersion := xerial.Encode(nil, body)
+	clear(noVersion[8:12])
+
+	for name, b := range map[string]batch.Batch{
+		"linked blocks":     with(batch.LZ4, linked),
+		"two frames":        with(batch.LZ4, frame(body[:100]), frame(body[100:])),
+		"a skippable frame": with(batch.LZ4, []byte("\x50\x2a\x4d\x18\x00\x00\x00\x00"), frame(body)),
+		"the legacy frame":  with(batch.LZ4, frame(body, lz4.LegacyOption(true))),
+		"S2":                with(batch.Snappy, s2.Encode(nil, body)),
+		"version 0":         with(batch.Snappy, noVersion),
+	} {
+		wantEqual(t, []int{len(decode(t, b))}, 1) // one that is already stored stays readable
+		if code := firstResult(c.do(produceRequest("t", b))).ErrorCode; code != kerr.InvalidRecord.Code {
+			t.Errorf("%s: got %v", name, kerr.ErrorForCode(code))
+		}
+	}
+	for i, b := range []batch.Batch{
+		with(batch.LZ4, frame(body)),
+		with(batch.LZ4, frame(body, small...)),
+		with(batch.LZ4, frame(body, lz4.BlockSizeOption(lz4.Block64Kb), lz4.BlockChecksumOption(true), lz4.SizeOption(uint64(len(body))))),
+		with(batch.Snappy, s2.EncodeSnappy(nil, body)),
+		with(batch.Snappy, s2.EncodeSnappyBetter(nil, body)),
+		with(batch.Snappy, xerial.Encode(nil, body)),
+	} {
+		c.wantStored(b, int64(i))
 	}
 }
 

@@ -33,12 +33,15 @@ var codecs = [...]struct {
 	// If that is more than len(dst), dst holds nothing of use. A size over
 	// limit need not be exact.
 	inflate func(dst, src []byte, limit int) (int, error)
+
+	// inflatePortable is inflate, but refuses what Kafka's Java client cannot read.
+	inflatePortable func(dst, src []byte, limit int) (int, error)
 }{
 	Uncompressed: {name: "none"},
-	Gzip:         {"gzip", compressGzip, inflateGzip},
-	Snappy:       {"snappy", compressSnappy, inflateSnappy},
-	LZ4:          {"lz4", compressLZ4, inflateLZ4},
-	Zstd:         {"zstd", compressZstd, inflateZstd},
+	Gzip:         {"gzip", compressGzip, inflateGzip, inflateGzip},
+	Snappy:       {"snappy", compressSnappy, inflateSnappy, inflatePortableSnappy},
+	LZ4:          {"lz4", compressLZ4, inflateLZ4, inflatePortableLZ4},
+	Zstd:         {"zstd", compressZstd, inflateZstd, inflateZstd},
 }
 
 func (c Codec) known() bool { return c >= 0 && int(c) < len(codecs) }
@@ -104,7 +107,7 @@ func (d *Decoder) inflate(codec Codec, given []byte) error {
 }
 
 func (d *Decoder) inflateWithin(codec Codec, room []byte) error {
-	size, err := codecs[codec].inflate(room, d.rest, len(room))
+	size, err := codecs[codec].inflatePortable(room, d.rest, len(room))
 	switch {
 	case errors.Is(err, logerr.ErrTooLarge) || size > len(room):
 		return fmt.Errorf("%w: the batch decompresses to more than %d bytes", logerr.ErrTooLarge, len(room))

@@ -185,9 +185,20 @@ func compressSnappy(dst, src []byte) ([]byte, error) {
 	return dst, nil
 }
 
+func isXerial(src []byte) bool {
+	return len(src) >= len(xerialHeader) && string(src[:len(xerialMagic)]) == xerialMagic
+}
+
+// snappyDecoder decodes one block into dst.
+type snappyDecoder func(dst, block []byte) ([]byte, error)
+
 func inflateSnappy(dst, src []byte, limit int) (int, error) {
-	if len(src) < len(xerialHeader) || string(src[:len(xerialMagic)]) != xerialMagic {
-		return inflateSnappyBlock(dst, 0, src) // some clients send one bare block
+	return inflateSnappyWith(s2.Decode, dst, src, limit)
+}
+
+func inflateSnappyWith(decode snappyDecoder, dst, src []byte, limit int) (int, error) {
+	if !isXerial(src) {
+		return inflateSnappyBlock(decode, dst, 0, src) // some clients send one bare block
 	}
 	size := 0
 	for src = src[len(xerialHeader):]; len(src) > 0 && size <= limit; {
@@ -196,7 +207,7 @@ func inflateSnappy(dst, src []byte, limit int) (int, error) {
 		}
 		end := 4 + int(be.Uint32(src))
 		var err error
-		if size, err = inflateSnappyBlock(dst, size, src[4:end]); err != nil {
+		if size, err = inflateSnappyBlock(decode, dst, size, src[4:end]); err != nil {
 			return 0, err
 		}
 		src = src[end:]
@@ -206,7 +217,7 @@ func inflateSnappy(dst, src []byte, limit int) (int, error) {
 
 // inflateSnappyBlock decodes block to dst[at:] if it fits, and returns where
 // it ends.
-func inflateSnappyBlock(dst []byte, at int, block []byte) (int, error) {
+func inflateSnappyBlock(decode snappyDecoder, dst []byte, at int, block []byte) (int, error) {
 	const bestRatio = 22 // three bytes copy at most 64
 	n, err := s2.DecodedLen(block)
 	switch {
@@ -217,7 +228,7 @@ func inflateSnappyBlock(dst []byte, at int, block []byte) (int, error) {
 	case n > MaxSize:
 		return 0, logerr.ErrTooLarge
 	case at+n <= len(dst):
-		_, err = s2.Decode(dst[at:at+n], block)
+		_, err = decode(dst[at:at+n], block)
 	}
 	return at + n, err
 }

@@ -51,8 +51,9 @@ func (d *Decoder) Recycle() {
 // or ErrTooLarge when b holds more than [MaxSize] bytes.
 func (d *Decoder) Reset(b Batch) error { return d.reset(b, nil) }
 
-// ResetWithin is [Decoder.Reset] for a batch that is not trusted with memory. It decompresses
-// into room, and gives up with ErrTooLarge as soon as that is too small.
+// ResetWithin is [Decoder.Reset] for a batch that is not trusted. It decompresses into room, and
+// gives up with ErrTooLarge as soon as that is too small. Forms of LZ4 and snappy that Kafka's
+// Java client cannot read, such as linked blocks and S2's extensions, get ErrCorrupt.
 func (d *Decoder) ResetWithin(b Batch, room []byte) error {
 	if room == nil {
 		room = []byte{}
