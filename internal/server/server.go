@@ -57,7 +57,7 @@ func Serve(ctx context.Context, st *log.Store, l net.Listener, cfg Config) error
 		buffers: newBudget(cfg.MaxBufferedBytes - cfg.MaxBufferedBytes/4), unpacking: newBudget(cfg.MaxBufferedBytes / 4),
 		reading: make(turns, maxTurns),
 	}
-	s.groups, s.topics = groups.New(st, s.Logger), topics.New(st, cfg.TopicDefaults)
+	s.groups, s.topics = groups.New(st, s.Logger), topics.New(st, cfg.TopicDefaults, s.code)
 	defer s.groups.Close()
 	s.apis = s.table()
 

@@ -3,6 +3,7 @@ package topics
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/furrow/furrow/internal/engine/config"
 	"github.com/furrow/furrow/internal/server/access"
+	"github.com/furrow/furrow/log"
 )
 
 // resource is what has settings.
@@ -29,7 +31,7 @@ func (m *Manager) DescribeConfigs(_ context.Context, client *access.Client, req 
 			entries = slices.DeleteFunc(entries, func(e entry) bool { return !slices.Contains(asked.ConfigNames, e.Name) })
 		}
 		result := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName, Configs: entries}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = m.outcome(err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return resp
@@ -75,7 +77,7 @@ func (m *Manager) ChangeConfigs(ctx context.Context, client *access.Client, req 
 			})
 		}
 		result := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = m.outcome(err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return resp
@@ -98,7 +100,7 @@ func (m *Manager) ReplaceConfigs(ctx context.Context, client *access.Client, req
 			})
 		}
 		result := kmsg.AlterConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		result.ErrorCode, result.ErrorMessage = outcome(err)
+		result.ErrorCode, result.ErrorMessage = m.outcome(err)
 		resp.Resources = append(resp.Resources, result)
 	}
 	return resp
@@ -112,5 +114,9 @@ func (m *Manager) configure(client *access.Client, r resource, dryRun bool, chan
 	if err != nil {
 		return err
 	}
-	return m.topics.Configure(t.Name, dryRun, change)
+	err = m.topics.Configure(t.Name, dryRun, change)
+	if errors.Is(err, log.ErrInvalid) { // it is about the settings
+		return refuse(kerr.InvalidConfig, "%v", err)
+	}
+	return err
 }

@@ -122,7 +122,7 @@ func checkReplicas(replicas []int32) error {
 func (m *Manager) created(name string, cfg store.Config, err error) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
 	result.Topic = name
-	result.ErrorCode, result.ErrorMessage = outcome(err)
+	result.ErrorCode, result.ErrorMessage = m.outcome(err)
 	if err != nil {
 		return result
 	}
@@ -142,7 +142,7 @@ func (m *Manager) AddPartitions(ctx context.Context, client *access.Client, req 
 			if err == nil {
 				err = m.addPartitions(room, client, asked, req.ValidateOnly)
 			}
-			code, message := outcome(err)
+			code, message := m.outcome(err)
 			resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: asked.Topic, ErrorCode: code, ErrorMessage: message})
 		}
 	})

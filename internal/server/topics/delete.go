@@ -19,7 +19,7 @@ func (m *Manager) Delete(ctx context.Context, client *access.Client, req *kmsg.D
 		if err == nil {
 			err = client.Store.DeleteTopic(name)
 		}
-		code, message := outcome(err)
+		code, message := m.outcome(err)
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: new(name), ErrorCode: code, ErrorMessage: message})
 	}
 	return resp
@@ -35,7 +35,7 @@ func (m *Manager) DeleteRecords(ctx context.Context, client *access.Client, req 
 			p, code := client.Partition(t.Topic, asked.Partition, access.Manage)
 			code = cmp.Or(code, access.Code(ctx.Err()))
 			if code == 0 {
-				start, code = trim(p, asked.Offset)
+				start, code = m.trim(p, asked.Offset)
 			}
 			result.Partitions = append(result.Partitions, kmsg.DeleteRecordsResponseTopicPartition{Partition: asked.Partition, LowWatermark: start, ErrorCode: code})
 		}
@@ -44,7 +44,7 @@ func (m *Manager) DeleteRecords(ctx context.Context, client *access.Client, req 
 	return resp
 }
 
-func trim(p *log.Partition, before int64) (start int64, code int16) {
+func (m *Manager) trim(p *log.Partition, before int64) (start int64, code int16) {
 	const highWatermark = -1
 	if before == highWatermark {
 		before = log.Newest
@@ -52,7 +52,7 @@ func trim(p *log.Partition, before int64) (start int64, code int16) {
 		return -1, kerr.OffsetOutOfRange.Code
 	}
 	if err := p.TruncateBefore(before); err != nil {
-		return -1, access.Code(err)
+		return -1, m.code(err)
 	}
 	start, _ = p.Bounds()
 	return start, 0

@@ -23,14 +23,16 @@ type Manager struct {
 	topics        *store.Registry
 	defaults      store.Config
 	maxPartitions int
+	code          func(error) int16
 
 	growing sync.Mutex // held to add partitions, so that two requests cannot both take the last
 }
 
-// New returns a manager whose topics get the defaults, as far as clients give no settings.
-func New(s *log.Store, defaults log.Config) *Manager {
+// New returns a manager whose topics get the defaults, as far as clients give no settings. It
+// passes errors to code, which is [access.Code], and may log those that a client is not told in full.
+func New(s *log.Store, defaults log.Config, code func(error) int16) *Manager {
 	defaults.Partitions = max(defaults.Partitions, 1)
-	return &Manager{topics: store.StoreBehind(s).Topics, defaults: store.ConfigBehind(defaults), maxPartitions: maxPartitions}
+	return &Manager{topics: store.StoreBehind(s).Topics, defaults: store.ConfigBehind(defaults), maxPartitions: maxPartitions, code: code}
 }
 
 // room is how many more partitions clients may add.
@@ -71,13 +73,25 @@ func (r refusal) Unwrap() error { return r.kafka }
 
 var errRepeated = refuse(kerr.InvalidRequest, "the request names it more than once")
 
-// outcome returns the code and the message for a response.
-func outcome(err error) (code int16, message *string) {
+// outcome returns the code and the message for a response. Only a refusal has a message of its
+// own, since the store's errors may name its files.
+func (m *Manager) outcome(err error) (code int16, message *string) {
 	const maxMessage = 1000 // it may quote a name of any length
 	if err == nil {
 		return 0, nil
 	}
-	return access.Code(err), new(fmt.Sprintf("%.*s", maxMessage, err.Error()))
+	code = m.code(err)
+	text := kerr.TypedErrorForCode(code).Description
+	refused, isRefusal := errors.AsType[refusal](err)
+	switch {
+	case isRefusal:
+		text = fmt.Sprintf("%.*s", maxMessage, refused.message)
+	case errors.Is(err, log.ErrReadOnly):
+		text = "the store is read-only"
+	case errors.Is(err, log.ErrFull):
+		text = "the store is full"
+	}
+	return code, &text
 }
 
 // allow returns why the client may not do op with a topic of that name, if that is so.

@@ -1,6 +1,8 @@
 package topics
 
 import (
+	"errors"
+	"io/fs"
 	"log/slog"
 	"strings"
 	"testing"
@@ -33,7 +35,7 @@ func (w *world) open(opts log.Options, defaults log.Config) {
 	opts.Logger = slog.New(slog.DiscardHandler)
 	s, err := w.disk.Open(opts)
 	w.ok(err)
-	w.Manager, w.client = New(s, defaults), &access.Client{Store: s}
+	w.Manager, w.client = New(s, defaults, access.Code), &access.Client{Store: s}
 }
 
 func (w *world) ok(err error) {
@@ -253,4 +255,23 @@ func TestAFullDiskCanBeDrained(t *testing.T) {
 	w.wantCode("delete", w.deleteTopic("t"), nil)
 	undo()
 	w.wantCode("create again", w.createTopic("u", 1, 1, false), nil)
+}
+
+func TestTheStoresErrorsGoToTheLogAndNotToTheClient(t *testing.T) {
+	w := newWorld(t, log.Config{})
+	var logged error
+	w.code = func(err error) int16 {
+		logged = err
+		return access.Code(err)
+	}
+	defer w.disk.Fill()()
+	req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "t", NumPartitions: 1, ReplicationFactor: 1}}}
+	got := *w.Create(t.Context(), w.client, req).Topics[0].ErrorMessage
+	if got != "the store is full" || !errors.Is(logged, log.ErrFull) {
+		t.Errorf("the client is told %q, and the log %v", got, logged)
+	}
+	_, message := w.outcome(&fs.PathError{Op: "open", Path: "/private/t-0", Err: fs.ErrPermission})
+	if *message != kerr.UnknownServerError.Description {
+		t.Errorf("the client is told %q", *message)
+	}
 }
