@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -288,4 +289,27 @@ func TestListOffsets(t *testing.T) {
 		wantCode(t, got.ErrorCode, nil)
 		wantEqual(t, []int64{got.Offset, got.Timestamp}, want...)
 	}
+}
+
+func TestListOffsetOfLargestTimestamp(t *testing.T) {
+	s, p := newTopic(t, log.Config{Sync: log.SyncManual})
+	c := connect(t, s, server.Options{})
+	want := func(offset, timestamp int64) {
+		t.Helper()
+		req := &kmsg.ListOffsetsRequest{Version: 7, Topics: []kmsg.ListOffsetsRequestTopic{
+			{Topic: "t", Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Timestamp: -3}}},
+		}}
+		got := c.do(req).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0]
+		wantCode(t, got.ErrorCode, nil)
+		wantEqual(t, []int64{got.Offset, got.Timestamp}, offset, timestamp)
+	}
+	want(-1, -1)
+	for _, millis := range []int64{5000, 8999, 9000, 9000, 7000} {
+		must(p.Append(log.Record{Time: time.UnixMilli(millis)}))
+	}
+	want(2, 9000)
+	noError(t, p.TruncateBefore(4))
+	want(4, 7000)
+	c.wantStored(forge(plain("a"), func(b batch.Batch) batch.Batch { be.PutUint64(b[27:], math.MaxInt64); return b }), 5)
+	want(5, math.MaxInt64)
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -32,18 +33,24 @@ func (s *server) listOffsets(ctx context.Context, client *access.Client, req *km
 
 // findOffset leaves found as it is if no committed record is as recent as the timestamp.
 func (s *server) findOffset(p *log.Partition, timestamp int64, found *kmsg.ListOffsetsResponseTopicPartition) error {
-	const latest, earliest = -1, -2
+	const latest, earliest, mostRecent = -1, -2, -3
 	switch {
 	case timestamp == latest:
 		_, found.Offset = p.Bounds()
 	case timestamp == earliest:
 		found.Offset, _ = p.Bounds()
-	case timestamp < 0:
+	case timestamp < mostRecent:
 		return kerr.UnsupportedVersion
 	default:
 		endTurn := s.reading.take()
 		defer endTurn()
-		rec, err := firstRecordFrom(p, time.UnixMilli(timestamp))
+		var rec log.Record
+		var err error
+		if timestamp == mostRecent {
+			rec, err = mostRecentRecord(p)
+		} else {
+			rec, err = firstRecordFrom(p, time.UnixMilli(timestamp))
+		}
 		if errors.Is(err, log.ErrNotFound) {
 			return nil
 		} else if err != nil {
@@ -52,6 +59,28 @@ func (s *server) findOffset(p *log.Partition, timestamp int64, found *kmsg.ListO
 		found.Offset, found.Timestamp = rec.Offset, rec.Time.UnixMilli()
 	}
 	return nil
+}
+
+// mostRecentRecord returns the first committed record that has the largest time, or ErrNotFound.
+// It halves the span of times in which that may be, so it makes 64 lookups at most.
+func mostRecentRecord(p *log.Partition) (log.Record, error) {
+	best, err := firstRecordFrom(p, time.UnixMilli(0))
+	if err != nil {
+		return best, err
+	}
+	for low, high := best.Time.UnixMilli(), int64(math.MaxInt64); low < high; {
+		middle := high - (high-low)/2
+		rec, err := firstRecordFrom(p, time.UnixMilli(middle))
+		switch {
+		case errors.Is(err, log.ErrNotFound):
+			high = middle - 1
+		case err != nil:
+			return rec, err
+		default:
+			best, low = rec, rec.Time.UnixMilli()
+		}
+	}
+	return best, nil
 }
 
 // firstRecordFrom returns the first committed record of that time or later, or ErrNotFound.

@@ -35,7 +35,7 @@ func (s *server) table() map[kmsg.Key]api {
 		{kmsg.Produce, 0, 9, nil},
 		{kmsg.InitProducerID, 0, 4, handle(initProducerID)},
 		{kmsg.Fetch, 4, 12, answerFetch},
-		{kmsg.ListOffsets, 1, 6, handle(s.listOffsets)},
+		{kmsg.ListOffsets, 1, 7, handle(s.listOffsets)},
 
 		{kmsg.JoinGroup, 0, 9, answerJoin},
 		{kmsg.SyncGroup, 0, 5, handle(s.groups.Sync)},
