@@ -2,8 +2,10 @@ package crashtest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment/batch"
@@ -84,6 +86,10 @@ func (h *history) mirror(t target) error {
 	h.logf("AppendBatches to %v: records %d to %d at %d", t, entries[0].id, entries[len(entries)-1].id, next)
 	_, err = t.actual.AppendBatches(bytes.NewReader(slices.Clone(stream)))
 	h.ledger.appended(entries, next, err)
+	if h.fromKafka && errors.Is(err, log.ErrConflict) && strings.Contains(err.Error(), "promoted") {
+		h.logf("\treturns %v", err)
+		return nil // epochs cannot fence in a broker's partition, so an append between two mirrorings does
+	}
 	if err == nil {
 		_, err = t.actual.AppendBatches(bytes.NewReader(stream))
 	}

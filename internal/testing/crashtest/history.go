@@ -70,6 +70,8 @@ type history struct {
 	mounted
 	store   *log.Store // nil while it is closed
 	options log.Options
+
+	fromKafka bool // it began on a broker's directory
 }
 
 // trace is what has happened in a history. It is safe for concurrent use.

@@ -103,24 +103,45 @@ func staleJournalHolds(t *testing.T, skip func() bool) bool {
 
 // yieldHolds reports whether a partition keeps its records when it must give up its
 // descriptors before its flusher has synced a roll.
-func yieldHolds(t *testing.T, skip func() bool) (held bool) {
+func yieldHolds(t *testing.T, skip func() bool) bool {
+	return holdsBeforeTheFlusher(t, skip, func(t *testing.T, s *spread) {
+		for _, i := range []int{2, 3, 4, 5, 6} {
+			check(t, s.write(i))
+		}
+	})
+}
+
+// repackHolds is yieldHolds for a partition whose rolled segment is repacked first.
+func repackHolds(t *testing.T, skip func() bool) bool {
+	return holdsBeforeTheFlusher(t, skip, func(t *testing.T, s *spread) {
+		_, err := s.store.EnsureTopic("t", log.Config{Sync: log.SyncManual, SegmentBytes: 1, Repack: log.Zstd})
+		check(t, err)
+		synctest.Wait()
+	})
+}
+
+// holdsBeforeTheFlusher calls do once partition 0 has rolled, and while its flusher waits for its turn.
+func holdsBeforeTheFlusher(t *testing.T, skip func() bool, do func(*testing.T, *spread)) (held bool) {
 	synctest.Test(t, func(t *testing.T) {
 		// Six partitions may have a file open, and one flusher may sync at a time.
 		config := log.Config{Partitions: 7, Sync: log.SyncManual, SegmentBytes: 1}
 		s := openSpread(t, simfs.New(simfs.Traits{}, 0), 1, log.Options{MaxOpenSegments: 7}, config)
-		check(t, errors.Join(s.write(0), s.write(1)))
+		stuck, err := s.store.EnsureTopic("u", log.Config{Sync: log.SyncManual, SegmentBytes: 1})
+		check(t, errors.Join(err, s.write(0)))
+		_, err = stuck.Append(log.Record{})
+		check(t, err)
 		unstuck := make(chan struct{})
 		s.disk.Intercept(func(call simfs.Call) error {
-			if call.Op == simfs.SyncDir && filepath.Base(call.Path) == "t-1" {
+			if call.Op == simfs.SyncDir && filepath.Base(call.Path) == "u-0" {
 				<-unstuck
 			}
 			return skipping(skip, call)
 		})
-		check(t, s.write(1))
+		_, err = stuck.Append(log.Record{})
+		check(t, err)
 		synctest.Wait()
-		for _, i := range []int{0, 2, 3, 4, 5, 6} {
-			check(t, s.write(i))
-		}
+		check(t, s.write(0))
+		do(t, s)
 		close(unstuck)
 		for _, p := range s.partitions {
 			check(t, p.Sync())

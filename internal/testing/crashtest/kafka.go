@@ -21,6 +21,7 @@ func (h *history) beginAsKafka() error {
 	)
 	stage := h.rng.IntN(3)
 	h.logf("written by Kafka, at stage %d of cleaning", stage)
+	h.fromKafka = true
 	p := new(partition)
 	files, next := map[string][]byte{}, int64(0)
 	var replacement []byte

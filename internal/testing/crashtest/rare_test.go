@@ -53,6 +53,8 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 	"a journal that Close has removed":  removedJournalHolds,
 	"a journal that is set aside":       staleJournalHolds,
 	"a file closed just after a roll":   yieldHolds,
+	"a partition that Kafka set aside":  strayHolds,
+	"a segment that is repacked":        repackHolds,
 }
 
 func TestRareCasesBreakNoPromise(t *testing.T) {

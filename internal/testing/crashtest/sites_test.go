@@ -69,7 +69,7 @@ func syncSites(t *testing.T) (sites []site) {
 }
 
 func engineFiles(t *testing.T) (paths []string) {
-	notEngine := []string{"command", "testing", "consumer", "kafka", "backup"}
+	notEngine := []string{"command", "testing", "consumer", "kafka", "server", "backup"}
 	for _, top := range []string{"log", "internal"} {
 		check(t, filepath.WalkDir(filepath.Join(moduleRoot, top), func(path string, d fs.DirEntry, err error) error {
 			if err == nil && d.IsDir() && slices.Contains(notEngine, d.Name()) {
