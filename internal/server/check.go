@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,17 +10,10 @@ import (
 	"github.com/furrow/furrow/internal/base/wire"
 	"github.com/furrow/furrow/internal/engine/config"
 	"github.com/furrow/furrow/internal/engine/txn"
+	"github.com/furrow/furrow/internal/server/access"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/segment/batch"
 )
-
-// refusal is Kafka's error for a batch, with a reason that the client may see.
-type refusal struct {
-	kind   *kerr.Error
-	reason string
-}
-
-func (r refusal) Error() string { return r.kind.Message + ": " + r.reason }
 
 // checkBatch returns nil if a client's batch may be stored in a topic with those settings. It corrects the
 // header's largest timestamp, on which lookups by time rely, and which some clients leave out.
@@ -33,7 +25,7 @@ func (s *server) checkBatch(ctx context.Context, b batch.Batch, settings *config
 		return s.checkCompressed(ctx, b, settings)
 	}
 	if len(b) > settings.MaxAppendBytes {
-		return refusal{kerr.MessageTooLarge, fmt.Sprintf("the batch has %d bytes, over the topic's limit of %d", len(b), settings.MaxAppendBytes)}
+		return access.Refuse(kerr.MessageTooLarge, "the batch has %d bytes, over the topic's limit of %d", len(b), settings.MaxAppendBytes)
 	}
 	return checkRecords(b, nil, settings.Compact)
 }
@@ -42,29 +34,29 @@ func checkHeader(b batch.Batch) error {
 	const atMagic, atAttributes, codecBits = 16, 21, 0x07
 	switch {
 	case len(b) > atMagic && b[atMagic] < 2:
-		return refusal{kerr.UnsupportedForMessageFormat, "only the format of Kafka 0.11 and later is stored"}
+		return access.Refuse(kerr.UnsupportedForMessageFormat, "only the format of Kafka 0.11 and later is stored")
 	case len(b) < batch.HeaderSize:
-		return refusal{kerr.InvalidRecord, "there is no batch"}
+		return access.Refuse(kerr.InvalidRecord, "there is no batch")
 	case b.Size() >= batch.HeaderSize && b.Size() < int64(len(b)):
-		return refusal{kerr.InvalidRecord, "a request may have only one batch for each partition"}
+		return access.Refuse(kerr.InvalidRecord, "a request may have only one batch for each partition")
 	}
 	b.SetBaseOffset(0)
 	if err := b.Check(); err != nil {
-		return refusal{kerr.CorruptMessage, err.Error()}
+		return access.Refuse(kerr.CorruptMessage, "%v", err)
 	}
 	switch from := b.Producer(); {
 	case b.IsControl() || b.IsTransactional():
-		return refusal{kerr.InvalidRecord, noTransactionsText}
+		return access.Refuse(kerr.InvalidRecord, noTransactionsText)
 	case b[atAttributes] != 0 || b[atAttributes+1]&^codecBits != 0:
-		return refusal{kerr.InvalidRecord, "the batch has attributes that only a broker may set"}
+		return access.Refuse(kerr.InvalidRecord, "the batch has attributes that only a broker may set")
 	case b.Codec() > batch.Zstd:
-		return refusal{kerr.UnsupportedCompressionType, b.Codec().String()}
+		return access.Refuse(kerr.UnsupportedCompressionType, "%v", b.Codec())
 	case int64(b.Count()) != b.NextOffset():
-		return refusal{kerr.InvalidRecord, "the batch's count of records does not match its offsets"}
+		return access.Refuse(kerr.InvalidRecord, "the batch's count of records does not match its offsets")
 	case from.ID != -1 && from.ID < txn.FirstRemoteID:
-		return refusal{kerr.UnknownProducerID, "the producer's id is not from this server"}
+		return access.Refuse(kerr.UnknownProducerID, "the producer's id is not from this server")
 	case from.ID != -1 && (from.Epoch < 0 || from.Sequence < 0):
-		return refusal{kerr.InvalidRecord, "the producer's epoch or sequence is negative"}
+		return access.Refuse(kerr.InvalidRecord, "the producer's epoch or sequence is negative")
 	default:
 		return nil
 	}
@@ -84,7 +76,7 @@ func (s *server) checkCompressed(ctx context.Context, b batch.Batch, settings *c
 			break
 		}
 	}
-	return refusal{kerr.MessageTooLarge, fmt.Sprintf("the batch decompresses to more than the limit of %d bytes", limit+batch.HeaderSize)}
+	return access.Refuse(kerr.MessageTooLarge, "the batch decompresses to more than the limit of %d bytes", limit+batch.HeaderSize)
 }
 
 func (s *server) checkWithin(ctx context.Context, b batch.Batch, room int, needKeys bool) error {
@@ -94,7 +86,7 @@ func (s *server) checkWithin(ctx context.Context, b batch.Batch, room int, needK
 	}
 	memory, err := s.unpacking.claim(ctx, bufferBytes(room)+codecBytes, nil)
 	if err != nil {
-		return refusal{kerr.RequestTimedOut, "the connection has ended"}
+		return access.Refuse(kerr.RequestTimedOut, "the connection has ended")
 	}
 	defer memory.release()
 	buffer := getBuffer(room)
@@ -129,14 +121,14 @@ func checkRecords(b batch.Batch, room []byte, needKeys bool) error {
 		for i := range c.records[:n] {
 			rec := &c.records[i]
 			if needKeys && rec.Key == nil {
-				return refusal{kerr.InvalidRecord, fmt.Sprintf("record %d has no key, and the topic is compacted", rec.Offset)}
+				return access.Refuse(kerr.InvalidRecord, "record %d has no key, and the topic is compacted", rec.Offset)
 			}
 			latest = max(latest, rec.Time.UnixMilli())
 		}
 		c.decoder.Recycle() // only the headers' memory, since room is not the decoder's
 	}
 	if err != nil {
-		return refusal{kerr.InvalidRecord, err.Error()}
+		return access.Refuse(kerr.InvalidRecord, "%v", err)
 	}
 	if latest != b.MaxTimestamp() {
 		wire.SetMaxTimestamp(b, latest)

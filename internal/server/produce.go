@@ -153,7 +153,7 @@ func (c *conn) produceBatch(ctx context.Context, all *produced, topic *log.Topic
 		return err
 	}
 	if c.refused.holdsBack(destination{p.Topic, result.Partition}, b) {
-		return refusal{kerr.OutOfOrderSequenceNumber, "an earlier batch of the producer has been refused"}
+		return access.Refuse(kerr.OutOfOrderSequenceNumber, "an earlier batch of the producer has been refused")
 	}
 	var started partition.Started
 	first, err := p.AppendWith(func(w *partition.Writable) (first int64, err error) {
@@ -176,22 +176,22 @@ func (s *server) setError(result *kmsg.ProduceResponseTopicPartition, err error)
 		return
 	}
 	result.BaseOffset = -1
-	refused, isRefusal := errors.AsType[refusal](err)
+	refused, isRefusal := errors.AsType[access.Refusal](err)
 	switch {
 	case isRefusal:
 	case errors.Is(err, txn.ErrStaleEpoch):
-		refused = refusal{kerr.InvalidProducerEpoch, txn.ErrStaleEpoch.Error()}
+		refused = access.Refuse(kerr.InvalidProducerEpoch, "%v", txn.ErrStaleEpoch)
 	case errors.Is(err, txn.ErrOutOfOrder):
-		refused = refusal{kerr.OutOfOrderSequenceNumber, txn.ErrOutOfOrder.Error()}
+		refused = access.Refuse(kerr.OutOfOrderSequenceNumber, "%v", txn.ErrOutOfOrder)
 	case errors.Is(err, log.ErrReadOnly):
-		refused = refusal{kerr.PolicyViolation, "the store is read-only"}
+		refused = access.Refuse(kerr.PolicyViolation, "the store is read-only")
 	case store.NeverFits(err):
-		refused = refusal{kerr.MessageTooLarge, "the batch is too large for the store's MaxBytes"}
+		refused = access.Refuse(kerr.MessageTooLarge, "the batch is too large for the store's MaxBytes")
 	default:
 		result.ErrorCode = s.code(err)
 		return
 	}
-	result.ErrorCode, result.ErrorMessage = refused.kind.Code, &refused.reason
+	result.ErrorCode, result.ErrorMessage = refused.Kafka.Code, &refused.Reason
 }
 
 // finishProduce waits for the disk, and acknowledges.

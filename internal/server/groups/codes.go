@@ -2,7 +2,6 @@ package groups
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -10,20 +9,6 @@ import (
 	"github.com/furrow/furrow/internal/server/access"
 	"github.com/furrow/furrow/log"
 )
-
-// refusal is one of Kafka's errors with a cause that its code does not tell.
-type refusal struct {
-	kafka *kerr.Error
-	cause string
-}
-
-func refuse(kafka *kerr.Error, format string, args ...any) error {
-	return refusal{kafka, fmt.Sprintf(format, args...)}
-}
-
-func (r refusal) Error() string { return r.kafka.Message + ": " + r.cause }
-
-func (r refusal) Unwrap() error { return r.kafka }
 
 // code returns Kafka's code for the outcome of a request about a group. The responses have no
 // room for a message, so it logs any cause that the code does not tell.

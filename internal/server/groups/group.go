@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/furrow/furrow/internal/server/access"
 	"github.com/furrow/furrow/internal/store"
 	"github.com/furrow/furrow/log"
 )
@@ -52,7 +53,7 @@ func (g *group) reserve(inUse *kerr.Error) (err error) {
 		g.reservation, err = g.stored.Reserve()
 	}
 	if errors.Is(err, log.ErrConflict) {
-		return refuse(inUse, "the group is in use in the server's own process")
+		return access.Refuse(inUse, "the group is in use in the server's own process")
 	}
 	return err
 }

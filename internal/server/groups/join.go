@@ -30,7 +30,7 @@ func (c *Coordinator) Join(ctx context.Context, client *access.Client, req *kmsg
 
 func (c *Coordinator) join(ctx context.Context, client *access.Client, req *kmsg.JoinGroupRequest) (kmsg.JoinGroupResponse, error) {
 	if req.ProtocolType == "" || len(req.Protocols) == 0 || len(req.Protocols) > maxProtocols {
-		return kmsg.JoinGroupResponse{}, refuse(kerr.InconsistentGroupProtocol, "a member needs a protocol type, and 1 to %d protocols", maxProtocols)
+		return kmsg.JoinGroupResponse{}, access.Refuse(kerr.InconsistentGroupProtocol, "a member needs a protocol type, and 1 to %d protocols", maxProtocols)
 	}
 	p := profileOf(client, req)
 	answer := newWaiter[kmsg.JoinGroupResponse]()
@@ -58,9 +58,9 @@ func (c *Coordinator) join(ctx context.Context, client *access.Client, req *kmsg
 func (c *Coordinator) admit(g *group, req *kmsg.JoinGroupRequest, p *profile) (m *member, err error) {
 	switch {
 	case p.sessionTimeout < minSession || p.sessionTimeout > maxSession:
-		return nil, refuse(kerr.InvalidSessionTimeout, "the session timeout is %v, and not from %v to %v", p.sessionTimeout, minSession, maxSession)
+		return nil, access.Refuse(kerr.InvalidSessionTimeout, "the session timeout is %v, and not from %v to %v", p.sessionTimeout, minSession, maxSession)
 	case p.size() > maxMemberBytes:
-		return nil, refuse(kerr.GroupMaxSizeReached, "a member's subscription has %d bytes, over the limit of %d", p.size(), maxMemberBytes)
+		return nil, access.Refuse(kerr.GroupMaxSizeReached, "a member's subscription has %d bytes, over the limit of %d", p.size(), maxMemberBytes)
 	case req.MemberID != "":
 		return g.find(req.MemberID, req.InstanceID)
 	}
@@ -69,11 +69,11 @@ func (c *Coordinator) admit(g *group, req *kmsg.JoinGroupRequest, p *profile) (m
 	}
 	switch {
 	case len(g.members) >= c.limits.members:
-		return nil, refuse(kerr.GroupMaxSizeReached, "a group may have %d members", c.limits.members)
+		return nil, access.Refuse(kerr.GroupMaxSizeReached, "a group may have %d members", c.limits.members)
 	case len(g.members) > 0:
 		return new(member), nil
 	case c.countActive() > c.limits.groups:
-		return nil, refuse(kerr.GroupMaxSizeReached, "%d groups may have members", c.limits.groups)
+		return nil, access.Refuse(kerr.GroupMaxSizeReached, "%d groups may have members", c.limits.groups)
 	}
 	if err := c.checkRoom(g.stored, nil, kerr.GroupMaxSizeReached); err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (c *Coordinator) admit(g *group, req *kmsg.JoinGroupRequest, p *profile) (m
 func (g *group) join(m *member, req *kmsg.JoinGroupRequest, p *profile, answer waiter[kmsg.JoinGroupResponse]) error {
 	others := slices.DeleteFunc(g.sortedMembers(), func(other *member) bool { return other == m })
 	if len(commonProtocols(p, others)) == 0 {
-		return refuse(kerr.InconsistentGroupProtocol, "the member offers no protocol that all others do")
+		return access.Refuse(kerr.InconsistentGroupProtocol, "the member offers no protocol that all others do")
 	}
 	growth := p.size()
 	if m.id != "" {

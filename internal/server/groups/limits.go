@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/furrow/furrow/internal/server/access"
 	"github.com/furrow/furrow/internal/store"
 )
 
@@ -42,7 +43,7 @@ func (b *budget) take(n int) error {
 		return nil
 	}
 	b.give(n)
-	return refuse(kerr.GroupMaxSizeReached, "the members of all groups may hold %d bytes", b.limit)
+	return access.Refuse(kerr.GroupMaxSizeReached, "the members of all groups may hold %d bytes", b.limit)
 }
 
 func (b *budget) give(n int) { b.used.Add(-int64(n)) }
@@ -61,7 +62,7 @@ func (c *Coordinator) checkRoom(g *store.Group, partitions []*store.Partition, k
 	if fits || err != nil {
 		return err
 	}
-	return refuse(kafka, "the store has %d groups in %d bytes, and clients may add to them up to %d groups and %d bytes; delete some",
+	return access.Refuse(kafka, "the store has %d groups in %d bytes, and clients may add to them up to %d groups and %d bytes; delete some",
 		groups, bytes, c.limits.groups, c.limits.storedBytes)
 }
 

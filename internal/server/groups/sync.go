@@ -82,7 +82,7 @@ func (g *group) assign(sent []kmsg.SyncGroupRequestGroupAssignment) error {
 	assignments := map[*member][]byte{}
 	for _, a := range sent {
 		if len(a.MemberAssignment) > maxMemberBytes {
-			return refuse(kerr.GroupMaxSizeReached, "an assignment has %d bytes, over the limit of %d", len(a.MemberAssignment), maxMemberBytes)
+			return access.Refuse(kerr.GroupMaxSizeReached, "an assignment has %d bytes, over the limit of %d", len(a.MemberAssignment), maxMemberBytes)
 		}
 		if m := g.members[a.MemberID]; m != nil {
 			assignments[m] = a.MemberAssignment

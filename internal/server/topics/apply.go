@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/furrow/furrow/internal/engine/config"
+	"github.com/furrow/furrow/internal/server/access"
 )
 
 // change is what a client asks of one setting.
@@ -66,7 +67,7 @@ func apply(s, defaults config.Settings, changes []change) (config.Settings, erro
 			continue
 		}
 		if err := one.set(&s, value); err != nil {
-			return s, refuse(kerr.InvalidConfig, "%s is %q: %v", one.name, value, err)
+			return s, access.Refuse(kerr.InvalidConfig, "%s is %q: %v", one.name, value, err)
 		}
 	}
 	if value, ok := given[cleanupPolicy]; ok {
@@ -86,13 +87,13 @@ func resolve(s *config.Settings, changes []change) (given map[string]string, del
 		}
 		switch {
 		case !isKnown(c.name):
-			err = refuse(kerr.InvalidConfig, "%q is not a setting that topics have here", c.name)
+			err = access.Refuse(kerr.InvalidConfig, "%q is not a setting that topics have here", c.name)
 		case repeated || deleted[c.name]:
-			err = refuse(kerr.InvalidRequest, "%s is given more than once", c.name)
+			err = access.Refuse(kerr.InvalidRequest, "%s is given more than once", c.name)
 		case c.op == kmsg.IncrementalAlterConfigOpDelete:
 			deleted[c.name] = true
 		case c.value == nil:
-			err = refuse(kerr.InvalidConfig, "%s has no value", c.name)
+			err = access.Refuse(kerr.InvalidConfig, "%s has no value", c.name)
 		case c.op == kmsg.IncrementalAlterConfigOpSet:
 			given[c.name], err = value, checkFixed(c.name, value)
 		default:
@@ -114,7 +115,7 @@ func isKnown(name string) bool {
 func checkFixed(name, value string) error {
 	for _, e := range fixed {
 		if e.Name == name && !strings.EqualFold(value, *e.Value) {
-			return refuse(kerr.InvalidConfig, "%s is %q, and can only be %s here", name, value, *e.Value)
+			return access.Refuse(kerr.InvalidConfig, "%s is %q, and can only be %s here", name, value, *e.Value)
 		}
 	}
 	return nil
@@ -125,9 +126,9 @@ func editPolicy(policy string, c change) (string, error) {
 	items, edits := splitList(policy), splitList(*c.value)
 	switch {
 	case c.op != kmsg.IncrementalAlterConfigOpAppend && c.op != kmsg.IncrementalAlterConfigOpSubtract:
-		return "", refuse(kerr.InvalidRequest, "%s has the unknown operation %d", c.name, c.op)
+		return "", access.Refuse(kerr.InvalidRequest, "%s has the unknown operation %d", c.name, c.op)
 	case c.name != cleanupPolicy:
-		return "", refuse(kerr.InvalidConfig, "%s is not a list that can be appended to or subtracted from", c.name)
+		return "", access.Refuse(kerr.InvalidConfig, "%s is not a list that can be appended to or subtracted from", c.name)
 	case c.op == kmsg.IncrementalAlterConfigOpAppend:
 		items = append(items, edits...)
 	default:
@@ -142,14 +143,14 @@ func reconcile(s config.Settings, policy string, given map[string]string) (confi
 	isNew := func(name string, set bool) bool { return set && given[name] != "" }
 	if !slices.Contains(splitList(policy), "delete") {
 		if isNew(retentionMs, s.RetainAge > 0) || isNew(retentionBytes, s.RetainBytes > 0) {
-			return s, refuse(kerr.InvalidConfig, "%s and %s do nothing while %s is %q: leave them out, or give %[3]s=compact,delete with them",
+			return s, access.Refuse(kerr.InvalidConfig, "%s and %s do nothing while %s is %q: leave them out, or give %[3]s=compact,delete with them",
 				retentionMs, retentionBytes, cleanupPolicy, policy)
 		}
 		s.RetainAge, s.RetainBytes = 0, 0
 	}
 	if !s.Compact {
 		if isNew(maxCompactionLag, s.MaxCompactionLag > 0) {
-			return s, refuse(kerr.InvalidConfig, "%s needs a %s with compact", maxCompactionLag, cleanupPolicy)
+			return s, access.Refuse(kerr.InvalidConfig, "%s needs a %s with compact", maxCompactionLag, cleanupPolicy)
 		}
 		s.MaxCompactionLag = 0
 	}

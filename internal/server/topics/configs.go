@@ -55,7 +55,7 @@ func (m *Manager) describe(client *access.Client, r resource) ([]entry, error) {
 			readOnly("num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(m.defaults.Partitions)),
 		}, nil
 	default:
-		return nil, refuse(kerr.InvalidRequest, "only topics and node %d have settings", access.NodeID)
+		return nil, access.Refuse(kerr.InvalidRequest, "only topics and node %d have settings", access.NodeID)
 	}
 }
 
@@ -108,7 +108,7 @@ func (m *Manager) ReplaceConfigs(ctx context.Context, client *access.Client, req
 
 func (m *Manager) configure(client *access.Client, r resource, dryRun bool, change func(config.Settings) (config.Settings, error)) error {
 	if r.kind != kmsg.ConfigResourceTypeTopic {
-		return refuse(kerr.InvalidRequest, "only topics' settings can be changed")
+		return access.Refuse(kerr.InvalidRequest, "only topics' settings can be changed")
 	}
 	t, err := m.lookUp(client, r.name, access.Manage)
 	if err != nil {
@@ -116,7 +116,7 @@ func (m *Manager) configure(client *access.Client, r resource, dryRun bool, chan
 	}
 	err = m.topics.Configure(t.Name, dryRun, change)
 	if errors.Is(err, log.ErrInvalid) { // it is about the settings
-		return refuse(kerr.InvalidConfig, "%v", err)
+		return access.Refuse(kerr.InvalidConfig, "%v", err)
 	}
 	return err
 }

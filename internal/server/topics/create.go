@@ -54,9 +54,9 @@ func (m *Manager) create(room *room, name string, cfg store.Config, dryRun bool)
 	}
 	switch {
 	case errors.Is(err, log.ErrConflict):
-		return refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
+		return access.Refuse(kerr.TopicAlreadyExists, "topic %q already exists", name)
 	case errors.Is(err, log.ErrInvalid): // the settings have been checked
-		return refuse(kerr.InvalidTopicException, "%v", err)
+		return access.Refuse(kerr.InvalidTopicException, "%v", err)
 	default:
 		return err
 	}
@@ -79,11 +79,11 @@ func (m *Manager) partitionsFor(asked kmsg.CreateTopicsRequestTopic) (int, error
 	n := int(asked.NumPartitions)
 	switch assigned := asked.ReplicaAssignment; {
 	case len(assigned) > 0 && (n != unset || asked.ReplicationFactor != unset):
-		return 0, refuse(kerr.InvalidRequest, "with an assignment of replicas, the partition count and the replication factor must be -1")
+		return 0, access.Refuse(kerr.InvalidRequest, "with an assignment of replicas, the partition count and the replication factor must be -1")
 	case len(assigned) > 0:
 		return len(assigned), cmp.Or(checkCount(len(assigned)), checkAssignment(assigned))
 	case asked.ReplicationFactor != 1 && asked.ReplicationFactor != unset:
-		return 0, refuse(kerr.InvalidReplicationFactor, "the replication factor is %d, and must be 1 or -1: this is one node", asked.ReplicationFactor)
+		return 0, access.Refuse(kerr.InvalidReplicationFactor, "the replication factor is %d, and must be 1 or -1: this is one node", asked.ReplicationFactor)
 	case n == unset:
 		return m.defaults.Partitions, nil
 	default:
@@ -93,7 +93,7 @@ func (m *Manager) partitionsFor(asked kmsg.CreateTopicsRequestTopic) (int, error
 
 func checkCount(n int) error {
 	if n < 1 || n > catalog.MaxPartitions {
-		return refuse(kerr.InvalidPartitions, "a topic has 1 to %d partitions, and not %d", catalog.MaxPartitions, n)
+		return access.Refuse(kerr.InvalidPartitions, "a topic has 1 to %d partitions, and not %d", catalog.MaxPartitions, n)
 	}
 	return nil
 }
@@ -102,7 +102,7 @@ func checkAssignment(assigned []kmsg.CreateTopicsRequestTopicReplicaAssignment) 
 	seen := make([]bool, len(assigned))
 	for _, a := range assigned {
 		if a.Partition < 0 || int(a.Partition) >= len(seen) || seen[a.Partition] {
-			return refuse(kerr.InvalidReplicaAssignment, "the partitions must be numbered from 0 to %d", len(seen)-1)
+			return access.Refuse(kerr.InvalidReplicaAssignment, "the partitions must be numbered from 0 to %d", len(seen)-1)
 		}
 		seen[a.Partition] = true
 		if err := checkReplicas(a.Replicas); err != nil {
@@ -114,7 +114,7 @@ func checkAssignment(assigned []kmsg.CreateTopicsRequestTopicReplicaAssignment) 
 
 func checkReplicas(replicas []int32) error {
 	if len(replicas) != 1 || replicas[0] != access.NodeID {
-		return refuse(kerr.InvalidReplicaAssignment, "a partition's one replica must be node %d: there is no other", access.NodeID)
+		return access.Refuse(kerr.InvalidReplicaAssignment, "a partition's one replica must be node %d: there is no other", access.NodeID)
 	}
 	return nil
 }
@@ -161,11 +161,11 @@ func (m *Manager) addPartitions(room *room, client *access.Client, asked kmsg.Cr
 	added := int(asked.Count) - count
 	switch {
 	case count == 0:
-		return refuse(kerr.InvalidPartitions, "the store holds only some of the topic's partitions")
+		return access.Refuse(kerr.InvalidPartitions, "the store holds only some of the topic's partitions")
 	case added < 1:
-		return refuse(kerr.InvalidPartitions, "the topic has %d partitions, and %d would be no more", count, asked.Count)
+		return access.Refuse(kerr.InvalidPartitions, "the topic has %d partitions, and %d would be no more", count, asked.Count)
 	case len(asked.Assignment) > 0 && len(asked.Assignment) != added:
-		return refuse(kerr.InvalidReplicaAssignment, "%d partitions are added, and %d assigned", added, len(asked.Assignment))
+		return access.Refuse(kerr.InvalidReplicaAssignment, "%d partitions are added, and %d assigned", added, len(asked.Assignment))
 	}
 	for _, a := range asked.Assignment {
 		if err := checkReplicas(a.Replicas); err != nil {

@@ -48,7 +48,7 @@ func (m *Manager) grow(do func(*room)) {
 // take calls add, unless n partitions are more than are left.
 func (r *room) take(n int, add func() error) error {
 	if n > r.left {
-		return refuse(kerr.PolicyViolation, "clients may bring the store to %d partitions, and %d more are over that", r.limit, n)
+		return access.Refuse(kerr.PolicyViolation, "clients may bring the store to %d partitions, and %d more are over that", r.limit, n)
 	}
 	err := add()
 	if err == nil {
@@ -57,21 +57,7 @@ func (r *room) take(n int, add func() error) error {
 	return err
 }
 
-// refusal is one of Kafka's errors, with a message for the client.
-type refusal struct {
-	kafka   *kerr.Error
-	message string
-}
-
-func refuse(kafka *kerr.Error, format string, args ...any) error {
-	return refusal{kafka, fmt.Sprintf(format, args...)}
-}
-
-func (r refusal) Error() string { return r.message }
-
-func (r refusal) Unwrap() error { return r.kafka }
-
-var errRepeated = refuse(kerr.InvalidRequest, "the request names it more than once")
+var errRepeated = access.Refuse(kerr.InvalidRequest, "the request names it more than once")
 
 // outcome returns the code and the message for a response. Only a refusal has a message of its
 // own, since the store's errors may name its files.
@@ -82,10 +68,10 @@ func (m *Manager) outcome(err error) (code int16, message *string) {
 	}
 	code = m.code(err)
 	text := kerr.TypedErrorForCode(code).Description
-	refused, isRefusal := errors.AsType[refusal](err)
+	refused, isRefusal := errors.AsType[access.Refusal](err)
 	switch {
 	case isRefusal:
-		text = fmt.Sprintf("%.*s", maxMessage, refused.message)
+		text = fmt.Sprintf("%.*s", maxMessage, refused.Reason)
 	case errors.Is(err, log.ErrReadOnly):
 		text = "the store is read-only"
 	case errors.Is(err, log.ErrFull):
@@ -106,7 +92,7 @@ func (m *Manager) lookUp(client *access.Client, name string, op access.Operation
 	}
 	t, err := m.topics.Lookup(name)
 	if errors.Is(err, log.ErrNotFound) {
-		return nil, refuse(kerr.UnknownTopicOrPartition, "there is no topic %q", name)
+		return nil, access.Refuse(kerr.UnknownTopicOrPartition, "there is no topic %q", name)
 	}
 	return t, err
 }
