@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -80,7 +81,7 @@ func copyFrames(dst io.Writer, src io.Reader, pass func(body []byte) bool) {
 		if _, err := io.ReadFull(src, frame); err != nil {
 			return
 		}
-		frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+		frame = slices.Concat(frame, make([]byte, binary.BigEndian.Uint32(frame)))
 		if _, err := io.ReadFull(src, frame[4:]); err != nil {
 			return
 		}
