@@ -3,11 +3,14 @@ package log_test
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"log/slog"
 	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/furrow/furrow/log"
 )
@@ -131,5 +134,25 @@ func TestAGroupThatNobodyHoldsTakesNoMemory(t *testing.T) {
 	}
 	if must(s.Group("held")) != held {
 		t.Fatal("a group that is held has changed its identity")
+	}
+}
+
+func TestAClosedStoreIsCollectedThoughItRefersToAGroup(t *testing.T) {
+	closed := func() weak.Pointer[log.Store] {
+		program := &struct {
+			io.Writer
+			group *log.Group
+		}{Writer: io.Discard}
+		s, err := log.Open(t.TempDir(), log.Options{Logger: slog.New(slog.NewTextHandler(program, nil))})
+		check(t, err)
+		program.group = must(s.Group("g"))
+		check(t, s.Close())
+		return weak.Make(s)
+	}()
+	for collections := 0; closed.Value() != nil; collections++ {
+		if collections == 200 {
+			t.Fatal("the store is still in memory")
+		}
+		runtime.GC()
 	}
 }

@@ -17,8 +17,9 @@ type Groups struct {
 	commits *Commits
 
 	// byName has a weak.Pointer[Group] for each name, until nobody holds that group. Unlike
-	// a plain map, it shrinks.
-	byName sync.Map
+	// a plain map, it shrinks. It is allocated apart, since a group's cleanup keeps it alive,
+	// and must not keep the store alive, which may refer to the group.
+	byName *sync.Map
 }
 
 // Get returns the group of that name, stored or not. It is the same one for as long as
@@ -39,7 +40,7 @@ func (gs *Groups) Get(name string) (*Group, error) {
 		held := weak.Make(g)
 		_, lost := gs.byName.LoadOrStore(name, held)
 		if !lost {
-			runtime.AddCleanup(g, func(name string) { gs.byName.CompareAndDelete(name, held) }, name)
+			runtime.AddCleanup(g, func(byName *sync.Map) { byName.CompareAndDelete(name, held) }, gs.byName)
 			return g, nil
 		}
 	}

@@ -160,7 +160,7 @@ func assemble(env *partition.Env, disks *diskSet, opts Options) *Store {
 		savedStarts: map[string]sidefile.Checkpoint{},
 	}}
 	s.Commits = &Commits{keeper: s.keeper, topics: s.Topics, space: env.Space}
-	s.Groups = &Groups{keeper: s.keeper, topics: s.Topics, commits: s.Commits}
+	s.Groups = &Groups{keeper: s.keeper, topics: s.Topics, commits: s.Commits, byName: new(sync.Map)}
 	return s
 }
 
