@@ -176,7 +176,7 @@ func (s *server) setError(result *kmsg.ProduceResponseTopicPartition, err error)
 		return
 	}
 	result.BaseOffset = -1
-	refused, isRefusal := errors.AsType[access.Refusal](err)
+	refused, isRefusal := errors.AsType[access.RefusalError](err)
 	switch {
 	case isRefusal:
 	case errors.Is(err, txn.ErrStaleEpoch):

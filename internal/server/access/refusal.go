@@ -6,17 +6,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// Refusal is one of Kafka's errors, with a reason that its code does not tell and that the client may see.
-type Refusal struct {
+// RefusalError is one of Kafka's errors, with a reason that its code does not tell and that the client may see.
+type RefusalError struct {
 	Kafka  *kerr.Error
 	Reason string
 }
 
-// Refuse returns a Refusal whose reason is formatted as by [fmt.Sprintf].
-func Refuse(kafka *kerr.Error, format string, args ...any) Refusal {
-	return Refusal{kafka, fmt.Sprintf(format, args...)}
+// Refuse returns a RefusalError whose reason is formatted as by [fmt.Sprintf].
+func Refuse(kafka *kerr.Error, format string, args ...any) RefusalError {
+	return RefusalError{kafka, fmt.Sprintf(format, args...)}
 }
 
-func (r Refusal) Error() string { return r.Kafka.Message + ": " + r.Reason }
+func (r RefusalError) Error() string { return r.Kafka.Message + ": " + r.Reason }
 
-func (r Refusal) Unwrap() error { return r.Kafka }
+func (r RefusalError) Unwrap() error { return r.Kafka }

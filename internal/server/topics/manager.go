@@ -68,7 +68,7 @@ func (m *Manager) outcome(err error) (code int16, message *string) {
 	}
 	code = m.code(err)
 	text := kerr.TypedErrorForCode(code).Description
-	refused, isRefusal := errors.AsType[access.Refusal](err)
+	refused, isRefusal := errors.AsType[access.RefusalError](err)
 	switch {
 	case isRefusal:
 		text = fmt.Sprintf("%.*s", maxMessage, refused.Reason)
