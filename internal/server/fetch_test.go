@@ -86,7 +86,8 @@ func TestFetchAgreesWithReaders(t *testing.T) {
 		}
 		return recs
 	}
-	c := connect(t, s, server.Options{})
+	address, stop := serve(t, s, server.Options{})
+	c := dial(t, address)
 	check := func(c *client, p *log.Partition) {
 		t.Helper()
 		start, end := p.Bounds()
@@ -111,9 +112,13 @@ func TestFetchAgreesWithReaders(t *testing.T) {
 	cfg.Compact = true
 	must(s.EnsureTopic("t", cfg))
 	noError(t, p.Compact(t.Context()))
-	cfg.Compact = false // so that the log holds still
+	// The log must hold still, since a compaction may end a connection. Close waits for one that has begun.
+	cfg.Compact = false
 	must(s.EnsureTopic("t", cfg))
-	check(c, p)
+	noError(t, errors.Join(stop(), s.Close()))
+	s = openStore(t, dir, log.Options{})
+	p = must(s.Topic("t")).Partitions()[0]
+	check(connect(t, s, server.Options{}), p)
 
 	readOnly := openStore(t, dir, log.Options{ReadOnly: true})
 	c = connect(t, readOnly, server.Options{})
