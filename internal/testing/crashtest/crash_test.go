@@ -22,7 +22,7 @@ var (
 // interleavings and is ten times slower.
 func brief() bool { return raceDetector || testing.Short() }
 
-// long is true when FURROW_LONG is set, as it is in .ci/run, and the run is not brief.
+// long is true when FURROW_LONG is set, and the run is not brief.
 func long() bool { return os.Getenv("FURROW_LONG") != "" && !brief() }
 
 // onlyWhenLong marks a sweep that takes too long for every day.
