@@ -107,8 +107,10 @@ func inflateLZ4(dst, src []byte, limit int) (int, error) {
 	return inflateStream(&lz4Readers, dst, src, limit)
 }
 
-// zstdMaxWindow is what the reference decoder, and so Kafka, accepts.
-const zstdMaxWindow = 128 << 20
+const (
+	zstdMaxWindow = 128 << 20 // what the reference decoder, and so Kafka, accepts
+	zstdMaxBlock  = 128 << 10 // decompressed
+)
 
 // With a concurrency of one, neither side starts a goroutine.
 var (
@@ -152,6 +154,10 @@ func inflateZstdInPlace(dst, src []byte) (int, error) {
 	r := zstdInPlace.get()
 	defer zstdInPlace.put(r)
 	out, err := r.DecodeAll(src, dst[:0:len(dst)])
+	// The decoder reports a block that overruns dst as a damaged one. Only more room tells them apart.
+	if err != nil && len(dst)-len(out) < zstdMaxBlock {
+		return 0, logerr.ErrTooLarge
+	}
 	if len(out) > 0 && len(out) <= len(dst) && &out[0] != &dst[0] { // the decoder wanted slack
 		copy(dst, out)
 	}

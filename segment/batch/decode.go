@@ -53,7 +53,8 @@ func (d *Decoder) Reset(b Batch) error { return d.reset(b, nil) }
 
 // ResetWithin is [Decoder.Reset] for a batch that is not trusted. It decompresses into room, and
 // gives up with ErrTooLarge as soon as that is too small. Forms of LZ4 and snappy that Kafka's
-// Java client cannot read, such as linked blocks and S2's extensions, get ErrCorrupt.
+// Java client cannot read, such as linked blocks and S2's extensions, get ErrCorrupt. Damaged zstd
+// gets ErrTooLarge if less than 128 KiB of room is left.
 func (d *Decoder) ResetWithin(b Batch, room []byte) error {
 	if room == nil {
 		room = []byte{}
