@@ -1,7 +1,6 @@
 version: "2"
 
 run:
-  timeout: 5m
   tests: true
 
 linters:
