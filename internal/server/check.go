@@ -27,7 +27,7 @@ func (s *server) checkBatch(ctx context.Context, b batch.Batch, settings *config
 	if len(b) > settings.MaxAppendBytes {
 		return access.Refuse(kerr.MessageTooLarge, "the batch has %d bytes, over the topic's limit of %d", len(b), settings.MaxAppendBytes)
 	}
-	return checkRecords(b, nil, settings.Compact)
+	return checkRecords(b, nil, len(b), settings.Compact)
 }
 
 func checkHeader(b batch.Batch) error {
@@ -65,21 +65,22 @@ func checkHeader(b batch.Batch) error {
 // checkCompressed tries ever more room, since a batch does not say how much it needs.
 func (s *server) checkCompressed(ctx context.Context, b batch.Batch, settings *config.Settings) error {
 	const minRoom, likelyRatio = 64 << 10, 8
+	const slack = 128 << 10 // which the decoder needs to tell damage from a lack of room
 	limit := max(min(settings.MaxAppendBytes, s.unpacking.total)-batch.HeaderSize, 0)
 	for room := max(minRoom, likelyRatio*min(len(b), limit/likelyRatio)); len(b) <= batch.MaxSize; room *= 4 {
-		room = min(bufferBytes(room), limit)
-		err := s.checkWithin(ctx, b, room, settings.Compact)
+		room = min(bufferBytes(room), limit+slack)
+		err := s.checkWithin(ctx, b, room, limit, settings.Compact)
 		if !errors.Is(err, log.ErrTooLarge) {
 			return err
 		}
-		if room == limit {
+		if room == limit+slack {
 			break
 		}
 	}
 	return access.Refuse(kerr.MessageTooLarge, "the batch decompresses to more than the limit of %d bytes", limit+batch.HeaderSize)
 }
 
-func (s *server) checkWithin(ctx context.Context, b batch.Batch, room int, needKeys bool) error {
+func (s *server) checkWithin(ctx context.Context, b batch.Batch, room, limit int, needKeys bool) error {
 	codecBytes := 256 << 10
 	if b.Codec() == batch.LZ4 {
 		codecBytes = 8 << 20 // two blocks of the largest size
@@ -91,7 +92,7 @@ func (s *server) checkWithin(ctx context.Context, b batch.Batch, room int, needK
 	defer memory.release()
 	buffer := getBuffer(room)
 	defer putBuffer(buffer)
-	return checkRecords(b, *buffer, needKeys)
+	return checkRecords(b, *buffer, limit, needKeys)
 }
 
 // checker has the memory to decode records.
@@ -102,8 +103,9 @@ type checker struct {
 
 var checkers = sync.Pool{New: func() any { return new(checker) }}
 
-// checkRecords decodes all of b, as a reader will. It returns ErrTooLarge if b does not decompress into room.
-func checkRecords(b batch.Batch, room []byte, needKeys bool) error {
+// checkRecords decodes all of b, as a reader will. It returns ErrTooLarge if the records
+// do not decompress into room, or take more than limit.
+func checkRecords(b batch.Batch, room []byte, limit int, needKeys bool) error {
 	c := checkers.Get().(*checker)
 	defer checkers.Put(c)
 	defer func() { // or the pool would keep b alive
@@ -111,8 +113,8 @@ func checkRecords(b batch.Batch, room []byte, needKeys bool) error {
 		clear(c.records[:min(b.Count(), len(c.records))])
 	}()
 	err := c.decoder.ResetWithin(b, room)
-	if errors.Is(err, log.ErrTooLarge) {
-		return err
+	if errors.Is(err, log.ErrTooLarge) || err == nil && c.decoder.Len() > limit {
+		return log.ErrTooLarge
 	}
 	latest := int64(-1)
 	for err == nil && c.decoder.More() {
