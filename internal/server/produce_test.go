@@ -3,6 +3,7 @@ package server_test
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"math"
 	"path/filepath"
 	"slices"
@@ -404,6 +405,25 @@ func TestProduceToAFullStore(t *testing.T) {
 	c.wantRefused(b, kerr.KafkaStorageError)
 	noError(t, p.TruncateBefore(next))
 	c.wantStored(b, next)
+}
+
+func TestRetriesInAFullStoreNeitherFloodTheLogNorHideOtherWarnings(t *testing.T) {
+	s := openStore(t, t.TempDir(), log.Options{MaxBytes: 4 << 20})
+	must(s.CreateTopic("t", log.Config{Sync: log.SyncManual}))
+	var logged strings.Builder
+	address, stop := serve(t, s, server.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	c, started := dial(t, address), time.Now()
+	for range 100 {
+		c.do(produceRequest("t", encode(batch.Uncompressed, log.Record{Value: make([]byte, 100<<10)})))
+	}
+	must(c.Write(bytes.Repeat([]byte{0x7f}, 64)))
+	c.wantClosed()
+	noError(t, stop())
+
+	text, most := logged.String(), 1+int(time.Since(started)/(10*time.Second))
+	if n := strings.Count(text, log.ErrFull.Error()); n < 1 || n > most || !strings.Contains(text, "ended a Kafka client's connection") {
+		t.Errorf("the log is:\n%s", text)
+	}
 }
 
 func TestTransactionsAreRefused(t *testing.T) {

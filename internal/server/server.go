@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
 
 	"github.com/furrow/furrow/internal/server/access"
 	"github.com/furrow/furrow/internal/server/groups"
@@ -39,7 +40,9 @@ type server struct {
 	reading   turns   // to read whole batches from the files
 
 	connections atomic.Int64
-	warnedAt    atomic.Int64 // in Unix nanoseconds
+
+	// These keep clients from flooding the log. A failure of the store meets each of their retries.
+	warnings, failures rate.Sometimes
 }
 
 // Serve answers the connections of l until ctx ends, the store is closed or l fails. It closes
@@ -55,7 +58,8 @@ func Serve(ctx context.Context, st *log.Store, l net.Listener, cfg Config) error
 	s := &server{
 		Config: cfg, store: st, clusterID: clusterID(inner.Dir()), readOnly: st.Options().ReadOnly,
 		buffers: newBudget(cfg.MaxBufferedBytes - cfg.MaxBufferedBytes/4), unpacking: newBudget(cfg.MaxBufferedBytes / 4),
-		reading: make(turns, maxTurns),
+		reading:  make(turns, maxTurns),
+		warnings: rate.Sometimes{Interval: 100 * time.Millisecond}, failures: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	s.groups, s.topics = groups.New(st, s.Logger), topics.New(st, cfg.TopicDefaults, s.code)
 	defer s.groups.Close()
@@ -110,14 +114,8 @@ func (s *server) accept(ctx context.Context, l net.Listener, running *sync.WaitG
 	return nil
 }
 
-// warn logs ten times a second at most, so that clients cannot flood the log.
 func (s *server) warn(message string, args ...any) {
-	now, last := time.Now().UnixNano(), s.warnedAt.Load()
-	if time.Duration(now-last).Abs() < 100*time.Millisecond {
-		return
-	}
-	s.warnedAt.Store(now)
-	s.Logger.Warn(message, args...)
+	s.warnings.Do(func() { s.Logger.Warn(message, args...) })
 }
 
 // code is [access.Code], and logs a failure that is the store's and not the client's.
@@ -125,7 +123,7 @@ func (s *server) code(err error) int16 {
 	code := access.Code(err)
 	switch code {
 	case kerr.KafkaStorageError.Code, kerr.UnknownServerError.Code, kerr.CorruptMessage.Code:
-		s.warn("a Kafka client's request has failed", "error", err)
+		s.failures.Do(func() { s.Logger.Warn("a Kafka client's request has failed", "error", err) })
 	}
 	return code
 }

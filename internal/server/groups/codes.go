@@ -2,7 +2,6 @@ package groups
 
 import (
 	"errors"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -19,8 +18,8 @@ func (c *Coordinator) code(group string, err error) int16 {
 	if kafka, bare := err.(*kerr.Error); bare { //nolint:errorlint // a wrapped one has a cause to log
 		return kafka.Code
 	}
-	if !errors.Is(err, log.ErrClosed) && c.mayWarn() {
-		c.logger.Warn("refused a Kafka client's request about a group", "group", group, "error", err)
+	if !errors.Is(err, log.ErrClosed) {
+		c.warnings.Do(func() { c.logger.Warn("refused a Kafka client's request about a group", "group", group, "error", err) })
 	}
 	switch {
 	case errors.Is(err, log.ErrInvalid):
@@ -30,16 +29,4 @@ func (c *Coordinator) code(group string, err error) int16 {
 	default:
 		return access.Code(err)
 	}
-}
-
-// mayWarn keeps clients that try again from filling the log.
-func (c *Coordinator) mayWarn() bool {
-	const quiet = 10 * time.Second
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.warned) < quiet {
-		return false
-	}
-	c.warned = time.Now()
-	return true
 }

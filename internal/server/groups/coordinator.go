@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/time/rate"
 
 	"github.com/furrow/furrow/internal/store"
 	"github.com/furrow/furrow/log"
@@ -23,15 +24,19 @@ type Coordinator struct {
 	limits limits
 	memory *budget
 
+	warnings rate.Sometimes // or clients that try again would fill the log
+
 	mu     sync.Mutex // guards the rest, and comes after a group's
 	groups map[string]*group
 	closed bool
-	warned time.Time
 }
 
 // New returns a coordinator without members. Close it before the store.
 func New(s *log.Store, logger *slog.Logger) *Coordinator {
-	return &Coordinator{store: s, logger: logger, limits: defaultLimits, groups: map[string]*group{}, memory: &budget{limit: maxHeldBytes}}
+	return &Coordinator{
+		store: s, logger: logger, limits: defaultLimits, groups: map[string]*group{}, memory: &budget{limit: maxHeldBytes},
+		warnings: rate.Sometimes{Interval: 10 * time.Second},
+	}
 }
 
 // Close removes all members, and so leaves their groups free for the process to use.
