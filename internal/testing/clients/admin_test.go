@@ -211,9 +211,35 @@ func TestKcatListsAndLooksUp(t *testing.T) {
 	} {
 		cmd := kcat{}.command(patient(t), a.endpoint, strings.Fields(args)...)
 		out, err := cmd.Output()
-		check(t, kcat{}.explain(cmd, err))
+		check(t, explain(cmd, err))
 		if !strings.Contains(string(out), text) {
 			t.Errorf("kcat %s lacks %q:\n%s", args, text, out)
 		}
 	}
+}
+
+func TestJavaAdministers(t *testing.T) {
+	c := requireJava(t)
+	a := administer(t)
+	run := func(verb string) string {
+		cmd := c.command(patient(t), a.endpoint, verb, "t")
+		out, err := cmd.Output()
+		check(t, explain(cmd, err))
+		return string(out)
+	}
+	wantEqual(t, "description", run("describe"), `again TopicExistsException
+retention 3600000
+partitions 3
+topics [new, t]
+nodes 1
+offset 4
+offset 10
+offset 4
+group g Stable 1 10
+delete GroupNotEmptyException
+`)
+	a.wantTopic(t, 3, time.Hour)
+	a.member.leave()
+	wantEqual(t, "commit", run("delete"), "moved 5\n")
+	a.wantDeletions(t)
 }

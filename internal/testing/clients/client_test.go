@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"iter"
-	"os"
-	"os/exec"
 	"testing"
 	"time"
 
@@ -49,22 +47,18 @@ type client interface {
 // eachClient runs a test with all clients at once.
 func eachClient(t *testing.T, test func(*testing.T, client)) {
 	t.Parallel()
-	for name, c := range map[string]client{"franz-go": franzGo{}, "sarama": saramaClient{}, "kafka-go": kafkaGo{}, "kcat": kcat{}} {
+	for name, c := range map[string]client{"franz-go": franzGo{}, "sarama": saramaClient{}, "kafka-go": kafkaGo{}} {
 		t.Run(name, func(t *testing.T) {
-			if name == "kcat" {
-				requireKcat(t)
-			}
 			t.Parallel()
 			test(t, c)
 		})
 	}
-}
-
-func requireKcat(t *testing.T) {
-	t.Helper()
-	_, err := exec.LookPath("kcat")
-	if err != nil && os.Getenv("FURROW_REQUIRE_KCAT") == "" {
-		t.Skip("kcat is not installed")
-	}
-	check(t, err)
+	t.Run("kcat", func(t *testing.T) {
+		t.Parallel()
+		test(t, requireKcat(t))
+	})
+	t.Run("java", func(t *testing.T) {
+		t.Parallel()
+		test(t, requireJava(t))
+	})
 }

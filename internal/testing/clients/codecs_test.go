@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/furrow/furrow/log"
@@ -12,16 +13,25 @@ import (
 
 var codecs = []log.Codec{log.Uncompressed, log.Gzip, log.Snappy, log.LZ4, log.Zstd}
 
+// sent ends with a record that is a thousand times the size of its compressed form.
+func sent(yield func(key, value string) bool) {
+	for key, value := range firstRecords(200) {
+		if !yield(key, value) {
+			return
+		}
+	}
+	yield("large", strings.Repeat("furrow", 50_000))
+}
+
 func TestEveryCodecIsStoredAsItCameAndReadBack(t *testing.T) {
 	eachClient(t, func(t *testing.T, c client) {
-		const count = 200
 		dir := storeWith(t, log.Config{}, "t")
 		server, store := serve(t, dir), inspect(t, dir)
 		var want []record
 		for _, codec := range codecs {
 			from := int64(len(want))
-			check(t, c.produce(patient(t), server.endpoint, "t", codec, firstRecords(count)))
-			for key, value := range firstRecords(count) {
+			check(t, c.produce(patient(t), server.endpoint, "t", codec, sent))
+			for key, value := range sent {
 				want = append(want, record{0, int64(len(want)), key, value})
 			}
 			batches := batchesOf(t, store, "t", from)

@@ -1,15 +1,13 @@
 package clients
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 	"os/exec"
 	"strings"
+	"testing"
 
 	"github.com/furrow/furrow/log"
 )
@@ -18,6 +16,16 @@ import (
 type kcat struct{}
 
 func (kcat) idempotent() bool { return true }
+
+func requireKcat(t *testing.T) kcat {
+	t.Helper()
+	_, err := exec.LookPath("kcat")
+	if err != nil && os.Getenv("FURROW_REQUIRE_KCAT") == "" {
+		t.Skip("kcat is not installed")
+	}
+	check(t, err)
+	return kcat{}
+}
 
 // command reads no configuration file, which could name other brokers.
 func (kcat) command(ctx context.Context, e endpoint, args ...string) *exec.Cmd {
@@ -31,32 +39,12 @@ func (kcat) command(ctx context.Context, e endpoint, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (kcat) explain(cmd *exec.Cmd, err error) error {
-	if err != nil {
-		return fmt.Errorf("kcat: %w: %s", err, cmd.Stderr)
-	}
-	return nil
-}
-
 func (c kcat) produce(ctx context.Context, e endpoint, topic string, codec log.Codec, records iter.Seq2[string, string]) error {
 	args := []string{"-P", "-t", topic, "-K", " ", "-X", "compression.codec=" + codec.String(), "-X", "enable.idempotence=true"}
 	if e.tls == nil {
 		args = append(args, "-E") // outlast an outage, but not a refused login
 	}
-	cmd := c.command(ctx, e, args...)
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	for key, value := range records {
-		if _, err = fmt.Fprintln(stdin, key, value); err != nil {
-			break
-		}
-	}
-	return c.explain(cmd, errors.Join(err, stdin.Close(), cmd.Wait()))
+	return feed(c.command(ctx, e, args...), records)
 }
 
 func (c kcat) consume(ctx context.Context, e endpoint, topic, group string, handle func(record)) error {
@@ -64,21 +52,5 @@ func (c kcat) consume(ctx context.Context, e endpoint, topic, group string, hand
 		"-X", fmt.Sprint("heartbeat.interval.ms=", heartbeat.Milliseconds()), "-X", fmt.Sprint("session.timeout.ms=", session.Milliseconds()),
 		"-G", group, topic)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, patience
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	for lines := bufio.NewReader(stdout); ; {
-		var r record
-		_, err := fmt.Fscanln(lines, &r.partition, &r.offset, &r.key, &r.value)
-		if errors.Is(err, io.EOF) {
-			return c.explain(cmd, unlessCanceled(cmd.Wait()))
-		} else if err != nil {
-			return c.explain(cmd, errors.Join(err, cmd.Process.Kill(), cmd.Wait()))
-		}
-		handle(r)
-	}
+	return readRecords(cmd, handle)
 }
