@@ -255,6 +255,36 @@ func TestIdempotentProducer(t *testing.T) {
 	}
 }
 
+// A client goes on from the last batch that was acknowledged, and librdkafka gives up for good if that is out of order.
+func TestAProducerGoesOnAfterATruncation(t *testing.T) {
+	const sent = 8
+	for _, kept := range []int64{0, 2, sent - 1} {
+		for _, restart := range []bool{false, true} {
+			dir := t.TempDir()
+			s := openStore(t, dir, log.Options{})
+			p := must(s.CreateTopic("t", log.Config{Sync: log.SyncManual})).Partitions()[0]
+			c := connect(t, s, server.Options{})
+			id := c.newProducer()
+			nth := func(n int64) batch.Batch { return from(batch.Producer{ID: id, Sequence: int32(n)}, plain("a")) }
+			for n := range int64(sent) {
+				c.wantStored(nth(n), n)
+			}
+			noError(t, p.TruncateAfter(kept-1))
+			if restart {
+				noError(t, s.Close())
+				c = connect(t, openStore(t, dir, log.Options{}), server.Options{})
+			}
+			if kept == sent-1 {
+				c.wantStored(nth(kept-1), kept-1) // still a repeat
+			}
+			c.wantStored(nth(sent), kept)
+			c.wantStored(nth(sent), kept)
+			c.wantRefused(nth(sent+2), kerr.OutOfOrderSequenceNumber)
+			c.wantStored(nth(sent+1), kept+1)
+		}
+	}
+}
+
 func TestBatchesDoNotOvertakeARefusedOne(t *testing.T) {
 	for _, start := range []int32{0, 7, math.MaxInt32} {
 		s := openStore(t, t.TempDir(), log.Options{})

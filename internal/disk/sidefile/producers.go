@@ -33,7 +33,8 @@ type Producer struct {
 	LastAppendTime int64 // when the last one came, in Unix milliseconds
 
 	// SequenceUncertain says that a truncation has removed more appends than are
-	// remembered, so the producer may go on from any sequence up to Sequence.
+	// remembered, so the producer may go on from any sequence up to Sequence. For one
+	// of Kafka's clients it says that any were removed, and allows any sequence.
 	SequenceUncertain bool
 
 	Recent [5]Sequenced // newest first; those not in use have no Count

@@ -68,7 +68,8 @@ func remoteSequence(b batch.Batch) (sequence, next int64) {
 }
 
 // AdmitRemote judges a remote producer's batch as Kafka does. For a repeat it returns the original's
-// offset. A producer that is unknown may start anywhere, since it may have been forgotten.
+// offset. A producer that is unknown may start anywhere, since it may have been forgotten. So may one
+// whose batches a truncation has removed, since it goes on from the last that was acknowledged.
 func (s *Sequences) AdmitRemote(b batch.Batch) (first int64, repeated bool, err error) {
 	from := b.Producer()
 	known, ok := s.byID[from.ID]
@@ -84,7 +85,7 @@ func (s *Sequences) AdmitRemote(b batch.Batch) (first int64, repeated bool, err 
 	case repeated:
 		return first, true, nil
 	case from.Epoch > epoch && from.Sequence == 0,
-		from.Epoch == epoch && (from.Sequence == due || known.SequenceUncertain && from.Sequence < due):
+		from.Epoch == epoch && (from.Sequence == due || known.SequenceUncertain):
 		return -1, false, nil
 	default:
 		return -1, false, ErrOutOfOrder

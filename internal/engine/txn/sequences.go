@@ -99,7 +99,7 @@ func Rewind(p sidefile.Producer, next int64) sidefile.Producer {
 		copy(p.Recent[:], p.Recent[1:])
 		p.Recent[len(p.Recent)-1] = sidefile.Sequenced{}
 		p.Sequence = last.Sequence + max(next-last.Offset, 0)
-		p.SequenceUncertain = p.Recent[0].Count == 0 && last.Offset > next
+		p.SequenceUncertain = p.ID >= FirstRemoteID || p.Recent[0].Count == 0 && last.Offset > next
 	}
 	return p
 }
