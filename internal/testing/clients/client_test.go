@@ -55,7 +55,8 @@ func eachClient(t *testing.T, test func(*testing.T, client)) {
 	}
 	t.Run("kcat", func(t *testing.T) {
 		t.Parallel()
-		test(t, requireKcat(t))
+		requireKcat(t)
+		test(t, kcat{})
 	})
 	t.Run("java", func(t *testing.T) {
 		t.Parallel()

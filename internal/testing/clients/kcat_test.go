@@ -17,14 +17,13 @@ type kcat struct{}
 
 func (kcat) idempotent() bool { return true }
 
-func requireKcat(t *testing.T) kcat {
+func requireKcat(t *testing.T) {
 	t.Helper()
 	_, err := exec.LookPath("kcat")
 	if err != nil && os.Getenv("FURROW_REQUIRE_KCAT") == "" {
 		t.Skip("kcat is not installed")
 	}
 	check(t, err)
-	return kcat{}
 }
 
 // command reads no configuration file, which could name other brokers.
