@@ -670,3 +670,47 @@ func TestAReadOnlyStoreFindsKeysInAnIndexThatEraseHasRewritten(t *testing.T) {
 		wantRecords(t, must(drain(from.RecordsByKey([]byte(people[0]), log.Oldest))), nil)
 	}
 }
+
+func openOutrun(t *testing.T, dir string, repack log.Codec) (*log.Store, *log.Partition) {
+	t.Helper()
+	s := openStore(t, dir, log.Options{CompactionRate: 10_000})
+	topic, err := s.EnsureTopic("t", log.Config{Sync: log.SyncManual, SegmentBytes: 260_000, RetainBytes: 600_000, Repack: repack})
+	check(t, err)
+	return s, topic.Partitions()[0]
+}
+
+// outrunRewrites keeps appending to a partition, in a store from openOutrun, so that retention
+// takes each segment before a rewrite is through it. It goes on until stop is called.
+func outrunRewrites(t *testing.T, p *log.Partition) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for rec := (log.Record{Key: []byte("ada"), Value: make([]byte, 50_000)}); ctx.Err() == nil; time.Sleep(time.Second) {
+			if _, err := p.Append(rec); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
+	time.Sleep(15 * time.Second)
+	return func() {
+		cancel()
+		writer.Wait()
+	}
+}
+
+func TestEraseEndsThoughRetentionOutrunsIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, dir string) {
+		_, p := openOutrun(t, dir, log.Uncompressed)
+		defer outrunRewrites(t, p)()
+		_, end := p.Bounds()
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		check(t, errOf(p.Erase(ctx, []byte("ada"))))
+		for rec, err := range p.Records(log.Oldest) {
+			if err == nil && rec.Offset < end {
+				t.Fatalf("offset %d is still there", rec.Offset)
+			}
+		}
+	})
+}

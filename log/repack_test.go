@@ -465,3 +465,18 @@ func TestRepackPassesOverDamageAndHidesNone(t *testing.T) {
 		wantErr(t, errOf(drain(p.Records(from))), log.ErrCorrupt)
 	})
 }
+
+func TestARepackThatRetentionOutrunsHoldsUpNoOtherTopic(t *testing.T) {
+	inBubble(t, func(t *testing.T, dir string) {
+		s, p := openOutrun(t, dir, log.LZ4)
+		defer outrunRewrites(t, p)()
+		topic, err := s.EnsureTopic("table", log.Config{Compact: true, MaxCompactionLag: time.Minute})
+		check(t, err)
+		table := topic.Partitions()[0]
+		appendAll(t, table, eventOf("ada"), eventOf("ada"))
+		time.Sleep(time.Minute)
+		if _, err := table.Get(0); !errors.Is(err, log.ErrNotFound) {
+			t.Fatalf("the replaced value has outlasted MaxCompactionLag: %v", err)
+		}
+	})
+}

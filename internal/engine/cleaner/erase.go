@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/furrow/furrow/internal/disk/recovery"
@@ -26,8 +27,10 @@ func (c *Cleaner) Erase(ctx context.Context, keys [][]byte) (removed int64, err 
 	if len(keys) == 0 {
 		return 0, c.log.Writer.Check()
 	}
+	end := int64(math.MaxInt64)
 	err = c.rewriter.run(ctx, func(p *pass) (bool, error) {
-		e := &erasure{pass: p, log: c.log, doomed: keyindex.NewDoomed(keys, c.log.View.End())}
+		end = min(end, c.log.View.End()) // a pass that retention has overtaken must not chase the appends
+		e := &erasure{pass: p, log: c.log, doomed: keyindex.NewDoomed(keys, end)}
 		err := e.run()
 		removed += e.removed
 		return false, err

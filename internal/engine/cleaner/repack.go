@@ -26,7 +26,8 @@ func (c *Cleaner) repackIfDue(ctx context.Context) (time.Duration, error) {
 	if c.nextToRepack() == nil {
 		return never, nil
 	}
-	err := c.rewriter.run(ctx, func(p *pass) (bool, error) {
+	// A pass that is overtaken ends the turn too, since retention may overtake every one.
+	_, err := c.rewriter.runOnce(ctx, func(p *pass) (bool, error) {
 		p.keepsOffsets = true
 		for seg := c.nextToRepack(); seg != nil && time.Since(p.began) < repackTurn; seg = c.nextToRepack() {
 			r := &repacking{pass: p, segment: seg, settings: c.log.Settings.Get()}
