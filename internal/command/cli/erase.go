@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -99,16 +100,19 @@ func planErasure(ctx context.Context, store *log.Store, dir, topic string, only 
 	}}, nil
 }
 
-// countWithKeys counts as Erase does, aborted records included.
+// countWithKeys counts as Erase does, aborted records included, up to the end as it is now.
 func countWithKeys(ctx context.Context, p *log.Partition, keys [][]byte) (n int64, err error) {
 	wanted := map[string]bool{}
 	for _, key := range keys {
 		wanted[string(key)] = true
 	}
 	r := p.NewReader(log.Oldest, log.ReadOptions{Uncommitted: true, Reuse: true})
-	for ctx.Err() == nil {
+	for end := lastEnd(p); ctx.Err() == nil && r.Offset() < end; {
 		recs, err := r.Poll()
-		if len(recs) == 0 {
+		if missed, ok := errors.AsType[*log.RangeError](err); ok && missed.Offset < missed.Start {
+			n = 0 // retention has taken all that was counted
+			r.SetOffset(missed.Start)
+		} else if len(recs) == 0 {
 			return n, err
 		}
 		for i := range recs {
