@@ -251,7 +251,7 @@ func (p *producer) warnOfSeconds(stamp time.Time, from origin) {
 	}
 	p.warnedOfSeconds = true
 	warn(p.stderr, []string{fmt.Sprintf("%s, line %d: timestamp %d looks like seconds, but is stored as milliseconds: %s, not %s. "+
-		"Retention by age takes such records for old.",
+		"A search by time takes such records for old.",
 		from.input, from.line, ms, stamp.UTC().Format(time.DateOnly), time.Unix(ms, 0).UTC().Format(time.DateOnly))})
 }
 

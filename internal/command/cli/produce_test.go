@@ -209,7 +209,7 @@ func TestTimestampsInSecondsGetOneWarning(t *testing.T) {
 	dir := t.TempDir()
 	lines := `{"ts":1700000000000,"payload":"a"}` + strings.Repeat("\n"+`{"ts":1700000000,"payload":"b"}`, 2)
 	r := run(t, lines, "produce", dir, "t", "--format", "kcat")
-	r.wantExit(t, 0, "line 2: timestamp 1700000000 looks like seconds", "1970-01-20, not 2023-11-14")
+	r.wantExit(t, 0, "line 2: timestamp 1700000000 looks like seconds", "1970-01-20, not 2023-11-14. A search by time")
 	if strings.Count(r.stderr, "\n") != 1 {
 		t.Errorf("want one warning:\n%s", r.stderr)
 	}
