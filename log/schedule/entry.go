@@ -99,7 +99,7 @@ func newItem(e *Entry, now time.Time, crons cronCache) (item, error) {
 		return item{}, fmt.Errorf("%w: Missed is %d, which is no policy", log.ErrInvalid, e.Missed)
 	case e.At.IsZero() && e.Cron == "":
 		return item{}, fmt.Errorf("%w: the entry has neither At nor Cron", log.ErrInvalid)
-	case !e.At.IsZero() && (e.At.Unix() < 0 || !e.At.Before(endOfTime)):
+	case !e.At.IsZero() && (e.At.Unix() < 0 || e.At.Unix() >= endOfTime.Unix()): // Before overflows at the largest Unix times
 		return item{}, fmt.Errorf("%w: At is %v, and must be from 1970 to 2261", log.ErrInvalid, e.At)
 	}
 	it := item{id: e.ID, topic: e.Topic, cron: e.Cron, missed: e.Missed, record: e.Record, ref: ref{origin: noOrigin}}

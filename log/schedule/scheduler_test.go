@@ -3,6 +3,7 @@ package schedule
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -57,6 +58,7 @@ func TestBadEntriesAreRefusedWithTheirBatch(t *testing.T) {
 		{Entry{Topic: topicName, At: noon}, log.ErrInvalid, "schedule's own"},
 		{Entry{Topic: "out", At: noon.AddDate(500, 0, 0)}, log.ErrInvalid, "1970 to 2261"},
 		{Entry{Topic: "out", At: time.Unix(-1, 0)}, log.ErrInvalid, "1970 to 2261"},
+		{Entry{Topic: "out", At: time.Unix(math.MaxInt64, 0)}, log.ErrInvalid, "1970 to 2261"},
 		{Entry{Topic: "out", At: noon, Missed: 3}, log.ErrInvalid, "no policy"},
 		{entry(strings.Repeat("x", 1025), 0, ""), log.ErrTooLarge, "1025 bytes"},
 		{entry(string(checkpointKey), 0, ""), log.ErrInvalid, "UTF-8"},
