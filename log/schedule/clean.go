@@ -104,17 +104,41 @@ func (c *cleaner) step() (bool, error) {
 	if !c.inPass() {
 		return true, c.copyOldest(maxBatchBytes)
 	}
-	if err := c.copyOldest(min(max(total/passSteps, minStepBytes), maxBatchBytes)); err != nil {
+	oldest, err := c.oldest(min(max(total/passSteps, minStepBytes), maxBatchBytes))
+	if err != nil {
+		return true, err
+	}
+	// Only a cap keeps room for the copies of a whole segment. On a full disk, copies may use up the
+	// room that deliveries need, and free nothing. So they come last, and only if they gain much.
+	if len(oldest.items) > 0 && c.store.Options().MaxBytes == 0 {
+		if first := oldest.items[0].offset; first > c.index.low {
+			oldest = stretch{end: first}
+		} else if oldest.isDense() && total-pending < total/4 {
+			c.giveUpPass()
+			return false, nil
+		}
+	}
+	if err := c.copyForward(oldest); err != nil {
 		return true, err
 	}
 	_, c.readAtPass = c.p.Bounds()
 	return true, nil
 }
 
-func (c *cleaner) copyOldest(maxBytes int64) error {
+// stretch is the start of the log, up to an offset.
+type stretch struct {
+	items []item // those that are pending, by offset
+	end   int64
+}
+
+// isDense reports whether the items take more than an eighth of the offsets from the first on.
+func (s stretch) isDense() bool { return 8*int64(len(s.items)) > s.end-s.items[0].offset }
+
+// oldest returns a stretch with about maxBytes of entries, or less.
+func (c *cleaner) oldest(maxBytes int64) (stretch, error) {
 	refs, low, err := c.index.oldest()
 	if err != nil {
-		return err
+		return stretch{}, err
 	}
 	for i, bytes := 0, int64(0); i < len(refs); i++ {
 		if i == maxBatchRefs || bytes >= maxBytes {
@@ -124,10 +148,21 @@ func (c *cleaner) copyOldest(maxBytes int64) error {
 		bytes += refs[i].size
 	}
 	items, err := c.pending(refs)
+	c.copied += int64(len(refs))
+	return stretch{items, low}, err
+}
+
+func (c *cleaner) copyOldest(maxBytes int64) error {
+	oldest, err := c.oldest(maxBytes)
 	if err != nil {
 		return err
 	}
-	c.copied += int64(len(refs))
+	return c.copyForward(oldest)
+}
+
+// copyForward frees a stretch.
+func (c *cleaner) copyForward(s stretch) error {
+	items, low := s.items, s.end
 	deleteSpareGroup(c.store)
 	if len(items) == 0 {
 		// The log says already that nothing here is pending.
@@ -154,5 +189,5 @@ func (c *cleaner) copyOldest(maxBytes int64) error {
 	return c.commit(change{done: progress{low: low}, taken: items, written: copies, also: consume}, c.store.Update)
 }
 
-// giveUpPass leaves the spare room to deliveries again, since not even the copies fit.
+// giveUpPass leaves the spare room to deliveries again, since copies do not fit or do not pay.
 func (c *cleaner) giveUpPass() { c.passUntil, c.readAtPass = 0, 0 }

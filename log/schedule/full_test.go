@@ -185,3 +185,33 @@ func TestALargeEntryWithoutRoomHoldsUpNoOther(t *testing.T) {
 		})
 	}
 }
+
+// Such a segment cannot be copied forward within the reserve, so only deliveries can free it.
+func TestAFullDiskDrainsSegmentsThatAreLargerThanItsReserve(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := worldOn(t, simfs.New(simfs.Traits{Plain: true, Kind: simfs.Ext4, Capacity: 2 * capBytes}, 1), log.Options{})
+		w.maxSleep, w.maxTail, w.minGarbage = time.Second, maxTailOffsets, minGarbage
+		config := topicConfig
+		config.SegmentBytes = 512 << 10
+		must(w.store.EnsureTopic(topicName, config))
+		out := must(w.store.EnsureTopic("out", log.Config{RetainUntilConsumed: true})).Partitions()[0]
+		claim := must(must(w.store.Group("workers")).Claim(out))[0]
+		w.start(w.Scheduler)
+		want := w.fill(func(int) time.Duration { return time.Hour })
+		time.Sleep(10 * time.Second) // in which cleaning must not use up the reserve
+		check(t, w.Cancel(want[0]))
+		want = want[1:]
+		w.set(time.Hour)
+		var got []string
+		reader := out.NewReader(log.Oldest, log.ReadOptions{})
+		within(t, 10*time.Minute, func() string { return fmt.Sprint(len(got), " of ", len(want), " have arrived") }, func() bool {
+			for _, rec := range must(reader.Poll()) {
+				got = append(got, name(rec))
+			}
+			check(t, claim.Commit(log.Progress{Offset: reader.Offset()}))
+			return len(got) >= len(want)
+		})
+		same(t, "arrived", got, want...)
+	})
+}
