@@ -108,15 +108,15 @@ func (c *cleaner) step() (bool, error) {
 	if err != nil {
 		return true, err
 	}
-	// Only a cap keeps room for the copies of a whole segment. On a full disk, copies may use up the
-	// room that deliveries need, and free nothing. So they come last, and only if they gain much.
-	if len(oldest.items) > 0 && c.store.Options().MaxBytes == 0 {
-		if first := oldest.items[0].offset; first > c.index.low {
-			oldest = stretch{end: first}
-		} else if oldest.isDense() && total-pending < total/4 {
-			c.giveUpPass()
-			return false, nil
-		}
+	switch {
+	case len(oldest.items) == 0:
+	case oldest.items[0].offset > c.index.low: // what needs no copies goes first, as they may not fit
+		oldest = stretch{end: oldest.items[0].offset}
+	case c.store.Options().MaxBytes == 0 && oldest.isDense() && total-pending < total/4:
+		// Only a cap keeps room for the copies of a whole segment. On a full disk they would use up
+		// the room that deliveries need, and free nothing.
+		c.giveUpPass()
+		return false, nil
 	}
 	if err := c.copyForward(oldest); err != nil {
 		return true, err

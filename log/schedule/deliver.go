@@ -105,6 +105,17 @@ func (d *delivery) postpone(it item, cause error) {
 	d.refusals[it.topic] = refusal{d.refusals[it.topic].entries + 1, cause}
 }
 
+// isAwaited reports whether nothing is postponed, and the records all go to partitions that are
+// empty, but for the marker of a transaction.
+func (d *delivery) isAwaited() bool {
+	for p := range d.outputs {
+		if start, end := p.Bounds(); end-start > 1 {
+			return false
+		}
+	}
+	return len(d.refusals) == 0
+}
+
 // written returns the records for the schedule's own topic.
 func (d *delivery) written() []log.Record {
 	recs, _ := encodeItems(d.again)

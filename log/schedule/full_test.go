@@ -196,22 +196,56 @@ func TestAFullDiskDrainsSegmentsThatAreLargerThanItsReserve(t *testing.T) {
 		config.SegmentBytes = 512 << 10
 		must(w.store.EnsureTopic(topicName, config))
 		out := must(w.store.EnsureTopic("out", log.Config{RetainUntilConsumed: true})).Partitions()[0]
-		claim := must(must(w.store.Group("workers")).Claim(out))[0]
 		w.start(w.Scheduler)
 		want := w.fill(func(int) time.Duration { return time.Hour })
 		time.Sleep(10 * time.Second) // in which cleaning must not use up the reserve
 		check(t, w.Cancel(want[0]))
-		want = want[1:]
 		w.set(time.Hour)
-		var got []string
-		reader := out.NewReader(log.Oldest, log.ReadOptions{})
-		within(t, 10*time.Minute, func() string { return fmt.Sprint(len(got), " of ", len(want), " have arrived") }, func() bool {
-			for _, rec := range must(reader.Poll()) {
-				got = append(got, name(rec))
-			}
-			check(t, claim.Commit(log.Progress{Offset: reader.Offset()}))
-			return len(got) >= len(want)
-		})
-		same(t, "arrived", got, want...)
+		same(t, "arrived", w.consume(out, len(want)-1), want[1:]...)
 	})
+}
+
+// Postponing and copying the entries takes the store beyond the room that is kept for deliveries.
+func TestAFullStoreDrainsOnceItsDeletedTopicIsBack(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := worldOn(t, simfs.New(simfs.Traits{Plain: true}, 1), log.Options{MaxBytes: capBytes / 2})
+		w.now, w.maxSleep, w.maxTail, w.minGarbage = time.Now, time.Second, maxTailOffsets, minGarbage
+		queue := log.Config{RetainUntilConsumed: true}
+		must(w.store.EnsureTopic("out", queue))
+		w.start(w.Scheduler)
+		var want []string
+		for due := time.Now().Add(time.Minute); ; {
+			id := fmt.Sprintf("%05d", len(want))
+			err := w.Add(Entry{At: due, Topic: "out", Record: log.Record{Value: []byte(padded(id, 1000))}})
+			if errors.Is(err, log.ErrFull) {
+				break
+			}
+			check(t, err)
+			want = append(want, id)
+		}
+		check(t, w.store.DeleteTopic("out"))
+		time.Sleep(2 * time.Minute)
+		var out *log.Topic
+		var err error
+		within(t, time.Minute, func() string { return err.Error() }, func() bool {
+			out, err = w.store.EnsureTopic("out", queue)
+			return err == nil
+		})
+		same(t, "arrived", sorted(w.consume(out.Partitions()[0], len(want))), want...)
+	})
+}
+
+// consume works off a queue until so many records have arrived.
+func (w *world) consume(p *log.Partition, count int) (got []string) {
+	claim := must(must(w.store.Group("workers")).Claim(p))[0]
+	reader := p.NewReader(log.Oldest, log.ReadOptions{})
+	within(w.t, time.Hour, func() string { return fmt.Sprint(len(got), " of ", count, " have arrived") }, func() bool {
+		for _, rec := range must(reader.Poll()) {
+			got = append(got, name(rec))
+		}
+		check(w.t, claim.Commit(log.Progress{Offset: reader.Offset()}))
+		return len(got) >= count
+	})
+	return got
 }

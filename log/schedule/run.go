@@ -17,6 +17,9 @@ const (
 
 	// maxSpareBatch is the size of a batch in a full store, whose spare room may be little.
 	maxSpareBatch = 16 << 10
+
+	// Cleaning yields to a backlog, whose entries it would copy in vain, but not for ever.
+	maxBusyTurns = 64
 )
 
 // Run delivers what falls due, in the order of time and then of adding, and frees the room
@@ -104,8 +107,6 @@ type pause struct {
 
 // turn delivers one batch, or cleans a little.
 func (r *runner) turn() (pause, error) {
-	// Cleaning yields to a backlog, whose entries it would copy in vain, but not for ever.
-	const maxBusyTurns = 64
 	defer r.warnOfDamage()
 	if err := r.catchUp(); err != nil {
 		return pause{}, err
@@ -188,7 +189,7 @@ func (r *runner) deliver(now int64) error {
 	for _, it := range items {
 		d.add(it)
 	}
-	err = r.commitDelivery(d, done, items, r.update)
+	err = r.commitDelivery(d, done, items, r.updateFor(d))
 	if err == nil {
 		r.batchBytes = min(2*r.batchBytes, maxBatchBytes)
 		return nil
@@ -234,7 +235,7 @@ func (r *runner) overtake(now int64) error {
 		for _, it := range items {
 			d.add(it)
 		}
-		if err := r.commitDelivery(d, done, items, r.update); err != nil {
+		if err := r.commitDelivery(d, done, items, r.updateFor(d)); err != nil {
 			return err
 		}
 		refs = refs[n:]
@@ -264,12 +265,25 @@ func (r *runner) blameTarget(failed *delivery, done progress, it item, cause err
 // for the copies.
 func (r *runner) maySpare() bool { return r.batchBytes <= maxSpareBatch && !r.cleaner.inPass() }
 
-func (r *runner) update(fn func(*log.Tx) error) error {
-	err := r.store.Update(fn)
-	if errors.Is(err, log.ErrFull) && r.maySpare() {
-		return updateInSpareRoom(r.store, r.p, fn)
+// updateFor returns the Update for a delivery. Copies and indexes can take a store beyond its spare
+// room for good, and then only deliveries empty it. So one may borrow the last room, if what came
+// before it has been consumed.
+func (r *runner) updateFor(d *delivery) updateFunc {
+	return func(fn func(*log.Tx) error) error {
+		err := r.store.Update(fn)
+		if !errors.Is(err, log.ErrFull) || !r.maySpare() {
+			return err
+		}
+		if !d.isAwaited() {
+			err = updateInSpareRoom(r.store, r.p, fn) // which waits for consumers
+		}
+		if errors.Is(err, log.ErrFull) && d.isAwaited() {
+			r.sawFull.Store(true)
+			r.busyTurns = maxBusyTurns // cleaning comes next, while its copies still fit
+			return updateInLastRoom(r.store, r.p, fn)
+		}
+		return err
 	}
-	return err
 }
 
 func (r *runner) commitDelivery(d *delivery, done progress, items []item, update updateFunc) error {

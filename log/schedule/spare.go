@@ -11,14 +11,35 @@ import (
 const spareGroup = topicName + ".full"
 
 // updateInSpareRoom is Update for a store that refuses appends. The store keeps room for
-// transactions that consume a record, so this one consumes one of the log's, for a group made
-// for the purpose. The error is ErrConflict if another call is at it, or retention is.
+// transactions that consume a record, so this one consumes the log's last. That leaves the room
+// for the oldest segment to cleaning, but a full disk has no other. The error is ErrConflict if
+// another call is at it, or retention is.
 func updateInSpareRoom(store *log.Store, p *log.Partition, fn func(*log.Tx) error) error {
-	group, err := store.Group(spareGroup)
+	if store.Options().MaxBytes == 0 {
+		return updateInLastRoom(store, p, fn)
+	}
+	_, end := p.Bounds()
+	return updateConsuming(store, p, end-1, fn)
+}
+
+// updateInLastRoom is updateInSpareRoom in the room for the oldest segment. It consumes the first
+// record that the schedule still needs.
+func updateInLastRoom(store *log.Store, p *log.Partition, fn func(*log.Tx) error) error {
+	group, err := store.Group(topicName)
 	if err != nil {
 		return err
 	}
-	offset, err := spareOffset(store, p)
+	done, err := group.Progress(p)
+	if err != nil && !errors.Is(err, log.ErrNotFound) {
+		return err
+	}
+	start, end := p.Bounds()
+	return updateConsuming(store, p, min(max(start, done.Offset), end-1), fn)
+}
+
+// updateConsuming is an Update that also consumes a record, for a group made for the purpose.
+func updateConsuming(store *log.Store, p *log.Partition, offset int64, fn func(*log.Tx) error) error {
+	group, err := store.Group(spareGroup)
 	if err != nil {
 		return err
 	}
@@ -46,25 +67,6 @@ func updateInSpareRoom(store *log.Store, p *log.Partition, fn func(*log.Tx) erro
 		}
 		return tx.Consume(claims[0], log.OffsetRange{First: offset, Next: offset + 1})
 	})
-}
-
-// spareOffset returns the record to consume. Under a cap that is the last, which leaves the room
-// for the oldest segment to cleaning. A full disk has no other room, so without a cap it is the
-// first that the schedule still needs.
-func spareOffset(store *log.Store, p *log.Partition) (int64, error) {
-	start, end := p.Bounds()
-	if store.Options().MaxBytes > 0 {
-		return end - 1, nil
-	}
-	group, err := store.Group(topicName)
-	if err != nil {
-		return 0, err
-	}
-	done, err := group.Progress(p)
-	if err != nil && !errors.Is(err, log.ErrNotFound) {
-		return 0, err
-	}
-	return min(max(start, done.Offset), end-1), nil
 }
 
 // deleteSpareGroup reports no failure, because cleaning tries again.
