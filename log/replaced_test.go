@@ -139,6 +139,24 @@ func TestAStoreChangesNothingInACopyThatTookItsPlace(t *testing.T) {
 	wantTree(t, dir, left)
 }
 
+func TestAStoreChangesNothingInACopyThatTookADisksPlace(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		disks := newShelf(t, 1<<30, 1<<30)
+		s := disks.open(t)
+		labelPartitions(t, must(s.CreateTopic("old", log.Config{Partitions: 2})))
+		disks.wantSpread(t, "old", 1, 1)
+		pass(time.Minute) // so that no partition needs the journal, and Close removes it
+		restore(t, disks.dirs[1])
+		left := readTree(t, disks.dirs[1])
+		labelPartitions(t, must(s.CreateTopic("new", log.Config{Partitions: 2})))
+		disks.wantSpread(t, "new", 2, 0)
+		wantFailedByOthers(t, s.DeleteTopic("old"))
+		_ = s.Close() // what it has to say depends on how far the deletion got
+		wantTree(t, disks.dirs[1], left)
+	})
+}
+
 func TestARestoreDuringTheLastSyncIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

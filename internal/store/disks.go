@@ -24,7 +24,7 @@ type diskSet struct {
 	main     string
 	named    []string // Options.Dirs, which may take new partitions
 	mode     vfs.Perm // of new files
-	anchor   rootAnchor
+	anchors  rootAnchors
 	journals *journalSet
 	extra    []disk      // the extra directories that are there
 	locks    []io.Closer // the main directory's first; none when read-only

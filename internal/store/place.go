@@ -46,8 +46,12 @@ func (s *topicSet) place(entry catalog.Topic, existing []int) (catalog.Topic, er
 // measure measures a disk's free space and its partitions.
 func (s *topicSet) measure(d catalog.Disk) (found placement.Disk, err error) {
 	if !d.IsMain() {
-		// A disk may have been unmounted by force since Open.
-		if _, err := s.env.FS.Stat(filepath.Join(d.Path, catalog.MarkerName)); err != nil {
+		// A disk may have been unmounted by force, or replaced, since Open.
+		marker := filepath.Join(d.Path, catalog.MarkerName)
+		if _, err := s.env.FS.Stat(marker); err != nil {
+			return found, err
+		}
+		if err := s.disks.anchors.check(marker); err != nil {
 			return found, err
 		}
 	}

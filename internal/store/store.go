@@ -128,7 +128,7 @@ func newEnv(dir string, opts Options) (*partition.Env, *diskSet, error) {
 	}
 	disks := &diskSet{env: env, main: dir, named: opts.Dirs, mode: opts.FileMode}
 	disks.journals = newJournalSet(env, opts)
-	env.FS = vfs.Checked(opts.FileMode.For(dir), disks.anchor.check)
+	env.FS = vfs.Checked(opts.FileMode.For(dir), disks.anchors.check)
 	if opts.ReadOnly {
 		return env, disks, nil
 	}

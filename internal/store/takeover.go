@@ -82,7 +82,7 @@ func (o *takeover) lock() error {
 	if err := o.disks.lock(o.disks.main); err != nil {
 		return err
 	}
-	return o.disks.anchor.set(o.env.FS, o.disks.main)
+	return o.disks.anchors.add(o.env.FS, o.disks.main)
 }
 
 // survey plans the recovery of every partition.
@@ -124,11 +124,16 @@ func (o *takeover) replayUncounted() error {
 	return nil
 }
 
-// prepareDisks leaves every directory locked, counted towards the cap, and synced.
+// prepareDisks leaves every directory locked, anchored, counted towards the cap, and synced.
 func (o *takeover) prepareDisks() error {
 	warnOfCopies(o.env.Logger, o.root)
 	if err := o.disks.claimFresh(o.root); err != nil {
 		return err
+	}
+	for _, d := range o.disks.extra {
+		if err := o.disks.anchors.add(o.env.FS, d.Path); err != nil {
+			return err
+		}
 	}
 	for _, dir := range o.disks.paths() {
 		restrict(o.env.Logger, dir, o.disks.mode)

@@ -69,7 +69,7 @@ func TestAFailedReplaceLeavesOneWholeFile(t *testing.T) {
 func TestCheckedRefusesOnlyChanges(t *testing.T) {
 	t.Parallel()
 	disk, refusal := newDisk(t), errors.New("refused")
-	fsys, changes := vfs.Checked(disk, func() error { return refusal }), disk.Changes()
+	fsys, changes := vfs.Checked(disk, func(string) error { return refusal }), disk.Changes()
 	open := func(mode vfs.Mode) error { return vfs.With(fsys, name, mode, func(vfs.File) error { return nil }) }
 	check(t, open(vfs.Read))
 	for call, err := range map[string]error{

@@ -30,7 +30,7 @@ func newGate(v view.Editor) *gate { return &gate{view: v, fsys: v.Dir().FS} }
 
 // guardFiles puts the gate before all that is done through the partition's directory.
 func (g *gate) guardFiles(active *segfile.Segment) error {
-	g.view.Dir().FS = vfs.Checked(g.fsys, func() error {
+	g.view.Dir().FS = vfs.Checked(g.fsys, func(string) error {
 		if g.closed.Load() {
 			return logerr.ErrClosed
 		}
