@@ -57,6 +57,9 @@ func (c *Claim) Finished(offsets OffsetRange) bool { return c.held.Finished(stat
 // records that p speaks of are synced first. Concurrent commits share their syncs, and
 // work in a store that is full.
 //
+// Commit [Reader.Offset] rather than one past the last record, which may be a transaction's
+// marker. Until the group has passed that too, RetainUntilConsumed keeps its whole segment.
+//
 // An offset that is negative or beyond the end is [ErrOutOfRange], and so is a range
 // that ends before it starts. A count of attempts that is negative or [math.MaxInt],
 // or a time that Unix milliseconds cannot hold, is [ErrInvalid].
