@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"math"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -195,6 +197,35 @@ func TestACutThatFailsStillTakesGroupsBack(t *testing.T) {
 			s := openStore(t, r.dir, log.Options{})
 			wantProgress(t, s, must(s.Topic("t")).Partitions()[0], log.Progress{Offset: 5})
 		})
+	}
+}
+
+func TestAReadOnlyStoreShowsNoGroupBeyondTheEnd(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s, p := create(t, dir, log.Config{})
+	appendAll(t, p, value("a"))
+	c := claim(t, s, "g", p)
+	reader, followed := reopen(t, dir, log.Options{ReadOnly: true})
+	appendAll(t, p, value("b"), value("c"), value("d"))
+	check(t, c.Commit(log.Progress{Offset: 3}))
+	if got := must(must(reader.Group("g")).Progress(followed)); got.Offset != 3 {
+		t.Fatalf("beside the writer the group is at %d, want 3", got.Offset)
+	}
+
+	// A crash comes after the cut, and before the groups are taken back.
+	crashed := readTree(t, dir)
+	check(t, p.TruncateAfter(1))
+	maps.DeleteFunc(crashed, func(name string, _ []byte) bool { return strings.HasPrefix(name, "t-0/") })
+	for name, data := range readTree(t, filepath.Join(dir, "t-0")) {
+		crashed["t-0/"+name] = data
+	}
+	dir = crashed.write(t)
+	for _, readOnly := range []bool{true, false} {
+		s, p := reopen(t, dir, log.Options{ReadOnly: readOnly})
+		if got := must(must(s.Group("g")).Progress(p)); got.Offset != 2 {
+			t.Errorf("with ReadOnly %t the group is at %d, want 2", readOnly, got.Offset)
+		}
 	}
 }
 

@@ -38,7 +38,14 @@ func (g *Group) Progress(p *Partition) (stored state.Progress, err error) {
 	if err == nil && !found {
 		err = fmt.Errorf("%v: %w", p.Engine, logerr.ErrNotFound)
 	}
-	return stored, err
+	if err != nil || g.keeper != nil {
+		return stored, err
+	}
+	// A crash may have left the group beyond the end, until a writable open takes it back.
+	if p.Engine.CheckNews() != nil {
+		return stored, nil // the end is not known
+	}
+	return stored.Below(p.Engine.End()), nil
 }
 
 // Wait returns once the group has committed all below an offset.

@@ -77,8 +77,8 @@ func (p Progress) Merge(others ...Progress) Progress {
 	return merged
 }
 
-// below returns p without what it says about the offsets from end on.
-func (p Progress) below(end int64) Progress {
+// Below returns p without what it says about the offsets from end on.
+func (p Progress) Below(end int64) Progress {
 	clamped := Progress{Offset: min(p.Offset, end)}
 	for _, r := range p.Finished {
 		if r.First < end {

@@ -109,7 +109,7 @@ func (s *storedTable) clamp(choose func(*Table) entries, endOf func(sidefile.Ide
 			if end, ok := endOf(at.Identity); !ok {
 				recs = append(recs, batch.Record{Key: at.key()})
 			} else if e.reach() > end {
-				recs = append(recs, progressRecord(at, e.progress().below(end)))
+				recs = append(recs, progressRecord(at, e.progress().Below(end)))
 			}
 		}
 	})

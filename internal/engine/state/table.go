@@ -174,7 +174,7 @@ func (t *Table) IsPaused(group string) bool {
 // clamp takes the groups back to the end of a partition.
 func (t *Table) clamp(id sidefile.Identity, end int64) {
 	for at, e := range t.inPartition(id) {
-		t.replace(at, e.progress().below(end))
+		t.replace(at, e.progress().Below(end))
 	}
 }
 
