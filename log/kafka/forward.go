@@ -15,13 +15,16 @@ import (
 	"github.com/furrow/furrow/log"
 )
 
-// refreshEvery is how often Forward looks for new partitions and syncs for SyncManual.
+// refreshEvery is how often Forward looks for new partitions and void claims, and syncs for SyncManual.
 const refreshEvery = time.Second
 
 // Forward copies topics to a cluster, partition n to partition n, with their keys,
 // values, headers, times and order. It sends only records that are committed and on
 // disk, and so syncs a topic under [log.SyncManual] once a second. The group's offset
 // follows the cluster's acknowledgements: a crash can repeat records, but loses none.
+//
+// It sends nothing while the group is paused, and goes on from where 'furrow groups reset'
+// puts the group.
 //
 // It tries again, for as long as it takes, whatever time may mend. It returns nil
 // when ctx ends, after waiting for the answers that are due, unless none comes for three
@@ -31,7 +34,8 @@ const refreshEvery = time.Second
 //   - [log.ErrNotFound]: the cluster lacks a topic, or has fewer partitions of it
 //   - [log.ErrTooLarge]: one record alone is over the cluster's limit
 //   - [log.ErrConflict]: the group is in use
-//   - [log.ErrTruncated]: records that it had read were truncated from the log
+//   - [log.ErrTruncated]: records that it had read were truncated from the log, or with
+//     UntilCaughtUp, any were, or the group was moved
 //   - a [*consumer.MissedError]: records were removed before it got to them
 //   - a record that the cluster refuses, which is named once all before it are delivered
 //   - another refusal, such as of the credentials, or a failure of the store.
@@ -157,8 +161,13 @@ func (f *forwarder) startLanes() error {
 	return nil
 }
 
-// claim makes lanes for the topic's new partitions, and syncs what nobody else will.
+// claim makes lanes for the topic's partitions that are new or whose claim is void, and
+// syncs what nobody else will.
 func (f *forwarder) claim(t *outbound) (lanes []*lane, err error) {
+	retired := t.retireVoid()
+	if err := f.ctx.Err(); err != nil && len(retired) > 0 {
+		return nil, err
+	}
 	var unclaimed []*log.Partition
 	manual := t.Config().Sync == log.SyncManual
 	for _, p := range t.Partitions() {
@@ -173,6 +182,10 @@ func (f *forwarder) claim(t *outbound) (lanes []*lane, err error) {
 	claims, err := f.group.Claim(unclaimed...)
 	for i, c := range claims {
 		l := newLane(f, t, unclaimed[i], c)
+		if old := retired[l.partition.ID()]; old != nil {
+			l.acked.Records, l.acked.Bytes = old.acked.Records, old.acked.Bytes
+			l.committed = l.acked
+		}
 		t.lanes[l.partition.ID()], lanes = l, append(lanes, l)
 		f.report(l.committed)
 	}

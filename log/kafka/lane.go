@@ -1,10 +1,12 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/furrow/furrow/log"
@@ -31,7 +33,10 @@ type lane struct {
 	topic     *outbound
 	partition *log.Partition
 	claim     *log.Claim
-	end       int64 // where to stop
+	end       int64           // where to stop
+	ctx       context.Context // the forwarder's, which halt ends for this lane alone
+	halt      context.CancelFunc
+	done      chan struct{} // closed when run has returned
 
 	// The sending goroutine's.
 	pipeline
@@ -47,6 +52,8 @@ type lane struct {
 
 func newLane(f *forwarder, t *outbound, p *log.Partition, claim *log.Claim) *lane {
 	l := &lane{forwarder: f, topic: t, partition: p, claim: claim, end: math.MaxInt64, moved: make(chan Forwarded, 1)}
+	l.ctx, l.halt = context.WithCancel(f.ctx)
+	l.done = make(chan struct{})
 	l.acked = Forwarded{Topic: t.Name(), Partition: p.ID(), Offset: claim.Progress().Offset}
 	_, l.acked.End = p.Bounds()
 	if f.opts.UntilCaughtUp {
@@ -58,24 +65,26 @@ func newLane(f *forwarder, t *outbound, p *log.Partition, claim *log.Claim) *lan
 }
 
 func (l *lane) run() {
+	defer close(l.done)
 	stopped := make(chan struct{})
-	l.running.Go(func() { l.fail(l.commit(stopped)) })
-	defer close(stopped)
-	defer close(l.moved)
+	var committing sync.WaitGroup
+	committing.Go(func() { l.fail(l.commit(stopped)) })
 
-	l.fail(l.forward())
-	// What the cluster acknowledges now will not be sent again after a restart.
-	for len(l.batches) > 0 && l.batches[0].answer != nil && l.batches[0].await() == nil {
-		l.acknowledge()
+	if err := l.forward(); !errors.Is(err, l.ctx.Err()) {
+		l.fail(err)
 	}
-	l.recall()
+	l.settle() // what the cluster acknowledges now will not be sent again after a restart
+	close(l.moved)
+	close(stopped)
+	committing.Wait()
+	l.fail(l.explainVoid())
 }
 
 // commit follows the acknowledgements, until there are no more.
 func (l *lane) commit(stopped <-chan struct{}) error {
 	for progress := range l.moved {
 		if err := l.claim.Commit(log.Progress{Offset: progress.Offset}); err != nil {
-			return err
+			return l.haltIfVoid(err)
 		}
 		if !l.opts.UntilCaughtUp {
 			_, progress.End = l.partition.Bounds()
@@ -111,6 +120,12 @@ func (l *lane) forward() error {
 		}
 	}
 	for l.ctx.Err() == nil && l.acked.Offset < l.end {
+		if l.isHeld() {
+			if err := l.hold(); err != nil {
+				return err
+			}
+			continue
+		}
 		// A read that fails is met again once all before it has been delivered.
 		err := l.fill()
 		switch {
@@ -220,7 +235,7 @@ func (l *lane) skip(err error) error {
 		return err
 	}
 	if err := l.claim.Err(); err != nil {
-		return err
+		return l.haltIfVoid(err)
 	}
 	missed := consumer.MissedError{Topic: l.topic.Name(), Partition: l.partition.ID(), First: l.reader.Offset(), Next: min(gone.Start, l.end)}
 	if missed.Next <= missed.First {

@@ -67,6 +67,9 @@ func (l *lane) deliver() error {
 	if err := l.connect(); err != nil {
 		return l.about(first, err)
 	}
+	if l.isHeld() { // connecting can take as long as an outage
+		return nil
+	}
 	producer := *l.producer
 	for _, p := range l.batches {
 		if p.answer == nil {
@@ -162,6 +165,14 @@ func (l *lane) acknowledge() {
 // after returns the sequence that follows a batch's.
 func after(sequence int32, p *pendingBatch) int32 {
 	return (sequence + int32(len(p.recs))) & math.MaxInt32
+}
+
+// settle waits until nothing is in flight, and acknowledges what has arrived.
+func (l *lane) settle() {
+	for len(l.batches) > 0 && l.batches[0].answer != nil && l.batches[0].await() == nil {
+		l.acknowledge()
+	}
+	l.recall()
 }
 
 // recall waits until nothing is in flight. All batches are then to be sent again,

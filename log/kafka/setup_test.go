@@ -57,6 +57,7 @@ func receive[T any](t testing.TB, c <-chan T) T {
 // rig is a store and a cluster on loopback, each with the topic "t".
 type rig struct {
 	*testing.T
+	dir      string // the store's
 	store    *log.Store
 	topic    *log.Topic
 	cluster  *kfake.Cluster
@@ -66,9 +67,9 @@ type rig struct {
 
 func newRig(t *testing.T, cfg log.Config, opts ...kfake.Opt) *rig {
 	t.Parallel()
-	r := &rig{T: t, warnings: make(warnings, 1000)}
+	r := &rig{T: t, dir: t.TempDir(), warnings: make(warnings, 1000)}
 	var err error
-	r.store, err = log.Open(t.TempDir(), log.Options{})
+	r.store, err = log.Open(r.dir, log.Options{})
 	check(t, err)
 	t.Cleanup(func() { check(t, r.store.Close()) })
 	r.topic, err = r.store.EnsureTopic("t", cfg)
