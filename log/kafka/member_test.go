@@ -115,6 +115,24 @@ func TestRunOnAClusterAndAgain(t *testing.T) {
 	}
 }
 
+func TestRunNoticesAddedPartitions(t *testing.T) {
+	r := newRig(t, log.Config{})
+	r.publish(1, 1)
+	c := r.consume(r.join(), consumer.Options{}, nil)
+	c.take(1)
+	client, err := kgo.NewClient(r.client...)
+	check(t, err)
+	defer client.Close()
+	widen := kmsg.NewPtrCreatePartitionsRequest()
+	widen.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: "t", Count: 2}}
+	_, err = widen.RequestWith(patience(t), client)
+	check(t, err)
+	check(t, r.topic.AddPartitions(1))
+	r.publish(2, 1)
+	same(t, c.take(4)[1], r.stored(1))
+	c.stop(t)
+}
+
 func TestRunReadsCommittedRecordsOnly(t *testing.T) {
 	r := newRig(t, log.Config{})
 	client, err := kgo.NewClient(r.client[0], kgo.TransactionalID("x"), kgo.DefaultProduceTopic("t"))

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -42,6 +43,7 @@ type session struct {
 	polling        sync.WaitGroup     // poll and watch
 	committer      *committer
 	pacer          fetchPacer
+	partitions     atomic.Int64  // of all the topics, when they were last checked
 	doubted        chan struct{} // a topic may be gone
 	offered        chan struct{} // there may be something in offers
 

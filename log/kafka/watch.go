@@ -14,7 +14,7 @@ import (
 // watchEvery is how often a session looks for what its client does not report.
 const watchEvery = 5 * time.Second
 
-// watch notices topics that are deleted or replaced, and warns of a member that gets
+// watch notices topics that are deleted, replaced or widened, and warns of a member that gets
 // nowhere, whatever the cause.
 func (s *session) watch() {
 	tick := time.NewTicker(watchEvery)
@@ -36,6 +36,7 @@ func (s *session) watch() {
 // checkTopics ends the session if one of its topics is not the one that it began with.
 func (s *session) checkTopics(ctx context.Context) {
 	s.directory.forget()
+	var partitions int64
 	for topic, id := range s.topicIDs {
 		t, err := s.find(ctx, topic, 1)
 		switch {
@@ -51,6 +52,11 @@ func (s *session) checkTopics(ctx context.Context) {
 			s.fail(errRejoin)
 			s.abandon(topic)
 		}
+		partitions += int64(len(t.Partitions))
+	}
+	// By itself the client looks for new partitions only every five minutes.
+	if before := s.partitions.Swap(partitions); before != partitions {
+		s.client.ForceMetadataRefresh()
 	}
 }
 
