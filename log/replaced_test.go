@@ -157,6 +157,30 @@ func TestAStoreChangesNothingInACopyThatTookADisksPlace(t *testing.T) {
 	})
 }
 
+func TestATopicDeletedWhileItsDiskIsAwayStaysDeleted(t *testing.T) {
+	t.Parallel()
+	for _, comesBack := range []bool{true, false} {
+		disks := newShelf(t, 1<<30, 1<<30)
+		s := disks.open(t)
+		labelPartitions(t, must(s.CreateTopic("t", log.Config{Partitions: 2})))
+		disk, away := disks.dirs[1], filepath.Join(t.TempDir(), "away")
+		check(t, os.Rename(disk, away))
+		check(t, os.Mkdir(disk, 0o777)) // the bare mount point
+		wantFailedByOthers(t, s.DeleteTopic("t"))
+		wantFailedByOthers(t, errOf(s.CreateTopic("t", log.Config{Partitions: 2})))
+		_ = s.Close() // what it has to say depends on how far the deletion got
+		if comesBack {
+			check(t, os.Remove(disk))
+			check(t, os.Rename(away, disk))
+		} else { // it is given up
+			check(t, os.Rename(filepath.Join(away, "furrow.disk"), filepath.Join(disk, "furrow.disk")))
+		}
+		s = disks.open(t)
+		disks.wantSpread(t, "t", 0, 0)
+		labelPartitions(t, must(s.CreateTopic("t", log.Config{Partitions: 2})))
+	}
+}
+
 func TestARestoreDuringTheLastSyncIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -34,7 +34,12 @@ func (s *topicSet) finishDelete(entry catalog.Topic) error {
 		return err
 	}
 	for _, id := range entry.All() {
-		if err := vfs.RemoveAll(s.env.FS, s.partitionPath(entry, id)); err != nil {
+		path := s.partitionPath(entry, id)
+		// On a disk that has been unmounted, the directory only seems to be gone.
+		if err := s.disks.anchors.check(path); err != nil {
+			return err
+		}
+		if err := vfs.RemoveAll(s.env.FS, path); err != nil {
 			return err
 		}
 	}
