@@ -62,6 +62,9 @@ func (d hostDir) Sync() error {
 	}
 	var found windows.Win32finddata
 	search, err := windows.FindFirstFile(pattern, &found)
+	if errors.Is(err, windows.ERROR_NO_MORE_FILES) { // a reader has just closed the last
+		return nil
+	}
 	if err != nil {
 		return IgnoreMissing(err)
 	}
