@@ -186,3 +186,18 @@ func TestACallOnTheDescriptorHoldsNoLock(t *testing.T) {
 		t.Error("the log file's lock is held during the call")
 	}
 }
+
+// Compaction deletes a segment, and then gives its name to the new file.
+func TestASegmentThatWasMissingAndIsBackCountsAsReplaced(t *testing.T) {
+	t.Parallel()
+	_, dir, segments := newSegments(t, 1, 2, segment.Log)
+	s := dir.Segment(segments[0].Base, segment.Log)
+	check(t, dir.FS.Rename(s.Path(), s.Path()+".swap"))
+	if _, err := s.ReadAt(make([]byte, 1), 0); err == nil || s.Replaced() {
+		t.Fatalf("while it is missing: the read gives %v, and Replaced %t", err, s.Replaced())
+	}
+	check(t, dir.FS.Rename(s.Path()+".swap", s.Path()))
+	if !s.Replaced() {
+		t.Error("the new file is taken for the old, so a reader would give up")
+	}
+}

@@ -67,6 +67,8 @@ type Segment struct {
 	summary summary
 
 	log logFile
+
+	wasMissing atomic.Bool // see Replaced
 }
 
 // Segment returns the segment whose log file has that base and suffix. Follow
@@ -152,8 +154,14 @@ func (s *Segment) Arrival(now int64) (int64, error) {
 }
 
 // Replaced reports whether a segment of a read-only store has changed since it
-// was first read, other than by growing.
+// was first read, other than by growing. One that a read found missing, and that
+// is there again, has been swapped meanwhile.
 func (s *Segment) Replaced() bool {
+	if s.wasMissing.Load() {
+		if exists, _ := vfs.Exists(s.dir.FS, s.Path()); exists {
+			return true
+		}
+	}
 	size := s.size.Load()
 	if s.log.id.Load() == nil && size == unknown {
 		return false
@@ -170,6 +178,7 @@ func (s *Segment) missingAsDamage(err error) error {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	s.wasMissing.Store(true)
 	return s.Describe(&logerr.CorruptError{First: s.Base, Next: max(s.Base, s.Limit()), Reason: "the segment is missing"})
 }
 
