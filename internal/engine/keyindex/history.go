@@ -108,8 +108,10 @@ func scanHistory(v *view.View, key []byte, yield func(batch.Record, error) bool)
 	for floor, again := int64(0), true; again && err == nil; {
 		start, end := v.Bounds()
 		err = scanKey(v, key, view.Newest, floor, func(rec batch.Record) bool { newest = rec; return false })
-		now, _ := v.Bounds()
-		floor, again = end, now != start || v.SegmentOf(txn.MaxOffset).Base > end
+		startNow, endNow := v.Bounds()
+		// An open transaction holds the end below any number of rolls, with no arrivals.
+		rolled := endNow != end && v.SegmentOf(txn.MaxOffset).Base > end
+		floor, again = end, startNow != start || rolled
 	}
 	if err == nil && newest.Offset >= 0 && yield(newest, nil) && newest.Offset > 0 {
 		err = scanKey(v, key, newest.Offset-1, 0, func(rec batch.Record) bool { return yield(rec, nil) })

@@ -1,0 +1,79 @@
+package log_test
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/furrow/furrow/log"
+)
+
+// besideAnOpenTransaction runs a test on a partition whose stable end stays two segments
+// behind. Its records have the keys k, k, then k in the transaction, and k, later, k.
+func besideAnOpenTransaction(t *testing.T, test func(t *testing.T, dir string, s *log.Store, p *log.Partition)) {
+	plain := func(offset int64, key string) []byte { return producerBatch(offset, 0, -1, keyedValue(key, "v")) }
+	files := tree{
+		logFile(0): slices.Concat(plain(0, "k"), plain(1, "k"), producerBatch(2, 0x10, 7, keyedValue("k", "undecided"))),
+		logFile(3): slices.Concat(plain(3, "k"), plain(4, "later")),
+		logFile(5): plain(5, "k"),
+	}
+	for _, indexed := range []bool{false, true} {
+		t.Run(fmt.Sprint("KeyIndex=", indexed), func(t *testing.T) {
+			t.Parallel()
+			dir := files.write(t)
+			s, p := create(t, dir, log.Config{KeyIndex: indexed})
+			test(t, dir, s, p)
+		})
+	}
+}
+
+func TestEveryReadEndsAtATransactionThatIsOpenAcrossARoll(t *testing.T) {
+	t.Parallel()
+	besideAnOpenTransaction(t, func(t *testing.T, dir string, _ *log.Store, writable *log.Partition) {
+		_, readOnly := reopen(t, dir, log.Options{ReadOnly: true})
+		for _, p := range []*log.Partition{writable, readOnly} {
+			wantOffsets(t, []log.Record{must(p.Latest([]byte("k")))}, 1)
+			wantErr(t, errOf(p.Latest([]byte("later"))), log.ErrNotFound)
+			wantErr(t, errOf(p.Latest([]byte("absent"))), log.ErrNotFound)
+			wantOffsets(t, must(drain(p.History([]byte("k")))), 1, 0)
+			wantOffsets(t, must(drain(p.RecordsByKey([]byte("k"), log.Oldest))), 0, 1)
+			wantOffsets(t, must(drain(p.RecordsByKey([]byte("later"), log.Oldest))))
+			wantOffsets(t, must(drain(p.Records(log.Oldest))), 0, 1)
+			wantOffsets(t, must(drain(p.Backward(log.Newest, log.ReadOptions{}))), 1, 0)
+			wantErr(t, errOf(p.Get(4)), log.ErrOutOfRange)
+			wantErr(t, errOf(p.OffsetAt(time.UnixMilli(2000))), log.ErrNotFound)
+			if next := must(p.CopyTo(io.Discard, 0, math.MaxInt64)); next != 2 {
+				t.Fatalf("CopyTo ends at %d", next)
+			}
+		}
+	})
+}
+
+func TestUpkeepEndsAtATransactionThatIsOpenAcrossARoll(t *testing.T) {
+	t.Parallel()
+	besideAnOpenTransaction(t, func(t *testing.T, _ string, s *log.Store, p *log.Partition) {
+		g := must(s.Group("g"))
+		check(t, g.Reset(p, log.Oldest))
+		if lag := must(g.Lag())[0]; lag.Records != 2 {
+			t.Fatalf("the lag is %+v", lag)
+		}
+
+		copied := filepath.Join(t.TempDir(), "backup")
+		check(t, errOf(s.Backup(t.Context(), copied, log.BackupOptions{})))
+		_, restored := reopen(t, copied, log.Options{})
+		wantOffsets(t, must(drain(restored.History([]byte("k")))), 1, 0)
+
+		must(s.EnsureTopic("t", log.Config{Compact: true, KeyIndex: must(s.Topic("t")).Config().KeyIndex}))
+		check(t, p.Compact(t.Context()))
+		wantOffsets(t, []log.Record{must(p.Latest([]byte("k")))}, 1)
+
+		check(t, errOf(p.Erase(t.Context(), []byte("later"))))
+		check(t, p.AbortTransaction(7))
+		wantErr(t, errOf(p.Latest([]byte("later"))), log.ErrNotFound)
+		wantOffsets(t, []log.Record{must(p.Latest([]byte("k")))}, 5)
+	})
+}
