@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
@@ -47,6 +49,13 @@ type Result struct {
 
 // Run runs a history on a clock of its own.
 func Run(t *testing.T, plan Plan) (result Result) {
+	// A test that times out prints nothing that it has logged.
+	if deadline, ok := t.Deadline(); ok {
+		hang := time.AfterFunc(time.Until(deadline)-time.Second, func() {
+			fmt.Fprintf(os.Stderr, "%s: the history of seed %d is still running\n", t.Name(), plan.Seed)
+		})
+		defer hang.Stop()
+	}
 	synctest.Test(t, func(*testing.T) {
 		h := newHistory(plan)
 		if err := h.run(); err != nil {
