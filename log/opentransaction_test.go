@@ -1,11 +1,14 @@
 package log_test
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -75,5 +78,39 @@ func TestUpkeepEndsAtATransactionThatIsOpenAcrossARoll(t *testing.T) {
 		check(t, p.AbortTransaction(7))
 		wantErr(t, errOf(p.Latest([]byte("later"))), log.ErrNotFound)
 		wantOffsets(t, []log.Record{must(p.Latest([]byte("k")))}, 5)
+	})
+}
+
+func TestCompactionRestsWhileATransactionIsOpenAcrossARoll(t *testing.T) {
+	inBubble(t, func(t *testing.T, dir string) {
+		plain := func(offset int64) []byte { return producerBatch(offset, 0, -1, keyedValue("k", "v")) }
+		source := slices.Concat(plain(0), plain(1), producerBatch(2, 0x10, 7, keyedValue("k", "undecided")))
+		for offset := int64(3); offset < 50; offset++ {
+			source = append(source, plain(offset)...)
+		}
+		var reads atomic.Int64
+		spyOn(t, dir, func(c fileCall) error {
+			if c.bytes > 0 && strings.HasSuffix(filepath.ToSlash(c.path), logFile(0)) {
+				reads.Add(1)
+			}
+			return nil
+		})
+		_, p := create(t, dir, log.Config{Compact: true, SegmentBytes: 1024})
+		must(p.AppendBatches(bytes.NewReader(source)))
+		time.Sleep(time.Minute)
+		wantOffsets(t, recordsOf(p), 1)
+
+		reads.Store(0)
+		for range 3 {
+			appendAll(t, p, keyedValue("k", "v"))
+			time.Sleep(time.Minute)
+		}
+		if n := reads.Load(); n > 0 {
+			t.Fatalf("what is compacted was read %d times more", n)
+		}
+
+		check(t, p.AbortTransaction(7))
+		time.Sleep(time.Minute)
+		wantErr(t, errOf(p.Get(1)), log.ErrNotFound)
 	})
 }

@@ -36,14 +36,16 @@ func (c *Cleaner) Compact(ctx context.Context) error {
 }
 
 // countDirtyBytes returns how many bytes of the rolled segments have been compacted and how
-// many have not, and how long it is until a tombstone may go.
+// many have not, and how long it is until a tombstone may go. A segment in which an open
+// transaction keeps a pass from getting any further counts as neither.
 func (c *Cleaner) countDirtyBytes() (clean, dirty int64, untilHorizon time.Duration) {
 	state, list := c.log.Writer.SavedState(), c.log.View.Segments()
+	undecided := c.log.View.FirstUndecided()
 	for _, seg := range list[:len(list)-1] {
 		span, _ := seg.Span() // compaction reports what is wrong with it
 		if span.Limit <= state.Cleaned {
 			clean += span.End
-		} else {
+		} else if max(seg.Base, state.Cleaned) < undecided {
 			dirty += span.End
 		}
 	}
