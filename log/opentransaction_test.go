@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
 
@@ -113,4 +114,44 @@ func TestCompactionRestsWhileATransactionIsOpenAcrossARoll(t *testing.T) {
 		time.Sleep(time.Minute)
 		wantErr(t, errOf(p.Get(1)), log.ErrNotFound)
 	})
+}
+
+func TestAFullStoreNamesTheOpenTransactionThatKeepsItFull(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		opts log.Options
+		cfg  log.Config
+	}{
+		"RetainAge":  {cfg: log.Config{RetainAge: time.Minute}},
+		"Compact":    {cfg: log.Config{Compact: true}},
+		"DropOldest": {opts: log.Options{WhenFull: log.DropOldest}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
+				c.opts.MaxBytes = capBytes
+				s, p := upkeepCreate(t, dir, c.opts, c.cfg)
+				record := keyedValue("k", strings.Repeat("v", 1000))
+				must(p.AppendBatches(bytes.NewReader(producerBatch(0, 0x10, 7, record))))
+				var refused error
+				for range capBytes / 1000 {
+					_, refused = p.Append(record)
+				}
+				time.Sleep(time.Hour)
+
+				wantErr(t, refused, log.ErrFull)
+				for _, said := range []string{refused.Error(), s.Stats().Partitions[0].UpkeepError} {
+					if !strings.Contains(said, "producer 7 has a transaction open in t-0") {
+						t.Fatalf("the store says %q", said)
+					}
+				}
+
+				check(t, p.AbortTransaction(7))
+				time.Sleep(time.Hour)
+				appendAll(t, p, record)
+				if said := s.Stats().Partitions[0].UpkeepError; said != "" {
+					t.Fatalf("the store still says %q", said)
+				}
+			})
+		})
+	}
 }

@@ -19,6 +19,9 @@ type Tenant interface {
 	// Drains reports whether it has records that time, its groups or compaction will remove.
 	Drains() bool
 
+	// HeldUp returns what keeps it from removing more records, and the remedy, or "".
+	HeldUp() string
+
 	// NeverDrop returns its directory, and whether its records are exempt from DropOldest.
 	NeverDrop() (dir string, never bool)
 
@@ -57,14 +60,27 @@ func (s *Space) Retry(err error, need func() int64, again func() error) error {
 				return &full
 			}
 			if full.neverDrop {
-				return fmt.Errorf("%w%s", err, neverDropNote)
+				err = fmt.Errorf("%w%s", err, neverDropNote)
 			}
-			return err
+			return s.withHoldUp(err)
 		}
 		err = again()
 	}
 	return err
 }
+
+// withHoldUp adds to a refusal the first tenant that is kept from making room.
+func (s *Space) withHoldUp(err error) error {
+	for _, t := range s.config.Tenants() {
+		if cause := t.HeldUp(); cause != "" {
+			return fmt.Errorf("%w; %s", err, cause)
+		}
+	}
+	return err
+}
+
+// drainsUnaided reports whether a tenant will make room with no help from outside.
+func drainsUnaided(t Tenant) bool { return t.Drains() && t.HeldUp() == "" }
 
 // awaitRoom reports whether a write is worth another try. If not, and nothing in the
 // store will change that, the store is stuck.
@@ -82,7 +98,7 @@ func (s *Space) awaitRoom(full *FullError, firstTry bool, deadline time.Time) bo
 		drains := slices.ContainsFunc(tenants, Tenant.Drains)
 		if !full.Priority.finishesRecords() || !drains || !time.Now().Before(deadline) {
 			full.temporary = drains && full.Priority == RunAhead
-			s.noteRefusal(full, drains)
+			s.noteRefusal(full, tenants)
 			return false
 		}
 		time.Sleep(pause)
@@ -159,8 +175,8 @@ type stuck struct {
 	since time.Time
 }
 
-func (s *Space) noteRefusal(full *FullError, drains bool) {
-	if drains && full.Priority == Append {
+func (s *Space) noteRefusal(full *FullError, tenants []Tenant) {
+	if full.Priority == Append && slices.ContainsFunc(tenants, drainsUnaided) {
 		return // that is what a cap is for
 	}
 	note := &stuck{full, time.Now()}
@@ -178,11 +194,11 @@ func (s *Space) Stuck() error {
 	case known == nil:
 		return nil
 	case s.hasRoom(known.err) || known.err.temporary && s.lastFreed.Load() >= known.since.UnixNano(),
-		known.err.Priority == Append && slices.ContainsFunc(s.config.Tenants(), Tenant.Drains):
+		known.err.Priority == Append && slices.ContainsFunc(s.config.Tenants(), drainsUnaided):
 		s.stuck.CompareAndSwap(known, nil)
 		return nil
 	case known.err.temporary && time.Since(known.since) < time.Minute:
 		return nil
 	}
-	return known.err
+	return s.withHoldUp(known.err)
 }

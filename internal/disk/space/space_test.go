@@ -138,6 +138,8 @@ func (*tenant) Trim() bool   { return false }
 func (*tenant) Retain() bool { return false }
 func (*tenant) Drains() bool { return false }
 
+func (*tenant) HeldUp() string { return "" }
+
 func (*tenant) NeverDrop() (string, bool) { return "", false }
 
 func (t *tenant) OldestArrival() (int64, bool) {

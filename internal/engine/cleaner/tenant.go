@@ -2,6 +2,7 @@ package cleaner
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/furrow/furrow/internal/disk/space"
@@ -39,6 +40,16 @@ func (t tenant) Drains() bool {
 		}
 	}
 	return s.RetainAge > 0 || c.Jobs.storeFull.Load()
+}
+
+// HeldUp names an open transaction, unless there are older segments for retention to delete.
+func (t tenant) HeldUp() string {
+	v, open := t.c.log.View, t.c.log.Txns.Blocking()
+	if len(open) == 0 || !t.c.log.Settings.Get().Compact && v.SegmentOf(open[0].First) != v.Segments()[0] {
+		return ""
+	}
+	return fmt.Sprintf("producer %d has a transaction open in %v, where nothing from offset %d on is removed until it ends or is aborted",
+		open[0].Producer.ID, v, open[0].First)
 }
 
 func (t tenant) NeverDrop() (dir string, never bool) {
