@@ -155,3 +155,54 @@ func TestAFullStoreNamesTheOpenTransactionThatKeepsItFull(t *testing.T) {
 		})
 	}
 }
+
+func TestAFullStoreBlamesATransactionInACompactedTopicOnlyIfItIsInTheWay(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		compactionRate int64
+		retainAge      time.Duration
+		keys, after    int64 // how many keys there are, and how many records follow the transaction
+		blamed, drains bool
+	}{
+		"compaction frees what is before it": {compactionRate: 10_000, keys: 1, after: 20, drains: true},
+		"age frees what is before it":        {retainAge: 30 * time.Minute, keys: 1000, after: 20, drains: true},
+		"it is in the active segment":        {keys: 1000},
+		"all before it is compacted":         {keys: 1000, after: 20, blamed: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			upkeepDisk(t, simfs.Traits{}, func(t *testing.T, _ *simfs.Disk, dir string) {
+				s, p := upkeepCreate(t, dir, log.Options{MaxBytes: capBytes, CompactionRate: c.compactionRate}, log.Config{})
+				const openAt = 100
+				for offset := range openAt + 1 + c.after {
+					record := keyedValue(fmt.Sprint(offset%c.keys), strings.Repeat("v", 1000))
+					source := producerBatch(offset, 0, -1, record)
+					if offset == openAt {
+						source = producerBatch(offset, 0x10, 7, record)
+					}
+					must(p.AppendBatches(bytes.NewReader(source)))
+				}
+				must(s.EnsureTopic("t", log.Config{Compact: true, RetainAge: c.retainAge})) // only now, so that one slow pass has it all
+				other := must(s.EnsureTopic("other", log.Config{})).Partitions()[0]
+				fill := func() (err error) {
+					for err == nil {
+						_, err = other.Append(upkeepRecord(0))
+					}
+					wantErr(t, err, log.ErrFull)
+					return err
+				}
+				_ = fill()
+				upkeepPass(time.Second) // for the compaction that a refusal makes due
+
+				refused, said := fill().Error(), s.Stats().Partitions[0].UpkeepError
+				if strings.Contains(refused, "producer 7") != c.blamed || strings.Contains(said, "producer 7") != c.blamed ||
+					(said == "") != c.drains {
+					t.Errorf("the refusal is %q, and UpkeepError %q", refused, said)
+				}
+				upkeepPass(time.Hour)
+				if _, err := other.Append(upkeepRecord(0)); (err == nil) != c.drains {
+					t.Errorf("an hour later, an append returns %v", err)
+				}
+			})
+		})
+	}
+}

@@ -42,14 +42,24 @@ func (t tenant) Drains() bool {
 	return s.RetainAge > 0 || c.Jobs.storeFull.Load()
 }
 
-// HeldUp names an open transaction, unless there are older segments for retention to delete.
+// HeldUp names an open transaction, unless the partition will make room without its end.
 func (t tenant) HeldUp() string {
 	v, open := t.c.log.View, t.c.log.Txns.Blocking()
-	if len(open) == 0 || !t.c.log.Settings.Get().Compact && v.SegmentOf(open[0].First) != v.Segments()[0] {
+	if len(open) == 0 || !t.stopsAt(open[0].First) {
 		return ""
 	}
 	return fmt.Sprintf("producer %d has a transaction open in %v, where nothing from offset %d on is removed until it ends or is aborted",
 		open[0].Producer.ID, v, open[0].First)
+}
+
+// stopsAt reports whether removal has got as far as offset. Retention has once that is in the
+// oldest segment, and compaction once it is in a rolled one and nothing older is about to go.
+func (t tenant) stopsAt(offset int64) bool {
+	list := t.c.log.View.Segments()
+	if len(list) == 1 || offset < list[1].Base {
+		return true
+	}
+	return t.c.log.Settings.Get().Compact && offset < list[len(list)-1].Base && !t.Drains()
 }
 
 func (t tenant) NeverDrop() (dir string, never bool) {
