@@ -59,7 +59,8 @@ func (s *server) serveConn(serving context.Context, socket net.Conn) {
 	writing.Wait()
 	<-closed
 
-	if why := context.Cause(ctx); serving.Err() == nil && !errors.Is(why, errGone) {
+	// The server's stop is not worth logging, but may have followed a reason that is.
+	if why := context.Cause(ctx); !errors.Is(why, context.Cause(serving)) && !errors.Is(why, errGone) {
 		s.warn("ended a Kafka client's connection", "client", socket.RemoteAddr(), "id", c.client.ID, "reason", why)
 	}
 }

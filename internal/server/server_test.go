@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -267,6 +268,50 @@ func TestBadRequestsEndTheirConnection(t *testing.T) {
 		})
 	}
 	good.wantServed()
+}
+
+// stoppingListener calls stop whenever the server closes one of its connections.
+type stoppingListener struct {
+	net.Listener
+	stop func()
+}
+
+func (l stoppingListener) Accept() (net.Conn, error) {
+	socket, err := l.Listener.Accept()
+	return stoppingConn{socket, l.stop}, err
+}
+
+type stoppingConn struct {
+	net.Conn
+	stop func()
+}
+
+func (c stoppingConn) Close() error {
+	c.stop()
+	return c.Conn.Close()
+}
+
+func TestAStopNeitherHidesWhyAConnectionEndedNorIsLoggedAsAReason(t *testing.T) {
+	s, _ := newTopic(t, log.Config{})
+	for _, misbehaves := range []bool{true, false} {
+		var logged strings.Builder
+		ctx, stop := context.WithCancel(t.Context())
+		l, done := must(net.Listen("tcp", "127.0.0.1:0")), make(chan error, 1)
+		go func() {
+			done <- server.Serve(ctx, s, stoppingListener{l, stop}, server.Options{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+		}()
+		c := dial(t, l.Addr().String())
+		c.wantServed()
+		if misbehaves {
+			must(c.Write(bytes.Repeat([]byte{0x7f}, 64)))
+			c.wantClosed()
+		}
+		stop()
+		noError(t, <-done)
+		if strings.Contains(logged.String(), "ended a Kafka client's connection") != misbehaves {
+			t.Errorf("with a bad request %v, the log is %q", misbehaves, logged.String())
+		}
+	}
 }
 
 func TestConnectionLimit(t *testing.T) {
