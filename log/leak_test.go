@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/furrow/furrow/internal/testing/seeded"
+	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 )
 
@@ -269,6 +270,32 @@ func TestACallThatRacesCloseSucceedsOrSaysClosed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATruncationThatHasMovedTheStartSucceedsThoughTheStoreCloses(t *testing.T) {
+	t.Parallel()
+	upkeepDisk(t, simfs.Traits{}, func(t *testing.T, disk *simfs.Disk, dir string) {
+		s, p := upkeepCreate(t, dir, log.Options{}, log.Config{SegmentBytes: 3 * upkeepBatch})
+		upkeepAppend(t, p, 10)
+		check(t, s.Close())
+		s, p = reopen(t, dir, log.Options{}) // so that Close need not wait to save the topics
+		synctest.Wait()
+		var closing atomic.Bool
+		closed := make(chan error, 1)
+		disk.Intercept(func(call simfs.Call) error {
+			if call.Op == simfs.Remove && closing.CompareAndSwap(false, true) {
+				go func() { closed <- s.Close() }()
+				for p.Sync() == nil { // until Close has reached the partition
+					runtime.Gosched()
+				}
+			}
+			return nil
+		})
+		check(t, p.TruncateBefore(4))
+		check(t, <-closed)
+		_, p = reopen(t, dir, log.Options{})
+		upkeepBounds(t, p, 4, 10)
+	})
 }
 
 // The store closes at a chosen file call, while the readers rebuild its indexes.

@@ -137,7 +137,7 @@ func (c *Cleaner) TruncateBefore(offset int64) error {
 		if errors.Is(err, errLeftover) {
 			c.Jobs.Schedule() // the records are gone, and retention sees to their files
 			return nil
-		} else if err != nil {
+		} else if err != nil || c.log.View.Start() > start {
 			return err
 		}
 		// The start is saved even if it has not moved: an earlier attempt may have made it
