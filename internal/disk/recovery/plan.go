@@ -86,7 +86,7 @@ type unsyncedTail struct {
 // clean reports whether the directory is already as the plan would leave it.
 func (p *Plan) clean() bool {
 	return p.State != nil && !p.Source.New && len(p.renames.stages)+len(p.tails)+len(p.obsolete)+len(p.TornTail) == 0 && !p.create &&
-		p.State.Recovery == p.End && p.State.Broker == p.Broker
+		p.State.Recovery == p.End && p.State.Broker == p.Broker && !p.StateFile.Unsettled()
 }
 
 // NewState returns the state that goes with the planned log.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 
 	"github.com/furrow/furrow/internal/disk/vfs"
 )
@@ -76,6 +77,12 @@ type State struct {
 	Broker Broker
 }
 
+// withoutPoint leaves out the recovery point, and what a scan from an earlier one would find again.
+func (s State) withoutPoint() State {
+	s.Recovery, s.FirstAppendTime, s.FirstOpenTxn, s.BatchBounds, s.Broker.MirroredBelow = Point{}, 0, 0, BatchBounds{}, 0
+	return s
+}
+
 type slot struct {
 	Sequence uint64 // even in the first slot and odd in the second
 	State
@@ -95,6 +102,7 @@ type StateFile struct {
 	path       string
 	newest     slot
 	valid      bool
+	unsettled  bool // as read, the other slot differed in more than the recovery point
 	duplicated bool // the other slot says the same, so at least one of them is on disk
 	durable    bool // this process has seen the newest slot synced
 }
@@ -106,39 +114,53 @@ func ReadState(fsys vfs.FS, dir string) (*StateFile, error) {
 	if err != nil {
 		return f, vfs.IgnoreMissing(err)
 	}
-	f.newest, f.valid, f.duplicated, err = newestSlot(data)
+	slots, err := intactSlots(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.path, err)
+	}
+	if len(slots) > 0 {
+		f.newest, f.valid = slots[0], true
+	}
+	if len(slots) > 1 {
+		f.duplicated = slots[0].State == slots[1].State
+		f.unsettled = slots[0].withoutPoint() != slots[1].withoutPoint()
 	}
 	return f, nil
 }
 
 // ParseState returns the newer of the intact slots in a state file's bytes.
 func ParseState(data []byte) (State, bool, error) {
-	s, ok, _, err := newestSlot(data)
-	return s.State, ok, err
+	slots, err := intactSlots(data)
+	if len(slots) == 0 {
+		return State{}, false, err
+	}
+	return slots[0].State, true, nil
 }
 
-func newestSlot(data []byte) (newest slot, found, duplicated bool, err error) {
+// intactSlots returns the newer one first.
+func intactSlots(data []byte) (slots []slot, err error) {
 	for i := 0; i < 2 && i*slotStride < len(data); i++ {
 		s, ok, err := unwrap[slot](stateTag, data[i*slotStride:])
 		if err != nil {
-			return slot{}, false, false, err
+			return nil, err
 		}
-		if !ok || !s.plausible() || s.Sequence%2 != uint64(i) {
-			continue
-		}
-		duplicated = found && s.State == newest.State
-		if !found || int64(s.Sequence-newest.Sequence) > 0 {
-			newest, found = s, true
+		if ok && s.plausible() && s.Sequence%2 == uint64(i) {
+			slots = append(slots, s)
 		}
 	}
-	return newest, found, duplicated, nil
+	if len(slots) == 2 && int64(slots[1].Sequence-slots[0].Sequence) > 0 {
+		slices.Reverse(slots)
+	}
+	return slots, nil
 }
 
 // State returns what was last saved, or false if the file is missing or both
 // its slots are garbled.
 func (f *StateFile) State() (State, bool) { return f.newest.State, f.valid }
+
+// Unsettled reports whether the state that was read has a change, such as a new start, that
+// only one slot holds. Its writer may not have synced it, and a power cut would then undo it.
+func (f *StateFile) Unsettled() bool { return f.unsettled && !f.durable }
 
 // SetFS has the file written through fsys from now on.
 func (f *StateFile) SetFS(fsys vfs.FS) { f.fsys = fsys }

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/furrow/furrow/internal/disk/sidefile"
 	"github.com/furrow/furrow/internal/testing/simfs"
 	"github.com/furrow/furrow/log"
 	"github.com/furrow/furrow/log/consumer"
@@ -218,6 +219,25 @@ func startHolds(t *testing.T, skip func() bool) bool {
 		}
 		if start, end := openRig(t, cut, config).Bounds(); start != 2 || end < 2 {
 			return false
+		}
+	}
+	return true
+}
+
+// shownStartHolds reports whether the start that an Open shows outlives a power cut, if
+// the writer that moved it died before it synced that.
+func shownStartHolds(t *testing.T, skip func() bool) bool {
+	disk := simfs.New(simfs.Traits{Plain: true}, 0)
+	r := openRig(t, disk, log.Config{})
+	check(t, errors.Join(r.add("0"), r.add("1"), r.add("2"), r.store.Close()))
+	r = openRig(t, disk, log.Config{})
+	for _, killed := range killsBefore(disk, simfs.Sync, sidefile.StateName, func() { check(t, r.TruncateBefore(2)) }) {
+		killed.Intercept(func(call simfs.Call) error { return skipping(skip, call) })
+		start, end := openRig(t, killed, log.Config{}).Bounds()
+		for seed := range uint64(12) {
+			if recordsOn(killed.PowerCut(seed)) != int(end-start) {
+				return false
+			}
 		}
 	}
 	return true

@@ -41,6 +41,7 @@ var rareCases = map[string]func(t *testing.T, skip func() bool) bool{
 	"a dead letter in another store":    letterHolds,
 	"a compaction of unsynced records":  compactionHolds,
 	"a start among unsynced records":    startHolds,
+	"a start that was never synced":     shownStartHolds,
 	"a truncation that removes nothing": keptHolds,
 	"an erasure after an unlink":        erasedLeftoverHolds,
 	"a write that fails":                fragmentHolds,
