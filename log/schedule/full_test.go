@@ -134,6 +134,7 @@ func TestDeliveryResumesWhenOthersMakeRoom(t *testing.T) {
 func TestDropOldestSparesEntries(t *testing.T) {
 	t.Parallel()
 	w := worldOn(t, simfs.New(simfs.Traits{Plain: true}, 1), log.Options{MaxBytes: capBytes, WhenFull: log.DropOldest})
+	must(w.store.EnsureTopic("out", log.Config{NeverDrop: true})) // or what arrives may go to make room for cleaning
 	var err error
 	for i := 0; i < 3000 && err == nil; i++ {
 		err = w.Add(entry(fmt.Sprint(i), time.Duration(1+i), padded(fmt.Sprint(i), 1000)))
